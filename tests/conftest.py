@@ -1,0 +1,20 @@
+"""The fixtures that every black-box test shares."""
+
+import pytest
+
+from harness import APIS, World
+
+
+@pytest.fixture
+def world(tmp_path):
+    """A throw-away home and project, with the scripted model behind Chat Completions."""
+    world = World(tmp_path)
+    yield world
+    world.close()
+
+
+@pytest.fixture(params=APIS)
+def api(request, world):
+    """Runs the test once for each protocol, with the world's provider speaking it."""
+    world.provider(api=request.param)
+    return request.param
