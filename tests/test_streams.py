@@ -309,5 +309,9 @@ def test_a_function_call_needs_no_output_index(world):
     events = events_of("openai-responses", Turn(calls=[("read_file", {"path": path}) for path in ("a.txt", "b.txt")]))
     for event in events:
         event.pop("output_index", None)
+        # llama.cpp also knows a call by its `call_id` alone.
+        event.get("item", {}).pop("id", None)
+        if "item_id" in event:
+            event["item_id"] = event["item_id"].removeprefix("fc_")
     world.model.queue(stream(*events))
     assert contents_read(world) == ["alpha", "beta"]
