@@ -1,0 +1,103 @@
+//! Describes a process to start, and resolves the names in that description.
+//!
+//! A child gets only what its `Launch` lists: no inherited variable, descriptor or terminal.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
+
+/// A process to start. It has no `Debug`, because its environment may hold keys.
+#[derive(Clone)]
+pub struct Launch {
+    /// A path, or a name to look up in the `PATH` of `env`.
+    pub program: OsString,
+    /// The arguments after the program's name.
+    pub args: Vec<OsString>,
+    /// The working directory.
+    pub cwd: PathBuf,
+    /// The whole environment. Of two entries with one name, the later wins.
+    pub env: Vec<(OsString, OsString)>,
+    /// Whether stdin is a pipe. Otherwise it is `/dev/null`.
+    pub stdin: bool,
+    /// Whether stderr shares stdout's pipe.
+    pub merge_output: bool,
+    /// If set, the process cannot change files, signal other programs or use the network.
+    pub confinement: Option<Confinement>,
+}
+
+/// What a confined process is denied beyond writing, signalling and the network.
+#[derive(Clone, Debug, Default)]
+pub struct Confinement {
+    /// Files that must not be readable. They may be links, and need not exist.
+    pub hidden: Vec<PathBuf>,
+}
+
+/// The child's ends of stdin, stdout and stderr.
+pub(super) type Streams = [OwnedFd; 3];
+
+/// The limit on open files from before [`raise_open_file_limit`], which children get back: `select` fails on
+/// descriptors above 1,023.
+pub(super) static ORIGINAL_FILE_LIMIT: OnceLock<libc::rlimit> = OnceLock::new();
+
+/// Lets this process open as many files as the system allows. For the binary only.
+pub fn raise_open_file_limit() {
+    // macOS reports no hard limit, yet refuses a soft one above its OPEN_MAX.
+    let ceiling = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is to a live local.
+    if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0 {
+        ORIGINAL_FILE_LIMIT.get_or_init(|| limit);
+        limit.rlim_cur = limit.rlim_max.min(ceiling).max(limit.rlim_cur);
+        // SAFETY: the pointer is to a live local. A refusal leaves the old limit, which still works.
+        unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) };
+    }
+}
+
+impl Launch {
+    /// The file to execute, as an absolute path.
+    pub(super) fn find_program(&self) -> io::Result<PathBuf> {
+        let cwd = std::path::absolute(&self.cwd)?;
+        if self.program.as_bytes().contains(&b'/') {
+            return Ok(cwd.join(&self.program));
+        }
+        let path = self.env.iter().rfind(|(name, _)| name == "PATH");
+        std::env::split_paths(path.map_or(OsStr::new("/usr/bin:/bin"), |(_, value)| value))
+            .map(|folder| cwd.join(folder).join(&self.program))
+            .find(|file| file.metadata().is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o111 != 0))
+            .ok_or_else(|| {
+                io::Error::new(io::ErrorKind::NotFound, format!("`{}` is not in PATH", self.program.display()))
+            })
+    }
+}
+
+impl Confinement {
+    /// Where each hidden file really is, or would be if it were created.
+    pub(super) fn real_paths(&self, cwd: &Path) -> io::Result<Vec<PathBuf>> {
+        let cwd = std::path::absolute(cwd)?;
+        Ok(self.hidden.iter().map(|path| resolve(&cwd.join(path), &mut 40)).collect())
+    }
+}
+
+/// Like `canonicalize`, but goes on through dangling links and missing folders.
+fn resolve(path: &Path, links_left: &mut u32) -> PathBuf {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(part);
+        if *links_left > 0
+            && let Ok(target) = real.read_link()
+        {
+            *links_left -= 1;
+            real.pop();
+            real = resolve(&real.join(target), links_left);
+        }
+    }
+    real
+}

@@ -1,0 +1,74 @@
+//! Checks the text of the macOS profile, and the portable start that goes with it.
+
+use std::fs::File;
+use std::io::read_to_string;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use super::super::{Confinement, macos, profile, session};
+use super::children::bash;
+
+/// The parameters, and the profile.
+fn generate(hidden: &[&str]) -> (Vec<String>, String) {
+    let hidden: Vec<PathBuf> = hidden.iter().map(PathBuf::from).collect();
+    let arguments = profile::arguments(&hidden, Path::new("/private/tmp/scratch"));
+    let arguments: Vec<String> = arguments.into_iter().map(|argument| argument.into_string().unwrap()).collect();
+    let [parameters @ .., flag, text, end] = arguments.as_slice() else { panic!("too few arguments") };
+    assert_eq!([flag, end], ["-p", "--"]);
+    (parameters.to_vec(), text.clone())
+}
+
+#[test]
+fn the_profile_allows_no_network_and_writes_only_to_scratch_and_sinks() {
+    let (_, text) = generate(&[]);
+    assert!(text.starts_with("(version 1)\n(deny default)\n"));
+    assert!(!text.contains("network"));
+    let writes: Vec<&str> = text.lines().filter(|line| line.contains("file-write")).collect();
+    let sinks = r#"(allow file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))"#;
+    assert_eq!(writes, [sinks, r#"(allow file-write* (subpath (param "SCRATCH")))"#]);
+    assert_eq!(text.matches('(').count(), text.matches(')').count());
+}
+
+#[test]
+fn hidden_files_are_denied_after_everything_that_is_allowed() {
+    let (parameters, text) = generate(&["/a/secrets.toml", "/b/.env"]);
+    assert_eq!(parameters, ["-DSCRATCH=/private/tmp/scratch", "-DHIDDEN_0=/a/secrets.toml", "-DHIDDEN_1=/b/.env"]);
+    for name in ["HIDDEN_0", "HIDDEN_1"] {
+        assert!(text.lines().any(|line| line.starts_with("(deny file-read-data") && line.contains(name)));
+        assert!(text.find(name) > text.rfind("(allow"));
+    }
+}
+
+#[test]
+fn a_file_name_cannot_change_the_profile() {
+    assert_eq!(generate(&["/a\"))\n(allow default) ;"]).1, generate(&["/plain"]).1);
+}
+
+#[test]
+fn a_hidden_path_is_followed_through_links_that_dangle() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    symlink("vault/../keys/new.toml", root.join("link")).unwrap();
+    let confinement = Confinement { hidden: vec!["link".into()] };
+    assert_eq!(confinement.real_paths(&root).unwrap(), [root.join("keys/new.toml")]);
+}
+
+#[test]
+fn the_portable_start_gives_a_command_its_environment_and_streams() {
+    let mut launch = bash("echo $GREETING; echo $HOME >&2; exit 3");
+    launch.env.push(("GREETING".into(), "hello".into()));
+    let (output, writer) = std::io::pipe().unwrap();
+    let streams = [File::open("/dev/null").unwrap().into(), writer.try_clone().unwrap().into(), writer.into()];
+    let pid = macos::start(&launch, streams, None).unwrap();
+    assert_eq!(read_to_string(output).unwrap(), "hello\n\n");
+    assert_eq!(session::peek(libc::P_PID, pid, 0).unwrap().unwrap().code(), Some(3));
+    session::reap(pid);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn without_sandbox_exec_a_confined_command_does_not_start() {
+    let streams = [(); 3].map(|()| File::open("/dev/null").unwrap().into());
+    let error = macos::start(&bash("true"), streams, Some((&Confinement::default(), Path::new("/tmp")))).unwrap_err();
+    assert!(error.to_string().starts_with("cannot confine the command"), "{error}");
+}
