@@ -1,0 +1,129 @@
+//! Reads and writes the small files that users keep: bounded on the way in, atomic on the way out.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::types::text::line_at;
+use crate::types::{Error, Result};
+
+/// The most that a config, agent, skill or script file may hold.
+pub const DEFINITION_LIMIT: u64 = 1 << 20;
+
+/// Opens a regular file. A FIFO or a device is refused without waiting on it.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let refuse = |what: &str| Err(io::Error::other(format!("it is {what}, not a regular file")));
+    let kind = fs::metadata(path)?.file_type();
+    if !kind.is_file() {
+        return refuse(if kind.is_dir() { "a directory" } else { "a pipe, socket or device" });
+    }
+    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// The bytes of a regular file of at most `limit` bytes.
+pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = open_regular(path)?;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MB", limit >> 20)));
+    }
+    Ok(bytes)
+}
+
+/// The text of a definition file with plain line ends, or `None` if there is no such file.
+pub fn read_optional(path: &Path) -> Result<Option<String>> {
+    let bytes = match read_bytes(path, DEFINITION_LIMIT) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        other => other.map_err(|error| Error::config(format!("cannot read it: {error}")).in_file(path))?,
+    };
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        let line = text.find('\u{fffd}').map(|offset| line_at(&text, offset));
+        return Err(Error::config("this is not UTF-8 text").in_file(path).at_line(line).help("save the file as UTF-8"));
+    }
+    Ok(Some(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }))
+}
+
+/// The text of a definition file that must exist.
+pub fn read_text(path: &Path) -> Result<String> {
+    read_optional(path)?.ok_or_else(|| Error::config("no such file").in_file(path))
+}
+
+/// The entries of a folder in name order, leaving out hidden ones. A missing folder has none.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<PathBuf> = visible.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Makes a folder, and any above it, that only the user can enter.
+pub fn create_private_dir(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Who may read a file that is written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Whoever could before, or for a new file whoever the umask allows.
+    Unchanged,
+    Private,
+}
+
+/// Replaces a file in one step, so that a crash or a full disk leaves the old one. A link keeps pointing at it.
+pub fn write_atomic(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
+    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    if access == Access::Private {
+        create_private_dir(folder)?
+    } else {
+        fs::create_dir_all(folder)?
+    }
+    let mode = Permissions::from_mode(if access == Access::Private { 0o600 } else { 0o666 });
+    let mut draft = tempfile::Builder::new().prefix(".rhagent-").permissions(mode).tempfile_in(folder)?;
+    if let (Access::Unchanged, Ok(old)) = (access, fs::metadata(path)) {
+        use std::os::unix::fs::MetadataExt;
+        // Only root can give a file away, and for anyone else it is already theirs or cannot be helped.
+        let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(bytes)?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Reads, changes and replaces a file while no other rhagent can. `change` gets `None` for a missing file.
+pub fn update(path: &Path, access: Access, change: impl FnOnce(Option<String>) -> Result<String>) -> Result<()> {
+    let unwritable = |error: io::Error| Error::failed(format!("cannot write it: {error}")).in_file(path);
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let made = if access == Access::Private { create_private_dir(folder) } else { fs::create_dir_all(folder) };
+    // The folder is locked, since the file itself is about to be replaced.
+    let lock = made.and_then(|()| File::open(folder)).map_err(unwritable)?;
+    lock.lock().map_err(unwritable)?;
+    let old = match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        other => Some(other.map_err(unwritable)?),
+    };
+    write_atomic(path, change(old)?.as_bytes(), access).map_err(unwritable)
+}
+
+/// Edits a TOML file, leaving the rest of it as it was: comments, order, byte-order mark and line ends.
+pub fn edit_toml(
+    path: &Path,
+    access: Access,
+    edit: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>,
+) -> Result<()> {
+    update(path, access, |old| {
+        let old = old.unwrap_or_default();
+        let body = old.trim_start_matches('\u{feff}');
+        let mut document = body.parse().map_err(|error: toml_edit::TomlError| {
+            Error::config(error.message()).in_file(path).at_line(error.span().map(|span| line_at(body, span.start)))
+        })?;
+        edit(&mut document)?;
+        let new = document.to_string();
+        let new = if body.contains("\r\n") { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new };
+        Ok(format!("{}{new}", &old[..old.len() - body.len()]))
+    })
+}

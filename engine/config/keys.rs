@@ -1,0 +1,229 @@
+//! Finds providers' keys, and keeps them out of everything else.
+//!
+//! Keys are held here as values. None is ever put in our environment, so no child inherits a stored one.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use parking_lot::RwLock;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::disk::{self, Access};
+use super::layer::parse_toml;
+use super::{Definition, Paths, Settings, Trust};
+use crate::types::text::sha256;
+use crate::types::{Error, Problem, Result};
+
+/// A shorter value is a placeholder such as `none`, and masking it would mangle ordinary text.
+const SHORTEST_SECRET: usize = 8;
+
+type Named = BTreeMap<String, String>;
+
+pub struct Key {
+    pub value: String,
+    /// Where it was found, in words.
+    pub source: String,
+}
+
+pub struct Keys {
+    by_provider: BTreeMap<String, Key>,
+    /// The names of the variables that hold providers' keys.
+    variables: Vec<String>,
+    /// Every secret seen, also those that lost to another. Longest first, so that one inside another is no leak.
+    secrets: RwLock<Vec<String>>,
+    /// The files that agents must not read.
+    pub files: Vec<PathBuf>,
+}
+
+impl Keys {
+    pub fn load(
+        paths: &Paths,
+        settings: &Settings,
+        trust: &Trust,
+        mut files: Vec<PathBuf>,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let variables: Named =
+            settings.providers.iter().filter_map(|(name, it)| Some((name.clone(), it.api_key_env.clone()?))).collect();
+        let by_variable = |value_of: &dyn Fn(&str) -> Option<String>| -> Named {
+            variables.iter().filter_map(|(provider, variable)| Some((provider.clone(), value_of(variable)?))).collect()
+        };
+        let mut reported =
+            |found: Result<Named>| found.map_err(|error| problems.push(error.warning())).unwrap_or_default();
+
+        // In order of precedence: the keys, where they are from, and whether they may be used.
+        let mut sources = vec![(by_variable(&|name| std::env::var(name).ok()), "the environment".to_owned(), true)];
+        let mut from_project = |found: Named, file: &Path| {
+            let usable = found.is_empty() || is_users_own(file, paths) || trust.admits(definition(file, &found));
+            sources.push((found, file.display().to_string(), usable));
+        };
+        if paths.reads_project {
+            let file = paths.root.join(".env");
+            let values = reported(read_dotenv(&file, &variables));
+            let found = by_variable(&|name| values.get(name).filter(|value| !value.trim().is_empty()).cloned());
+            files.extend((!found.is_empty()).then(|| file.clone()));
+            from_project(found, &file);
+        }
+        if let Some(file) = paths.project_dir.as_ref().map(|folder| folder.join("secrets.toml")) {
+            from_project(reported(read_secrets(&file)), &file);
+        }
+        if let Some(file) = paths.home.as_ref().map(|home| home.join("secrets.toml")) {
+            sources.push((reported(read_secrets(&file)), file.display().to_string(), true));
+        }
+        sources.push((settings.api_keys.clone(), "[api_keys] in the config".to_owned(), true));
+
+        files.sort();
+        files.dedup();
+        let variables = variables.into_values().collect();
+        let mut keys = Self { by_provider: BTreeMap::new(), variables, secrets: RwLock::default(), files };
+        for (found, source, usable) in sources {
+            for (provider, value) in found.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
+                let value = value.trim().to_owned();
+                keys.remember(&value);
+                if usable {
+                    keys.by_provider.entry(provider).or_insert(Key { value, source: source.clone() });
+                }
+            }
+        }
+        keys
+    }
+
+    pub fn get(&self, provider: &str) -> Option<&Key> {
+        self.by_provider.get(provider)
+    }
+
+    /// Adds a value to those that are masked.
+    pub fn remember(&self, secret: &str) {
+        let mut secrets = self.secrets.write();
+        if secret.len() >= SHORTEST_SECRET && !secrets.iter().any(|known| known == secret) {
+            secrets.push(secret.to_owned());
+            secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        }
+    }
+
+    /// Whether an environment variable carries a key, by its name or by its value.
+    pub fn is_key_variable(&self, name: &str, value: &str) -> bool {
+        self.variables.iter().any(|variable| variable == name) || matches!(self.mask(value), Cow::Owned(_))
+    }
+
+    /// `text` with each known key replaced. It is borrowed exactly when there was none.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.secrets.read().iter().fold(Cow::Borrowed(text), |text, secret| {
+            if text.contains(secret) { Cow::Owned(text.replace(secret, "[key hidden]")) } else { text }
+        })
+    }
+
+    pub fn mask_in_place(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.mask(text) {
+            *text = masked;
+        }
+    }
+
+    pub fn mask_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.mask_in_place(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_value(field)),
+            _ => {}
+        }
+    }
+
+    /// Expands `${NAME}` and `${NAME:-default}` from the environment. What looks secret is masked from then on.
+    pub fn expand(&self, template: &str) -> Result<String> {
+        let (mut expanded, mut rest) = (String::new(), template);
+        while let Some((before, (inside, after))) =
+            rest.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)))
+        {
+            let (name, default) =
+                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+            let value = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
+            let is_secret =
+                ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED"].iter().any(|it| name.to_uppercase().contains(it));
+            value.iter().filter(|_| is_secret).for_each(|value| self.remember(value));
+            let unset = || {
+                Error::config(format!("the variable {name} is not set"))
+                    .help(format!("export it, or give a default with ${{{name}:-default}}"))
+            };
+            expanded.extend([before, value.as_deref().or(default).ok_or_else(unset)?]);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+}
+
+/// Stores a provider's key in `folder`, readable by the user alone and ignored by git. Returns the file.
+pub fn store_key(folder: &Path, provider: &str, key: &str) -> Result<PathBuf> {
+    disk::update(&folder.join(".gitignore"), Access::Unchanged, |old| {
+        let mut rules = old.unwrap_or_default();
+        if !rules.lines().any(|rule| rule.trim().trim_start_matches('/') == "secrets.toml") {
+            rules += if rules.is_empty() || rules.ends_with('\n') { "secrets.toml\n" } else { "\nsecrets.toml\n" };
+        }
+        Ok(rules)
+    })?;
+    let file = folder.join("secrets.toml");
+    disk::edit_toml(&file, Access::Private, |document| {
+        let keys = document.entry("api_keys").or_insert(toml_edit::table()).as_table_like_mut();
+        let keys = keys.ok_or_else(|| Error::config("`api_keys` must be a table").in_file(&file))?;
+        let slot = keys.entry(provider).or_insert(toml_edit::value(key));
+        let mut value = toml_edit::Value::from(key);
+        *value.decor_mut() = slot.as_value().map(|old| old.decor().clone()).unwrap_or_default();
+        *slot = value.into();
+        Ok(())
+    })?;
+    Ok(file)
+}
+
+/// Reads only the lines that set one of `variables`: the rest of a `.env` is the project's own business.
+fn read_dotenv(file: &Path, variables: &Named) -> Result<Named> {
+    let text = if file.is_file() { disk::read_text(file)? } else { String::new() };
+    let mut values = Named::new();
+    for (index, line) in text.lines().enumerate() {
+        let name = line.trim().trim_start_matches("export ").split('=').next().unwrap_or_default().trim();
+        if variables.values().any(|variable| variable == name) {
+            let fault = || Error::config(format!("cannot read {name}")).in_file(file).at_line(index + 1);
+            let pair = dotenvy::from_read_iter(line.as_bytes()).next().and_then(|pair| pair.ok());
+            values.extend([pair.ok_or_else(|| fault().help("write it as NAME=value or NAME=\"value\""))?]);
+        }
+    }
+    Ok(values)
+}
+
+fn read_secrets(file: &Path) -> Result<Named> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Secrets {
+        #[serde(default)]
+        api_keys: Named,
+    }
+    disk::read_optional(file)?.map_or(Ok(Named::new()), |text| Ok(parse_toml::<Secrets>(file, &text)?.api_keys))
+}
+
+fn definition(file: &Path, keys: &Named) -> Definition {
+    let lines = keys.iter().map(|(provider, key)| format!("a key for {provider}, with SHA-256 {}\n", sha256(key)));
+    Definition::new("keys", &file.file_name().unwrap_or_default().to_string_lossy(), file, lines.collect())
+}
+
+/// Whether the user put this file there: it is no link, and did not come with the checkout. In doubt, it did.
+fn is_users_own(file: &Path, paths: &Paths) -> bool {
+    let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return false };
+    if file.canonicalize().ok().as_deref() != Some(file) || !paths.contains(file) {
+        return false;
+    }
+    if !folder.ancestors().any(|above| above.join(".git").exists()) {
+        return true;
+    }
+    // `icase`, since on some file systems a committed `.ENV` opens as `.env`.
+    let listed = Command::new("git")
+        .args(["-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit", "ls-files", "--"])
+        .arg(format!(":(icase){}", name.display()))
+        .current_dir(folder)
+        .env_remove("GIT_DIR")
+        .env_remove("GIT_INDEX_FILE")
+        .env_remove("GIT_LITERAL_PATHSPECS")
+        .stdin(Stdio::null())
+        .output();
+    listed.is_ok_and(|output| output.status.success() && output.stdout.is_empty())
+}

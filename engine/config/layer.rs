@@ -1,0 +1,108 @@
+//! One config file: checked on its own, so that a fault has a file and a line, then merged with the others.
+
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::{Table, Value};
+
+use super::{Settings, disk};
+use crate::types::text::line_at;
+use crate::types::{Error, Problem, Result, nearest};
+
+#[derive(Default)]
+pub struct Layer {
+    pub file: PathBuf,
+    pub table: Table,
+}
+
+impl Layer {
+    pub fn read(file: &Path, problems: &mut Vec<Problem>) -> Result<Self> {
+        disk::read_optional(file)?.map_or(Ok(Self::default()), |text| Self::parse(file, &text, problems))
+    }
+
+    pub fn parse(file: &Path, text: &str, problems: &mut Vec<Problem>) -> Result<Self> {
+        let table = parse_toml(file, text)?;
+        let mut unknown = Vec::new();
+        toml::Deserializer::parse(text)
+            .and_then(|parser| serde_ignored::deserialize::<_, _, Settings>(parser, |key| unknown.push(keys_of(&key))))
+            .map_err(|error| located(&error, file, text))?;
+        problems.extend(unknown.iter().map(|keys| unknown_setting(keys, text).in_file(file).warning()));
+        Ok(Self { file: file.to_owned(), table })
+    }
+
+    pub fn extra_dirs<'a>(&'a self, section: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let dirs = self.table.get(section).and_then(|section| section.get("extra_dirs")?.as_array());
+        dirs.into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// The file, if it holds keys or headers and so must be hidden from agents.
+    pub fn file_if_secret(&self) -> Option<PathBuf> {
+        let mut providers = self.table.get("providers").and_then(Value::as_table).into_iter().flat_map(Table::values);
+        let secret = self.table.contains_key("api_keys") || providers.any(|provider| provider.get("headers").is_some());
+        secret.then(|| self.file.clone())
+    }
+}
+
+/// Parses TOML. The faulty line is not quoted, since it may hold a key.
+pub fn parse_toml<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| located(&error, file, text))
+}
+
+fn located(error: &toml::de::Error, file: &Path, text: &str) -> Error {
+    // Serde quotes a string that it did not expect, and that string may be a key.
+    let message = match (error.message().split_once(" \""), error.message().rsplit_once("\", ")) {
+        (Some((before, _)), Some((_, after))) => format!("{before}, {after}"),
+        _ => error.message().to_owned(),
+    };
+    let error_line = error.span().map(|span| line_at(text, span.start));
+    Error::config(message)
+        .in_file(file)
+        .at_line(error_line)
+        .help("correct that line; docs/configuration.md lists each setting")
+}
+
+/// Lays `over` on `base`, key by key.
+pub fn merge(base: &mut Table, over: Table) {
+    for (key, value) in over {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(below)), Value::Table(above)) => merge(below, above),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+fn keys_of(path: &serde_ignored::Path) -> Vec<String> {
+    use serde_ignored::Path::{Map, NewtypeStruct, NewtypeVariant, Root, Seq, Some};
+    match path {
+        Root => Vec::new(),
+        Map { parent, key } => [keys_of(parent), vec![key.clone()]].concat(),
+        Seq { parent, .. } | Some { parent } | NewtypeStruct { parent } | NewtypeVariant { parent } => keys_of(parent),
+    }
+}
+
+fn unknown_setting(keys: &[String], text: &str) -> Error {
+    let error = Error::config(format!("unknown setting `{}`", keys.join("."))).at_line(line_of(keys, text));
+    let Some((name, parents)) = keys.split_last() else { return error };
+    let schema = crate::types::Contract::of::<Settings>("", "").schema();
+    let section =
+        parents.iter().fold(&schema, |at, key| at["properties"].get(key).unwrap_or(&at["additionalProperties"]));
+    let known: Vec<&str> =
+        section["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
+    let mut sections = schema["properties"].as_object().into_iter().flatten();
+    if let Some(near) = nearest(name, known.iter().copied()) {
+        error.help(format!("did you mean `{near}`?"))
+    } else if schema["properties"].get(name).is_some() {
+        error.help(format!("`{name}` belongs at the top, above the first [section]"))
+    } else if let Some((section, _)) = sections.find(|(_, section)| section["properties"].get(name).is_some()) {
+        error.help(format!("`{name}` belongs under [{section}]"))
+    } else {
+        error.help(format!("the settings here are: {}", known.join(", ")))
+    }
+}
+
+fn line_of(keys: &[String], text: &str) -> Option<usize> {
+    let document = toml_edit::Document::parse(text).ok()?;
+    let (name, parents) = keys.split_last()?;
+    let table = parents.iter().try_fold(document.as_item(), |item, key| item.get(key))?.as_table_like()?;
+    Some(line_at(text, table.key(name)?.span()?.start))
+}

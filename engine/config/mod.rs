@@ -1,0 +1,121 @@
+//! Paths, layered settings, keys and trust.
+//!
+//! A project is a stranger: whatever it supplies passes [`Trust`] before it has any effect.
+
+pub(crate) mod disk;
+mod keys;
+mod layer;
+mod paths;
+mod servers;
+mod settings;
+mod store;
+mod trust;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub(crate) use keys::{Keys, store_key};
+pub(crate) use paths::{Paths, Roots};
+pub(crate) use servers::{Server, ServerSettings};
+pub(crate) use settings::{Api, Limits, Provider, Settings};
+pub(crate) use store::Store;
+pub(crate) use trust::{Definition, Grants, Trust};
+
+use crate::types::{Error, Origin, Problem, Result};
+use layer::Layer;
+
+/// The scripts and data files that ship inside the program.
+pub(crate) static SHIPPED: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/scripts");
+/// The Rhai and Python modules that users import.
+pub(crate) static STDLIB: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/stdlib");
+
+/// The settings that a project may choose without approval.
+const FREE_PROJECT_SETTINGS: [&str; 2] = ["model", "theme"];
+
+/// Everything configured, as of one moment.
+pub(crate) struct Config {
+    pub paths: Paths,
+    pub settings: Settings,
+    pub keys: Keys,
+    pub trust: Trust,
+    /// Every configured server, unapproved and shadowed ones too.
+    pub servers: Vec<Server>,
+    /// The `extra_dirs` for agents, each with the origin of the config that named it.
+    pub agent_dirs: Vec<(PathBuf, Origin)>,
+    pub skill_dirs: Vec<(PathBuf, Origin)>,
+    pub problems: Vec<Problem>,
+}
+
+impl Config {
+    /// Reads the layers: shipped, home, project, then `extra`, the embedding program's TOML.
+    pub fn load(paths: Paths, grants: Arc<Grants>, extra: Option<&str>) -> Result<Self> {
+        let trust = Trust::open(&paths, grants)?;
+        let mut problems = Vec::new();
+        let home = paths.home.as_ref().map(|home| home.join("config.toml"));
+        let home = home.map(|file| Layer::read(&file, &mut problems)).transpose()?.unwrap_or_default();
+        let extra = extra.map(|text| Layer::parse("config".as_ref(), text, &mut problems)).transpose()?;
+        let extra = extra.unwrap_or_default();
+        let mut project = match &paths.project_dir {
+            // A stranger's broken file must not stop the user's work.
+            Some(dir) => Layer::read(&dir.join("config.toml"), &mut problems).unwrap_or_else(|error| {
+                problems.push(error.into());
+                Layer::default()
+            }),
+            None => Layer::default(),
+        };
+
+        let servers = servers::collect(&paths, &trust, [&home, &project, &extra], &mut problems);
+        let mut files_with_keys: Vec<_> = [&home, &project].into_iter().filter_map(Layer::file_if_secret).collect();
+        restrict_project(&mut project, &paths, &trust, &mut problems);
+
+        let folders = |section: &str| {
+            let home_base = paths.home.as_deref().unwrap_or(&paths.root);
+            let layers = [
+                (&home, home_base, Origin::Home),
+                (&project, &paths.root, Origin::Project),
+                (&extra, &paths.cwd, Origin::Program),
+            ];
+            let named = layers.into_iter().flat_map(|(layer, base, origin)| {
+                layer.extra_dirs(section).map(move |dir| (paths::expand(dir, base), origin))
+            });
+            named.collect()
+        };
+        let (agent_dirs, skill_dirs) = (folders("agents"), folders("skills"));
+
+        let shipped = SHIPPED.get_file("providers.toml").and_then(|file| file.contents_utf8()).unwrap_or_default();
+        let mut merged = shipped.parse().map_err(Error::config)?;
+        for layer in [home, project, extra] {
+            layer::merge(&mut merged, layer.table);
+        }
+        let settings: Settings = merged.try_into().map_err(Error::config)?;
+        files_with_keys.extend(paths.other_secrets());
+        let keys = Keys::load(&paths, &settings, &trust, files_with_keys, &mut problems);
+        Ok(Self { paths, settings, keys, trust, servers, agent_dirs, skill_dirs, problems })
+    }
+
+    /// The folders besides the project that the file tools may write in.
+    pub fn write_roots(&self) -> impl Iterator<Item = PathBuf> {
+        self.settings.permissions.write_roots.iter().map(|root| paths::expand(root, &self.paths.root))
+    }
+}
+
+/// Takes out of a project's layer whatever the user has not approved.
+fn restrict_project(project: &mut Layer, paths: &Paths, trust: &Trust, problems: &mut Vec<Problem>) {
+    project.table.remove("mcp_servers");
+    if project.table.remove("api_keys").is_some() {
+        let ignored = Error::config("a project's config cannot hold `api_keys`").in_file(&project.file);
+        problems.push(ignored.help("move them to secrets.toml beside it, with `rhagent login --project`").warning());
+    }
+    if project.table.is_empty() {
+        return;
+    }
+    let stays_inside = paths.contains(&project.file);
+    let is_free = |key: &str| stays_inside && FREE_PROJECT_SETTINGS.contains(&key);
+    let mut guarded = project.table.clone();
+    guarded.retain(|key, _| !is_free(key));
+    if !guarded.is_empty()
+        && !trust.admits(Definition::new("settings", "config.toml", &project.file, guarded.to_string()))
+    {
+        project.table.retain(|key, _| is_free(key));
+    }
+}

@@ -1,0 +1,108 @@
+//! Finds the home, the project, and the folders for state and caches.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::types::{Error, Result};
+
+/// Our folder's name, then VisvoAI CLI's, which serves where ours is absent.
+const FOLDER_NAMES: [&str; 2] = [".rhagent", ".visvoai"];
+
+/// What an engine was asked to read. By default that is nothing.
+#[derive(Debug, Clone, Default)]
+pub struct Roots {
+    pub cwd: Option<PathBuf>,
+    pub home: Option<PathBuf>,
+    /// Find the home as the command does, and read `~/.agents` too.
+    pub user_home: bool,
+    pub project: bool,
+    pub state: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Paths {
+    /// The working directory, with links resolved.
+    pub cwd: PathBuf,
+    /// The project's top folder.
+    pub root: PathBuf,
+    /// The project's `.rhagent`, which may not exist. `None` when it is not to be read, or is a home.
+    pub project_dir: Option<PathBuf>,
+    /// Whether the project's own files are read at all.
+    pub reads_project: bool,
+    pub home: Option<PathBuf>,
+    /// The user's own folder, when its `.agents` is to be read.
+    pub user: Option<PathBuf>,
+    pub state: PathBuf,
+    pub cache: PathBuf,
+    /// Every folder that is, or on another day would be, this user's rhagent home.
+    pub homes: Vec<PathBuf>,
+}
+
+impl Paths {
+    pub fn find(roots: &Roots) -> Result<Self> {
+        let cwd = roots.cwd.as_deref().unwrap_or(Path::new("."));
+        let cwd = cwd.canonicalize().ok().filter(|real| real.is_dir());
+        let cwd =
+            cwd.ok_or_else(|| Error::config("no such folder").in_file(roots.cwd.clone().unwrap_or(".".into())))?;
+        let user = env::home_dir().map(real).unwrap_or_else(env::temp_dir);
+        let usual_homes = FOLDER_NAMES.map(|name| user.join(name));
+        let home = roots.home.clone().or_else(|| {
+            let named =
+                variable("RHAGENT_HOME").or_else(|| variable("VISVOAI_HOME").filter(|_| !usual_homes[0].is_dir()));
+            roots.user_home.then(|| named.unwrap_or_else(|| own_folder(&user)))
+        });
+        let home = home.map(real);
+        let homes: Vec<PathBuf> = home.iter().cloned().chain(usual_homes.map(real)).collect();
+
+        let is_home = |folder: &Path| homes.contains(&real(folder.to_owned()));
+        let is_project = |folder: &&Path| {
+            let mut ours = FOLDER_NAMES.iter().map(|name| folder.join(name));
+            folder.join(".git").exists() || ours.any(|ours| ours.is_dir() && !is_home(&ours))
+        };
+        let root = cwd.ancestors().find(is_project).unwrap_or(&cwd).to_owned();
+        let project_dir = Some(own_folder(&root)).filter(|folder| roots.project && !is_home(folder));
+
+        let base = |name, usual| variable(name).filter(|path| path.is_absolute()).unwrap_or_else(|| user.join(usual));
+        let state = roots.state.clone().unwrap_or_else(|| base("XDG_STATE_HOME", ".local/state").join("rhagent"));
+        let cache = base("XDG_CACHE_HOME", ".cache").join("rhagent");
+        let user = roots.user_home.then_some(user);
+        Ok(Self { cwd, root, project_dir, reads_project: roots.project, home, user, state, cache, homes })
+    }
+
+    /// Whether `path` is inside the project once links are resolved.
+    pub fn contains(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|real| real.starts_with(&self.root))
+    }
+
+    /// A file name that stands for this project in the state folder.
+    pub fn project_key(&self) -> String {
+        crate::types::text::sha256(self.root.as_os_str().as_encoded_bytes())[..32].to_owned()
+    }
+
+    /// Every place where rhagent or VisvoAI CLI would store keys, whether or not it is read today.
+    pub fn other_secrets(&self) -> impl Iterator<Item = PathBuf> {
+        let folders = self.homes.iter().cloned().chain(FOLDER_NAMES.map(|name| self.root.join(name)));
+        folders.map(|folder| folder.join("secrets.toml"))
+    }
+}
+
+/// A configured path made absolute: `~` is the user's folder, and a relative one starts from `base`.
+pub fn expand(path: &str, base: &Path) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(user)) => user.join(rest),
+        _ => base.join(path),
+    }
+}
+
+fn own_folder(parent: &Path) -> PathBuf {
+    let [ours, theirs] = FOLDER_NAMES.map(|name| parent.join(name));
+    if !ours.is_dir() && theirs.is_dir() { theirs } else { ours }
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn real(path: PathBuf) -> PathBuf {
+    path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path)
+}

@@ -1,0 +1,100 @@
+//! The MCP servers that the home and the project define.
+//!
+//! `${VAR}` stays unexpanded here, so nothing in these values is a secret that the user did not write out.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Definition, Layer, Paths, Trust, disk};
+use crate::types::{Error, Origin, Problem, Result};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ServerSettings {
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    pub cwd: Option<String>,
+    pub url: Option<String>,
+    /// Claude Code's name for the transport.
+    #[serde(rename = "type")]
+    pub transport: Option<String>,
+    pub enabled: Option<bool>,
+    #[serde(alias = "startup_timeout_sec")]
+    pub startup_timeout_seconds: Option<f64>,
+    #[serde(alias = "tool_timeout_sec")]
+    pub timeout_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", alias = "http_headers")]
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Server {
+    pub name: String,
+    pub settings: ServerSettings,
+    pub origin: Origin,
+    pub file: PathBuf,
+    pub approved: bool,
+    /// A later, approved definition has the same name.
+    pub shadowed: bool,
+}
+
+impl Server {
+    /// Whether it should be started.
+    pub fn is_active(&self) -> bool {
+        self.approved && !self.shadowed && self.settings.enabled != Some(false)
+    }
+}
+
+pub fn collect(paths: &Paths, trust: &Trust, layers: [&Layer; 3], problems: &mut Vec<Problem>) -> Vec<Server> {
+    let of_layer = |layer: &Layer| -> BTreeMap<String, ServerSettings> {
+        layer.table.get("mcp_servers").and_then(|servers| servers.clone().try_into().ok()).unwrap_or_default()
+    };
+    let [home, project, program] = layers;
+    let mcp_json = paths.root.join(".mcp.json");
+    let from_json = if paths.reads_project { read_mcp_json(&mcp_json) } else { Ok(BTreeMap::new()) };
+    let mut from_json = from_json.map_err(|error| problems.push(error.into())).unwrap_or_default();
+    let from_project = of_layer(project);
+    from_json.retain(|name, _| !from_project.contains_key(name));
+
+    let mut servers: Vec<Server> = Vec::new();
+    for (found, file, origin) in [
+        (of_layer(home), &home.file, Origin::Home),
+        (from_json, &mcp_json, Origin::Project),
+        (from_project, &project.file, Origin::Project),
+        (of_layer(program), &program.file, Origin::Program),
+    ] {
+        for (name, settings) in found {
+            if settings.command.is_some() == settings.url.is_some() && settings.enabled != Some(false) {
+                let fault = Error::config(format!("server `{name}` needs either `command` or `url`"));
+                problems.push(fault.in_file(file).into());
+                continue;
+            }
+            let definition = || Definition::new("server", &name, file, toml::to_string(&settings).unwrap_or_default());
+            let approved = origin != Origin::Project || trust.admits(definition());
+            servers.iter_mut().filter(|old| approved && old.name == name).for_each(|old| old.shadowed = true);
+            servers.push(Server { name, settings, origin, file: file.clone(), approved, shadowed: false });
+        }
+    }
+    servers
+}
+
+fn read_mcp_json(file: &Path) -> Result<BTreeMap<String, ServerSettings>> {
+    #[derive(Deserialize)]
+    struct McpJson {
+        #[serde(rename = "mcpServers", alias = "servers")]
+        servers: BTreeMap<String, ServerSettings>,
+    }
+    let Some(text) = disk::read_optional(file)?.filter(|text| !text.trim().is_empty()) else {
+        return Ok(BTreeMap::new());
+    };
+    serde_json::from_str(&text).map(|parsed: McpJson| parsed.servers).map_err(|error| {
+        let fault = Error::config(&error).in_file(file).at_line(error.line());
+        fault.help(r#"it must be JSON of the form {"mcpServers": {"NAME": {"command": "…"}}}"#)
+    })
+}

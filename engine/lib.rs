@@ -1,0 +1,4 @@
+mod config;
+mod model;
+mod types;
+pub use types::*;

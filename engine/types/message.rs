@@ -1,0 +1,186 @@
+//! The history of a conversation, in a form that belongs to no provider.
+//!
+//! These types are written to disk as they stand, so a field may be added but never renamed.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Arguments;
+
+/// One entry of a conversation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Message {
+    /// What the user, or the engine on their behalf, said.
+    #[non_exhaustive]
+    User {
+        /// The words.
+        text: String,
+        /// Attached pictures.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
+    },
+    /// One turn of the model.
+    Assistant(Reply),
+    /// The result of one of the last turn's calls.
+    Tool(ToolResult),
+}
+
+impl Message {
+    pub(crate) fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into(), images: Vec::new() }
+    }
+
+    /// The words of the message, whoever said them.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::User { text, .. } | Self::Assistant(Reply { text, .. }) | Self::Tool(ToolResult { text, .. }) => text,
+        }
+    }
+}
+
+/// A picture for the model to look at.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// Such as `image/png`.
+    pub media_type: String,
+    /// The file's bytes in Base64.
+    pub data: String,
+}
+
+impl Image {
+    pub(crate) fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.data)
+    }
+}
+
+/// One whole turn of a model.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Reply {
+    /// What it said.
+    pub text: String,
+    /// The tools it wants run. With none, the run ends.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// What the turn cost.
+    pub usage: Usage,
+    /// The provider that may be sent the `native` parts again.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) provider: String,
+    /// Reasoning and signatures in the provider's own form. In a list, `null` marks the place of the next call.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub(crate) native: Value,
+    /// The provider stopped it at its limit on output.
+    #[serde(skip)]
+    pub(crate) cut_short: bool,
+}
+
+impl Reply {
+    /// A turn that answers.
+    pub fn answer(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// A turn that calls tools.
+    pub fn calling(calls: impl IntoIterator<Item = ToolCall>) -> Self {
+        Self { calls: calls.into_iter().collect(), ..Self::default() }
+    }
+}
+
+/// A model's wish to run a tool.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Unique in the conversation. The engine supplies one where it is empty or taken.
+    pub id: String,
+    /// The tool's name as the model knows it.
+    pub name: String,
+    /// The arguments, by parameter name.
+    pub args: Arguments,
+    /// Why the arguments could not be read. Such a call is not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) malformed: Option<String>,
+    /// Fields that the provider wants back with this call.
+    #[serde(skip_serializing_if = "Arguments::is_empty")]
+    pub(crate) native: Arguments,
+}
+
+impl ToolCall {
+    /// A call of the tool `name`. `args` must be a JSON object.
+    pub fn new(name: impl Into<String>, args: Value) -> Self {
+        let call = Self { name: name.into(), ..Self::default() };
+        match args {
+            Value::Object(args) => Self { args, ..call },
+            Value::Null => call,
+            _ => Self { malformed: Some("they are not a JSON object".into()), ..call },
+        }
+    }
+
+    /// A call whose arguments came as JSON text, which may be empty or cut off.
+    pub(crate) fn from_text(id: String, name: String, args: &str) -> Self {
+        let parsed = if args.trim().is_empty() { Ok(Value::Null) } else { serde_json::from_str(args) };
+        match parsed {
+            Ok(args) => Self { id, ..Self::new(name, args) },
+            Err(error) => Self { id, name, malformed: Some(format!("invalid JSON, {error}")), ..Self::default() },
+        }
+    }
+}
+
+/// What a call gave, as the model sees it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The id of the call.
+    pub id: String,
+    /// The name that the call used.
+    pub name: String,
+    /// The output, or `ERROR: ` and the cause.
+    pub text: String,
+    /// Whether the call failed.
+    #[serde(default)]
+    pub is_error: bool,
+    /// Pictures that the tool returned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+}
+
+impl ToolResult {
+    pub(crate) fn error(call: &ToolCall, cause: impl std::fmt::Display) -> Self {
+        let (id, name) = (call.id.clone(), call.name.clone());
+        Self { id, name, text: format!("ERROR: {cause}"), is_error: true, images: Vec::new() }
+    }
+}
+
+/// Tokens spent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens sent, cached ones included.
+    pub input_tokens: u64,
+    /// Tokens received, reasoning included.
+    pub output_tokens: u64,
+    /// The part of the input that the provider read from its cache.
+    pub cached_tokens: u64,
+}
+
+impl Usage {
+    /// Input and output together.
+    pub fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+    }
+}

@@ -1,0 +1,31 @@
+//! The words that every other module speaks: messages, events, errors, contracts and the traits at the seams.
+//!
+//! Nothing here does I/O.
+
+mod agent;
+mod contract;
+mod error;
+mod event;
+mod message;
+mod model;
+mod policy;
+mod schema;
+pub(crate) mod text;
+mod tool;
+
+pub use agent::{Agent, Origin, ToolSet};
+pub use contract::{Contract, Gate, Tag};
+pub(crate) use contract::{Parameter, ParameterKind, TypeInfo};
+pub use error::{Error, ErrorKind, Problem, Result, Severity};
+pub(crate) use error::{Loaded, nearest};
+pub(crate) use event::EventSink;
+pub use event::{Event, EventKind, RunResult, Status};
+pub use message::{Image, Message, Reply, ToolCall, ToolResult, Usage};
+pub use model::{Delta, Model, ModelError, Request};
+pub use policy::{Answer, Approval, ApprovalRequest, Field, Mode, Question};
+pub(crate) use policy::{Decision, Dispatch, Policy, ToolRequest, User};
+pub(crate) use tool::{Caller, FileChange, Place};
+pub use tool::{Output, Tool, ToolContext};
+
+/// A JSON object, as the arguments of a call are.
+pub type Arguments = serde_json::Map<String, serde_json::Value>;

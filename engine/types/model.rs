@@ -1,0 +1,74 @@
+//! The seam between the loop and whatever answers it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Contract, Message, Reply};
+
+/// Something that takes a turn in a conversation. Retries are the engine's job, not the model's.
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Answers `request`, passing pieces to `on_delta` as they come. Text that is only returned is shown whole.
+    async fn respond(
+        &self,
+        request: Request<'_>,
+        on_delta: &(dyn Fn(Delta) + Send + Sync),
+    ) -> Result<Reply, ModelError>;
+}
+
+/// All that a model needs for one turn.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// The system prompt.
+    pub system: &'a str,
+    /// The conversation so far.
+    pub messages: &'a [Message],
+    /// The tools of this run.
+    pub tools: &'a [Arc<Contract>],
+    /// False on a last turn, which keeps `tools` so that cached prefixes stay valid but must call none.
+    pub may_call_tools: bool,
+    /// How hard to reason, such as `low` or `high`.
+    pub effort: Option<&'a str>,
+}
+
+/// A piece of a reply that is still arriving.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Delta {
+    /// Part of the answer.
+    Text(String),
+    /// Part of the reasoning.
+    Reasoning(String),
+}
+
+/// Why a turn failed, sorted by what the engine should do next.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum ModelError {
+    /// Try again, after the given pause if there is one.
+    Transient(String, Option<Duration>),
+    /// Try again, and slow down every run that uses this model.
+    RateLimited(String, Option<Duration>),
+    /// The conversation is too long: summarise, then try again.
+    Overflow(String),
+    /// No request can succeed, as with a refused key or an unknown model.
+    Unusable(String),
+    /// This request is wrong.
+    Rejected(String),
+}
+
+impl std::fmt::Display for ModelError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self::Transient(message, _)
+        | Self::RateLimited(message, _)
+        | Self::Overflow(message)
+        | Self::Unusable(message)
+        | Self::Rejected(message)) = self;
+        f.write_str(message)
+    }
+}
+
+impl std::error::Error for ModelError {}

@@ -1,0 +1,170 @@
+//! Who decides whether work may go ahead: the policy first, then the user.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Arguments, Error, Gate, Result, Tag};
+
+/// How readily the shipped policy lets calls run without asking.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Reading is free, and changes ask.
+    #[default]
+    Normal,
+    /// The file tools also edit the project without asking.
+    AutoEdit,
+    /// Nothing asks.
+    AcceptAll,
+}
+
+impl std::str::FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        serde_json::from_value(name.into())
+            .map_err(|_| Error::unknown("mode", name, ["normal", "auto-edit", "accept-all"]))
+    }
+}
+
+/// A call, as the policy sees it.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct ToolRequest {
+    pub tool: String,
+    pub args: Arguments,
+    pub gate: Gate,
+    pub tag: Tag,
+    pub agent: String,
+    pub mode: Mode,
+    pub interactive: bool,
+    pub read_only: bool,
+    /// The command already ran confined, and hit the wall.
+    pub blocked: bool,
+    /// The file it would write, with links resolved: relative to the project when inside it.
+    pub path: Option<String>,
+}
+
+/// The policy's verdict on a call.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Decision {
+    Allow,
+    Confirm,
+    Confine,
+    Deny(String),
+}
+
+/// A task on its way to a subagent.
+#[derive(Debug, Clone)]
+pub(crate) struct Dispatch {
+    pub agent: String,
+    pub task: String,
+    pub model: Option<String>,
+    pub max_steps: Option<u32>,
+}
+
+/// The choices that the loop leaves to scripts. An error from any of them must refuse, never permit.
+pub(crate) trait Policy: Send + Sync {
+    fn on_tool(&self, request: &ToolRequest) -> Result<Decision>;
+    fn on_result(&self, request: &ToolRequest, output: &str) -> Result<String>;
+    fn on_dispatch(&self, job: Dispatch) -> Result<Dispatch>;
+    /// Calls a function of the script that words prompts and decides when to summarise.
+    fn context(&self, function: &str, facts: Value) -> Result<Value>;
+}
+
+/// A call that waits for a person's yes or no.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ApprovalRequest {
+    /// The call's id, as in its events.
+    pub id: String,
+    /// The agent that asks.
+    pub agent: String,
+    /// The tool's name.
+    pub tool: String,
+    /// Its arguments.
+    pub args: Arguments,
+    /// The file that it would write, with links resolved.
+    pub path: Option<String>,
+    /// The change that it would make there, as a unified diff.
+    pub diff: Option<String>,
+    /// The command has already run read-only and hit the wall.
+    pub blocked: bool,
+}
+
+/// A person's answer to an [`ApprovalRequest`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Approval {
+    /// Run it.
+    Allow,
+    /// Do not run it. The model is told the reason, which may be empty.
+    Decline(String),
+}
+
+impl From<bool> for Approval {
+    fn from(allowed: bool) -> Self {
+        if allowed { Self::Allow } else { Self::Decline(String::new()) }
+    }
+}
+
+/// A form that a tool puts to the user.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Question {
+    /// What is being asked.
+    pub title: String,
+    /// More about it.
+    pub description: Option<String>,
+    /// What to fill in.
+    pub fields: Vec<Field>,
+}
+
+/// One entry of a [`Question`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Field {
+    /// Its key among the answer's values.
+    pub name: String,
+    /// `text`, `secret`, `select`, `multiselect` or `confirm`.
+    pub kind: String,
+    /// What to show beside it.
+    pub label: Option<String>,
+    /// The choices of a select.
+    pub options: Vec<String>,
+    /// Its value when left alone.
+    pub default: Value,
+    /// Whether it may be left empty.
+    pub required: bool,
+}
+
+/// What came of a [`Question`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", content = "values", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// The user filled it in.
+    Submitted(Arguments),
+    /// The user dismissed it.
+    Cancelled,
+    /// Nobody was there.
+    Undeliverable,
+}
+
+/// Whoever answers approvals and questions.
+#[async_trait]
+pub(crate) trait User: Send + Sync {
+    async fn approve(&self, request: ApprovalRequest) -> Approval;
+
+    async fn ask(&self, _agent: &str, _question: Question) -> Answer {
+        Answer::Undeliverable
+    }
+
+    /// False for a stand-in such as `--yes`.
+    fn is_person(&self) -> bool {
+        true
+    }
+}
