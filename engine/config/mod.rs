@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use keys::{Keys, store_key};
-pub(crate) use paths::{Paths, Roots};
+pub(crate) use paths::{Paths, Roots, expand as expand_path};
 pub(crate) use servers::{Server, ServerSettings};
 pub(crate) use settings::{Api, Limits, Provider, Settings};
 pub(crate) use store::Store;

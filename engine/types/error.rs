@@ -83,6 +83,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_message(mut self, message: String) -> Self {
+        self.0.message = message;
+        self
+    }
+
     pub(crate) fn in_file(mut self, file: impl AsRef<Path>) -> Self {
         self.0.file = Some(file.as_ref().display().to_string());
         self

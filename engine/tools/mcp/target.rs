@@ -1,0 +1,132 @@
+//! Turns a server's definition into a process to start or an address to call.
+//!
+//! What `${VAR}` expands to goes to the server and nowhere else: [`Hidden`] takes it back out of any error.
+
+use std::collections::HashMap;
+use std::env;
+use std::time::Duration;
+
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+
+use crate::config::{Config, Keys, ServerSettings, expand_path};
+use crate::sandbox::Launch;
+use crate::types::{Error, Result};
+
+/// All that a server gets of our environment.
+const INHERITED: [&str; 10] = ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+const STARTUP_SECONDS: f64 = 30.0;
+/// Hiding a shorter value would mangle ordinary words and numbers.
+const SHORTEST_HIDDEN: usize = 4;
+
+/// A definition, ready to connect to. It has no `Debug`, because it may hold keys.
+pub struct Target {
+    pub address: Address,
+    pub startup_limit: Duration,
+    pub hidden: Hidden,
+}
+
+pub enum Address {
+    Command(Launch),
+    Url(Url, HashMap<HeaderName, HeaderValue>),
+}
+
+/// Values that must not be shown, longest first, each with what stands in for it.
+#[derive(Clone)]
+pub struct Hidden(Vec<(String, String)>);
+
+impl Target {
+    pub fn resolve(settings: &ServerSettings, config: &Config) -> Result<Self> {
+        call_limit(settings, config)?;
+        let startup = settings.startup_timeout_seconds.unwrap_or(STARTUP_SECONDS);
+        let address = match &settings.url {
+            Some(url) => web_address(url, settings, &config.keys)?,
+            None => Address::Command(launch(settings, config)?),
+        };
+        let hidden = Hidden::of(settings, &config.keys);
+        Ok(Self { address, startup_limit: duration("startup_timeout_seconds", startup)?, hidden })
+    }
+}
+
+/// How long one call may take.
+pub fn call_limit(settings: &ServerSettings, config: &Config) -> Result<Duration> {
+    let usual = Duration::from_secs(config.settings.limits.call_seconds.get());
+    settings.timeout_seconds.map_or(Ok(usual), |seconds| duration("timeout_seconds", seconds))
+}
+
+/// The URL or the command line, as the user wrote it.
+pub fn as_written(settings: &ServerSettings) -> String {
+    let words = settings.url.iter().chain(&settings.command).chain(&settings.args);
+    let quoted = |word: &String| {
+        if word.is_empty() || word.contains(char::is_whitespace) { format!("{word:?}") } else { word.clone() }
+    };
+    words.map(quoted).collect::<Vec<_>>().join(" ")
+}
+
+fn duration(setting: &str, seconds: f64) -> Result<Duration> {
+    let valid = Duration::try_from_secs_f64(seconds).ok().filter(|duration| !duration.is_zero());
+    valid.ok_or_else(|| Error::config(format!("`{setting}` must be a number of seconds above 0")))
+}
+
+fn launch(settings: &ServerSettings, config: &Config) -> Result<Launch> {
+    let (keys, root) = (&config.keys, &config.paths.root);
+    let mut env: Vec<_> = INHERITED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?))).collect();
+    for (name, value) in &settings.env {
+        env.push((name.into(), keys.expand(value)?.into()));
+    }
+    let cwd = match &settings.cwd {
+        Some(written) => Some(expand_path(&keys.expand(written)?, root))
+            .filter(|folder| folder.is_dir())
+            .ok_or_else(|| Error::config(format!("its `cwd`, {written}, is not a folder")))?,
+        None => root.clone(),
+    };
+    let program = keys.expand(settings.command.as_deref().unwrap_or_default())?;
+    Ok(Launch {
+        program: if program.starts_with("~/") { expand_path(&program, root).into() } else { program.into() },
+        args: settings.args.iter().map(|arg| keys.expand(arg).map(Into::into)).collect::<Result<_>>()?,
+        cwd,
+        env,
+        stdin: true,
+        merge_output: false,
+        confinement: None,
+    })
+}
+
+fn web_address(written: &str, settings: &ServerSettings, keys: &Keys) -> Result<Address> {
+    let url = Url::parse(&keys.expand(written)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| Error::config("its `url` is not an http:// or https:// address"))?;
+    let mut headers = HashMap::new();
+    for (name, value) in &settings.headers {
+        let invalid = |part| Error::config(format!("the {part} of the header {name:?} has a character that HTTP bans"));
+        let mut value = HeaderValue::from_str(keys.expand(value)?.trim()).map_err(|_| invalid("value"))?;
+        value.set_sensitive(true);
+        headers.insert(HeaderName::try_from(name).map_err(|_| invalid("name"))?, value);
+    }
+    Ok(Address::Url(url, headers))
+}
+
+impl Hidden {
+    fn of(settings: &ServerSettings, keys: &Keys) -> Self {
+        let ServerSettings { command, args, cwd, url, env, headers, .. } = settings;
+        let templates = command.iter().chain(args).chain(cwd).chain(url).chain(env.values()).chain(headers.values());
+        let references = templates.flat_map(|template| template.split("${").skip(1));
+        let names = references.filter_map(|rest| rest.split_once('}')?.0.split(":-").next());
+        let variables = names.filter_map(|name| Some((env::var(name).ok()?.trim().to_owned(), format!("${{{name}}}"))));
+        // A token written out in a header is as secret as one from a variable.
+        let tokens = headers.iter().filter(|(_, value)| !value.contains("${")).filter_map(|(name, value)| {
+            let token = value.split_whitespace().last()?;
+            if name.eq_ignore_ascii_case("authorization") {
+                keys.remember(token);
+            }
+            Some((token.to_owned(), format!("[{name} hidden]")))
+        });
+        let mut pairs: Vec<_> = variables.chain(tokens).filter(|(value, _)| value.len() >= SHORTEST_HIDDEN).collect();
+        pairs.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+        Self(pairs)
+    }
+
+    /// `text` with each expanded value put back as its `${NAME}`.
+    pub fn scrub(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, (value, stand_in)| text.replace(value, stand_in))
+    }
+}
