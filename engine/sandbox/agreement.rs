@@ -22,8 +22,7 @@ pub(super) fn on_node(source: &str, node: Node, children: &[Node]) -> bool {
     let Some(text) = source.get(node.byte_range()) else { return false };
     let mut gaps = gaps(source, node, children);
     match node.kind() {
-        // `[` is an ordinary command, in which the shell's operators keep their meaning.
-        "test_command" if !text.starts_with("[[") && text.contains(['\n', '<', '>', '|', '&', ';', '#']) => false,
+        "test_command" if !text.starts_with("[[") && has_an_operator(source, node) => false,
         "test_command" | "compound_statement" if !opens_with_a_word(text) => false,
         "variable_name" => is_name(text),
         "variable_assignment" if !text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') => false,
@@ -66,7 +65,11 @@ pub(super) fn on_node(source: &str, node: Node, children: &[Node]) -> bool {
             let is_assignment = text.contains('=');
             !is_assignment && !RESERVED.split(' ').any(|word| word == text)
         }
-        "concatenation" | "variable_assignment" | "translated_string" => gaps.all(str::is_empty),
+        "concatenation" | "variable_assignment" | "translated_string" => {
+            let mut words = children.iter().filter(|child| child.kind() == "word");
+            gaps.all(str::is_empty)
+                && words.all(|word| source.get(word.byte_range()).is_some_and(|word| !unquote(word).broken))
+        }
         "simple_expansion" => gaps.all(str::is_empty) && !text.trim_start().contains([' ', '\t', '\n', '\\']),
         "string" => !gaps.any(could_run_a_command) && !text.contains("$\\\n"),
         "string_content" => !could_run_a_command(text),
@@ -90,11 +93,25 @@ pub(super) fn on_node(source: &str, node: Node, children: &[Node]) -> bool {
                 && !inner.contains("\\\"")
         }),
         "arithmetic_expansion" | "subscript" => gaps.all(|gap| is_blank(gap, true)) && !text.contains('\''),
-        "comment" => starts_a_word(&source[..node.start_byte()]) && !text.contains('\n'),
+        "comment" => source.get(..node.start_byte()).is_some_and(starts_a_word) && !text.contains('\n'),
         "heredoc_redirect" => heredoc_agrees(source, node, children).unwrap_or(false),
         "heredoc_start" | "heredoc_body" | "heredoc_content" | "heredoc_end" => true,
         _ => false,
     }
+}
+
+/// `[` is an ordinary command, so within it the shell's operators keep their meaning.
+fn has_an_operator(source: &str, test: Node) -> bool {
+    let mut pending = vec![test];
+    while let Some(node) = pending.pop() {
+        let children: Vec<Node> = node.children(&mut node.walk()).collect();
+        if gaps(source, node, &children).any(|text| text.contains(['\n', '<', '>', '|', '&', ';', '#'])) {
+            return true;
+        }
+        let is_enclosed = |kind: &str| ["string", "substitution", "expansion"].iter().any(|end| kind.ends_with(end));
+        pending.extend(children.into_iter().filter(|child| !is_enclosed(child.kind())));
+    }
+    false
 }
 
 fn is_name(text: &str) -> bool {
@@ -135,8 +152,10 @@ fn are_apart(source: &str, children: &[Node]) -> bool {
 
 /// `{name}>file` assigns to a variable, and the grammar takes the `0` of `0<file` for an argument.
 fn names_a_descriptor(source: &str, node: Node) -> bool {
-    let before = &source[..node.start_byte()];
-    node.kind().ends_with("_redirect") && (before.ends_with('}') || before.ends_with(" 0"))
+    let before = source.get(..node.start_byte()).unwrap_or_default();
+    let before_digits = before.trim_end_matches(|last: char| last.is_ascii_digit());
+    let after_number = before_digits.len() < before.len() && starts_a_word(before_digits);
+    node.kind().ends_with("_redirect") && (before.ends_with('}') || after_number)
 }
 
 /// Whether bash would be between words at the end of this text.
@@ -169,6 +188,7 @@ fn heredoc_agrees(source: &str, node: Node, children: &[Node]) -> Option<bool> {
         && (first_line.is_empty() || first_line.starts_with([' ', '\t']))
         && !first_line.ends_with('\\')
         && !first_line.contains("<<")
+        && node.child_by_field_name("argument").is_none()
         && !names_a_descriptor(source, node)
         && gaps(source, node, children).take(head.len()).all(|gap| is_blank(gap, false))
         && is_blank(source.get(head.last()?.end_byte()..body_start)?, true);

@@ -12,6 +12,9 @@ use super::process_table::{self, Process};
 /// How long processes have between SIGTERM and SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_millis(500);
 
+/// How often to list the processes while they change too fast for one list to be sure.
+const LOOKS: usize = 3;
+
 /// The members of some sessions, the children of one process, and the descendants of both.
 #[derive(Default)]
 pub(super) struct Family {
@@ -27,13 +30,18 @@ pub(super) fn occupied(sessions: &[pid_t]) -> HashSet<pid_t> {
     if sessions.is_empty() {
         return found;
     }
-    for pid in process_table::all_pids() {
-        if let Some(session) = process_table::session_of(pid)
-            && sessions.contains(&session)
-            && !found.contains(&session)
-            && process_table::look_up(pid).is_some()
-        {
-            found.insert(session);
+    for _ in 0..LOOKS {
+        // A process that ended after the listing may have left a child that is not in it.
+        let mut may_have_missed = false;
+        for pid in process_table::all_pids() {
+            match process_table::session_of(pid) {
+                Some(session) if !sessions.contains(&session) || found.contains(&session) => {}
+                Some(session) if process_table::look_up(pid).is_some() => drop(found.insert(session)),
+                _ => may_have_missed |= !sessions.contains(&pid),
+            }
+        }
+        if !may_have_missed || found.len() == sessions.len() {
+            break;
         }
     }
     found
@@ -58,9 +66,18 @@ impl Family {
 
     /// The members that are alive now.
     pub(super) fn living(&mut self) -> Vec<Process> {
-        if self.ancestor.is_none() && self.seen.is_empty() && occupied(&self.sessions).is_empty() {
-            return Vec::new();
+        let mut members = if self.ancestor.is_some() || !self.seen.is_empty() { self.search() } else { Vec::new() };
+        for _ in 0..LOOKS {
+            // Most commands leave nothing behind, which is far cheaper to learn than a search.
+            if !members.is_empty() || occupied(&self.sessions).is_empty() {
+                break;
+            }
+            members = self.search();
         }
+        members
+    }
+
+    fn search(&mut self) -> Vec<Process> {
         let mut others: Vec<Process> =
             process_table::all_pids().into_iter().filter_map(process_table::look_up).collect();
         let mut members = Vec::new();
@@ -98,7 +115,10 @@ impl Family {
     /// Sends SIGKILL until nothing is left, since a member may fork between the look and the signal.
     pub(super) fn kill(&mut self) {
         for pause in pauses() {
-            if self.living().iter().filter(|process| process.signal(libc::SIGKILL)).count() == 0 {
+            let mut members = self.living();
+            // One that lives and takes no signal belongs to another user, and waiting would not help.
+            members.retain(|process| process.signal(libc::SIGKILL) || process_table::look_up(process.pid).is_none());
+            if members.is_empty() {
                 return;
             }
             std::thread::sleep(pause);

@@ -84,7 +84,9 @@ fn syntax_tree(command: &str) -> Option<Tree> {
         return None;
     }
     // To bash, all that is not ASCII is part of a word. The grammar's scanner would ask the locale.
-    let ascii: Vec<u8> = command.bytes().map(|byte| if byte.is_ascii() { byte } else { b'%' }).collect();
+    // It also drops the dash of `python3 - <<EOF`. Words are read from the original, at the same offsets.
+    let ascii: Vec<u8> =
+        command.replace(" - <<", " % <<").bytes().map(|byte| if byte.is_ascii() { byte } else { b'%' }).collect();
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
 
@@ -186,7 +188,10 @@ impl<'a> Reader<'a> {
         let operator = children.iter().find(|child| !child.is_named()).map_or("", Node::kind);
         let Some(target) = node.child_by_field_name("destination").filter(|_| !operator.ends_with('-')) else { return };
         let word = unquote(self.text(target));
-        self.parsed.understood &= !word.broken;
+        // Bash ends `>& -x` at the dash, and expands the word after `>&` a second time.
+        let is_tricky =
+            word.text.starts_with('-') || word.text.contains(['$', '`', '(', '\\', '\'', '"', '*', '?', '[']);
+        self.parsed.understood &= !(word.broken || (operator.ends_with('&') && is_tricky));
         let is_descriptor = !word.text.is_empty()
             && word.text.strip_suffix('-').unwrap_or(&word.text).bytes().all(|byte| byte.is_ascii_digit());
         let opens_no_file = target.kind() == "process_substitution" || (operator == ">&" && is_descriptor);
@@ -220,9 +225,7 @@ fn words_after_target(redirection: Node<'_>) -> Vec<Node<'_>> {
             let closes = redirection.children(&mut redirection.walk()).any(|child| child.kind().ends_with("&-"));
             field("destination").into_iter().skip(usize::from(!closes)).collect()
         }
-        "heredoc_redirect" => {
-            field("argument").into_iter().chain(field("redirect").into_iter().flat_map(words_after_target)).collect()
-        }
+        "heredoc_redirect" => field("redirect").into_iter().flat_map(words_after_target).collect(),
         _ => Vec::new(),
     }
 }

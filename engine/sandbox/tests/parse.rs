@@ -36,8 +36,12 @@ fn commands_are_found_wherever_they_are() {
     check("a \"$(b `c`)\" <(d)", "a,$(b `c`)…,<(d)… ; b,`c`… ; c ; d");
     check("for f in $(a); do b; done", "[f=] ; a ; b");
     check("if [ -f x ]; then a; else b; fi; while c; do d; done", "[ ; a ; b ; c ; d");
+    check("[ $(a | b) -gt $# ]", "[ ; a ; b");
     check("case $x in a) b;; *) c;; esac", "b ; c");
     check("cat <<EOF | a\ntext $(b)\nEOF\nc", "cat ; a ; b ; c");
+    check("python3 - <<EOF\nprint(1)\nEOF", "python3,-");
+    check("cat > a <<EOF\n  $b\nEOF\n", "cat ; >a");
+    check("cat <<-EOF > a\n\tb\n\tEOF", "cat ; >a");
     check("cat <<'EOF'\n`a` $(b)\nEOF", "cat");
     check("a -m \"$(cat <<'EOF'\nit's\nEOF\n)\"", "a,-m,$(cat <<'EOF'\nit's\nEOF\n)… ; cat");
 }
@@ -83,6 +87,10 @@ fn what_the_grammar_misreads_is_not_understood() {
         "ls \"${x:-'$(rm a)'}\"",
         "ls ${x@P}",
         "ls ${!x}",
+        "v={ { ls",
+        "ls >& -a",
+        "ls >&'$(rm a)'",
+        "[ \nrm a ]",
         "ls {PATH}</dev/null",
     ] {
         assert!(!parse_command(line).understood, "{line}");
