@@ -55,10 +55,7 @@ fn located(error: &toml::de::Error, file: &Path, text: &str) -> Error {
         _ => error.message().to_owned(),
     };
     let error_line = error.span().map(|span| line_at(text, span.start));
-    Error::config(message)
-        .in_file(file)
-        .at_line(error_line)
-        .help("correct that line; docs/configuration.md lists each setting")
+    Error::config(message).in_file(file).at_line(error_line).help("correct that line, and try again")
 }
 
 /// Lays `over` on `base`, key by key.

@@ -17,12 +17,13 @@ use std::sync::Arc;
 pub(crate) use keys::{Keys, store_key};
 pub(crate) use paths::{Paths, Roots, expand as expand_path};
 pub(crate) use servers::{Server, ServerSettings};
-pub(crate) use settings::{Api, Limits, Provider, Settings};
+pub(crate) use settings::{Api, Limits, Settings};
 pub(crate) use store::Store;
 pub(crate) use trust::{Definition, Grants, Trust};
 
 use crate::types::{Error, Origin, Problem, Result};
 use layer::Layer;
+pub(crate) use layer::parse_toml;
 
 /// The scripts and data files that ship inside the program.
 pub(crate) static SHIPPED: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/scripts");
@@ -91,6 +92,12 @@ impl Config {
         files_with_keys.extend(paths.other_secrets());
         let keys = Keys::load(&paths, &settings, &trust, files_with_keys, &mut problems);
         Ok(Self { paths, settings, keys, trust, servers, agent_dirs, skill_dirs, problems })
+    }
+
+    /// The Python to run: a name to look up, or a path, which starts from the home and so never from a project.
+    pub fn python_interpreter(&self) -> String {
+        let (named, base) = (&self.settings.python.interpreter, self.paths.home.as_ref().unwrap_or(&self.paths.cwd));
+        if named.contains('/') { paths::expand(named, base).to_string_lossy().into() } else { named.clone() }
     }
 
     /// The folders besides the project that the file tools may write in.

@@ -25,6 +25,7 @@ impl Http {
     }
 }
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of the time of aws-lc")]
 fn build(secure: bool, local: bool) -> Result<Client> {
     let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let tls = tls.with_safe_default_protocol_versions().map_err(Error::failed)?;

@@ -101,3 +101,12 @@ fn resolve(path: &Path, links_left: &mut u32) -> PathBuf {
     }
     real
 }
+
+/// Whether this process was started to outlive its terminal, as by `nohup`.
+pub fn is_hangup_ignored() -> bool {
+    // SAFETY: a zeroed `sigaction` is valid, and with no new action the call only writes the current one into it.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+    }
+}

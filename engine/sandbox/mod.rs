@@ -37,9 +37,9 @@ use linux as platform;
 use macos as platform;
 
 pub use children::{Child, Children};
-pub use launch::{Confinement, Launch, raise_open_file_limit};
+pub use launch::{Confinement, Launch, is_hangup_ignored, raise_open_file_limit};
 pub use orphans::{adopt_orphans, end_descendants};
-pub use parse::{FileWrite, ParsedCommand, SimpleCommand, parse_command};
+pub use parse::parse_command;
 
 /// Says what enforces confinement on this machine, or why nothing can.
 pub fn confinement_status() -> Result<String, String> {

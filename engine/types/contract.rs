@@ -54,6 +54,9 @@ pub struct Contract {
     /// Its own limit on lines of output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) cap: Option<usize>,
+    /// Its author left it out of listings. It can still be called by name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) hidden: bool,
     /// The schema that the parameters were read from, which says more than they can.
     #[serde(skip)]
     source_schema: Option<Value>,
@@ -170,6 +173,7 @@ impl Contract {
             returns,
             gate,
             cap: None,
+            hidden: false,
             source_schema: None,
         }
     }

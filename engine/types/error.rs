@@ -114,6 +114,12 @@ impl Error {
         Problem { severity: Severity::Warning, error: self }
     }
 
+    /// Its file and line, as far as they are known.
+    pub(crate) fn place(&self) -> String {
+        let file = self.0.file.clone().unwrap_or_default();
+        self.0.line.map_or(file.clone(), |line| format!("{file}:{line}"))
+    }
+
     /// What sort of error this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

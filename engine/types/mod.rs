@@ -10,6 +10,7 @@ mod message;
 mod model;
 mod policy;
 mod schema;
+pub(crate) mod table;
 pub(crate) mod text;
 mod tool;
 

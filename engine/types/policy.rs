@@ -30,7 +30,8 @@ impl std::str::FromStr for Mode {
 }
 
 /// A call, as the policy sees it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct ToolRequest {
     pub tool: String,
     pub args: Arguments,
@@ -53,6 +54,17 @@ pub(crate) enum Decision {
     Confirm,
     Confine,
     Deny(String),
+}
+
+impl std::fmt::Display for Decision {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Allow => f.write_str("allow()"),
+            Self::Confirm => f.write_str("confirm()"),
+            Self::Confine => f.write_str("confine()"),
+            Self::Deny(reason) => write!(f, "deny({reason})"),
+        }
+    }
 }
 
 /// A task on its way to a subagent.

@@ -104,7 +104,7 @@ pub fn of_shape(shape: &TypeInfo) -> Value {
     match (shape.kind.as_str(), shape.name.to_lowercase().as_str()) {
         ("null", _) => json!({ "type": "null" }),
         ("union", _) => json!({ "anyOf": shape.arguments.iter().map(of_shape).collect::<Vec<_>>() }),
-        ("reference", _) => json!({ "type": "object", "description": format!("A nested {}.", shape.name) }),
+        ("reference", _) => json!({ "description": format!("A nested {}.", shape.name) }),
         ("unresolved" | "any", _) => json!({}),
         (_, "tuple") if shape.arguments.len() > 1 && shape.arguments[1].name != "..." => {
             let (count, items) = (shape.arguments.len(), shape.arguments.iter().map(of_shape).collect::<Vec<_>>());

@@ -20,6 +20,11 @@ pub trait Tool: Send + Sync {
     /// Does the work.
     async fn call(&self, args: Arguments, context: &ToolContext) -> Result<Output>;
 
+    /// Refuses arguments that cannot be right, before anyone is asked to approve them.
+    fn check(&self, _args: &Arguments) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether a call may run beside the others of its turn.
     fn runs_alongside(&self) -> bool {
         self.contract().tag == Tag::Observation

@@ -201,7 +201,8 @@ impl Session {
         self.lost.cancel();
         let _ = timeout(CLOSING_TIME * 3, self.closed.cancelled()).await;
         let last_words = escape_controls(self.last_words.get().map_or("", String::as_str));
-        Error::failed(cause + &last_words).help("the next call reconnects, and the server's state may be lost")
+        Error::failed(format!("{cause}{last_words}"))
+            .help("the next call reconnects, and the server's state may be lost")
     }
 
     /// Ends the session, then its process. Calls that are still open fail.

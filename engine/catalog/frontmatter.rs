@@ -1,0 +1,135 @@
+//! Reads the frontmatter of a Markdown file as people write it, which is often not quite YAML.
+//!
+//! Each top-level entry is parsed alone and only when asked for, so a fault in one never hides another.
+
+use serde_json::Value;
+
+use crate::types::{Error, Result};
+
+/// These start an entry whatever their letter case.
+const KNOWN_KEYS: [&str; 7] = ["name", "description", "tools", "model", "args", "disallowedtools", "maxturns"];
+/// These start a line of an example inside a description.
+const DIALOGUE: [&str; 6] = ["user", "assistant", "commentary", "context", "example", "examples"];
+
+pub struct Frontmatter<'a> {
+    entries: Vec<Entry>,
+    pub body: &'a str,
+}
+
+struct Entry {
+    key: String,
+    line: usize,
+    /// Everything after the colon, up to the next entry.
+    raw: String,
+}
+
+/// `None` when the text has no frontmatter.
+pub fn parse(text: &str) -> Result<Option<Frontmatter<'_>>> {
+    let mut lines = text.split_inclusive('\n').zip(1..).scan(0, |end, (line, number)| {
+        *end += line.len();
+        Some((line.trim_end(), number, *end))
+    });
+    let Some(("---", opening, _)) = lines.find(|(line, ..)| !line.is_empty()) else { return Ok(None) };
+    let (mut entries, mut indent) = (Vec::<Entry>::new(), None);
+    for (line, number, end) in lines {
+        if line == "---" {
+            return Ok(Some(Frontmatter { entries, body: text[end..].trim_start_matches('\n').trim_end() }));
+        }
+        if entries.is_empty() && (line.is_empty() || line.trim_start().starts_with('#')) {
+            continue;
+        }
+        let indent = *indent.get_or_insert(&line[..line.len() - line.trim_start().len()]);
+        let line = line.strip_prefix(indent).unwrap_or(line);
+        let in_description = entries.last().is_some_and(|entry| entry.key == "description");
+        match (entry_start(line, in_description), entries.last_mut()) {
+            (Some((key, raw)), _) => entries.push(Entry { key, line: number, raw: raw.to_owned() }),
+            (None, Some(_)) if line.starts_with('#') => {}
+            (None, Some(last)) => last.raw.extend(["\n", line]),
+            (None, None) => return Err(Error::config("expected `key: value` in the frontmatter").at_line(number)),
+        }
+    }
+    Err(Error::config("the frontmatter never ends").at_line(opening).help("close it with a line of `---`"))
+}
+
+/// A key without its case and separators, so that `max_steps` and `maxSteps` are one.
+pub fn normal_key(key: &str) -> String {
+    key.to_lowercase().replace(['_', '-'], "")
+}
+
+fn entry_start(line: &str, in_description: bool) -> Option<(String, &str)> {
+    let (written, raw) = line.split_once(':')?;
+    let written = written.trim_end().trim_matches(['"', '\'']);
+    let is_word =
+        written.starts_with(char::is_alphabetic) && written.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    let key = normal_key(written);
+    let is_prose = written.starts_with(char::is_uppercase) || DIALOGUE.contains(&key.as_str()) || raw.starts_with('/');
+    (is_word && (KNOWN_KEYS.contains(&key.as_str()) || !(in_description && is_prose))).then_some((key, raw))
+}
+
+impl Frontmatter<'_> {
+    pub fn line_of(&self, key: &str) -> Option<usize> {
+        self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.line)
+    }
+
+    /// The value of the entry with this normal key: as YAML where it is that, else as the text that was written.
+    pub fn get(&self, key: &str) -> Result<Option<Value>> {
+        let mut matching = self.entries.iter().filter(|entry| entry.key == key);
+        let (first, second) = (matching.next(), matching.next());
+        if let Some(second) = second {
+            return Err(Error::config(format!("`{key}` is set twice")).at_line(second.line).help("keep one"));
+        }
+        Ok(first.map(|entry| {
+            let written = entry.raw.trim();
+            let is_prose = key == "description";
+            if written.starts_with(char::is_alphabetic) && !entry.raw.contains(['\n', '#']) {
+                return written.into();
+            }
+            let yaml = serde_saphyr::from_str::<Value>(&format!("value: {}\n", entry.raw)).ok();
+            let yaml =
+                yaml.filter(|all| all.as_object().is_some_and(|all| all.len() == 1)).map(|mut all| all["value"].take());
+            yaml.filter(|value| !is_prose || value.is_string()).unwrap_or_else(|| unquoted(written).into())
+        }))
+    }
+
+    /// The entry as one trimmed text, unless it is empty.
+    pub fn text(&self, key: &str) -> Result<Option<String>> {
+        Ok(self.get(key)?.map(|value| crate::types::text::plain(&value).trim().to_owned()).filter(|it| !it.is_empty()))
+    }
+}
+
+fn unquoted(text: &str) -> &str {
+    let inside = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    inside.unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_description_changes_the_entries_around_it() {
+        let pieces = [
+            "Use when: x",
+            "\nuser: \"hi\"",
+            "\nassistant: ok",
+            "\n<example>",
+            "\n  tools: full",
+            "\"",
+            "[",
+            "&a",
+            "語",
+            "\n",
+            "|",
+        ];
+        for seed in 0..2000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let description: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let text = format!("---\nname: a\ndescription: {description}\ntools: [read_file]\n---\nBody\n---\nMore");
+            let front = parse(&text).unwrap().unwrap();
+            assert_eq!(front.get("tools").unwrap(), Some(serde_json::json!(["read_file"])), "{text}");
+            assert_eq!(front.text("name").unwrap().as_deref(), Some("a"));
+            assert!(front.get("description").unwrap().is_some_and(|value| value.is_string()), "{text}");
+            assert_eq!(front.body, "Body\n---\nMore");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Lists the definition files under some folders, following links, and each file once.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::config::disk;
+use crate::types::Origin;
+
+/// These bound the cost of a stranger's link to a huge folder.
+const DEEPEST: usize = 6;
+const MOST_ENTRIES: usize = 50_000;
+const NOT_DEFINITIONS: [&str; 7] = ["readme", "license", "changelog", "contributing", "agents", "claude", "skill"];
+
+type Found = Vec<(PathBuf, Origin)>;
+
+/// Every Markdown file at any depth.
+pub fn agent_files(folders: Found) -> Found {
+    Walk::over(folders, false)
+}
+
+/// Every `SKILL.md` at any depth, and the Markdown files at the top.
+pub fn skill_files(folders: Found) -> Found {
+    Walk::over(folders, true)
+}
+
+pub fn is_skill_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
+}
+
+#[derive(Default)]
+struct Walk {
+    skills: bool,
+    seen: HashSet<(u64, u64)>,
+    visited: usize,
+    found: Found,
+}
+
+impl Walk {
+    fn over(mut folders: Found, skills: bool) -> Found {
+        folders.sort_by_key(|(_, origin)| *origin);
+        let mut walk = Self { skills, ..Self::default() };
+        for (folder, origin) in folders {
+            walk.visited = 0;
+            walk.visit(&folder, origin, 0);
+        }
+        walk.found
+    }
+
+    fn visit(&mut self, path: &Path, origin: Origin, depth: usize) {
+        self.visited += 1;
+        let metadata = path.metadata();
+        if self.visited > MOST_ENTRIES || metadata.as_ref().is_ok_and(|it| !self.seen.insert((it.dev(), it.ino()))) {
+            return;
+        }
+        if !metadata.is_ok_and(|it| it.is_dir()) {
+            // A dangling link is listed too, so that it is reported.
+            self.found.extend((depth > 0 && self.is_wanted(path, depth)).then(|| (path.to_owned(), origin)));
+        } else if depth < DEEPEST && !path.ends_with("node_modules") {
+            let mut entries = disk::entries(path);
+            // What lies beside a SKILL.md is that skill's resources.
+            if let Some(skill) = entries.iter().find(|entry| self.skills && is_skill_file(entry)) {
+                entries = vec![skill.clone()];
+            }
+            entries.iter().for_each(|entry| self.visit(entry, origin, depth + 1));
+        }
+    }
+
+    fn is_wanted(&self, path: &Path, depth: usize) -> bool {
+        let stem = path.file_stem().unwrap_or_default();
+        let is_markdown = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
+        let is_definition = is_markdown && !NOT_DEFINITIONS.iter().any(|name| stem.eq_ignore_ascii_case(name));
+        if self.skills { is_skill_file(path) || (depth == 1 && is_definition) } else { is_definition }
+    }
+}

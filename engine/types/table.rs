@@ -1,0 +1,180 @@
+//! CSV and TSV as spreadsheets save them: rows in from any reader, and lines out that stay text.
+
+use std::io::{BufRead, BufReader, Cursor, Read};
+
+use serde_json::Value;
+
+use super::text::{MESSAGE_LIMIT, plain};
+use super::{Arguments, Error, Result};
+
+const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+/// How much is looked at to find the separator and the header.
+const SAMPLE_BYTES: u64 = 64 << 10;
+const SAMPLE_ROWS: usize = 50;
+
+type Source = Box<dyn Read + Send>;
+
+/// A table's rows, each with its line. A faulty row is an error of its own, and the rows after it still come.
+pub struct Table {
+    pub columns: Vec<String>,
+    reader: csv::Reader<Quotes>,
+    /// Lines above what the reader sees.
+    skipped: usize,
+    ended: bool,
+}
+
+fn reader<R: Read>(source: R, separator: u8) -> csv::Reader<R> {
+    csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(source)
+}
+
+/// How many cells a row has, not counting empty ones at its end.
+fn width(row: &csv::ByteRecord) -> usize {
+    row.len() - row.iter().rev().take_while(|cell| cell.trim_ascii().is_empty()).count()
+}
+
+/// Under one separator: the row that is the header, and how well the rows below agree with it.
+fn find_header(sample: &[u8], separator: u8) -> (usize, (usize, usize)) {
+    let rows: Vec<_> =
+        reader(sample, separator).byte_records().flatten().filter(|row| width(row) > 0).take(SAMPLE_ROWS).collect();
+    // A title has one cell, and the header is the first row with more, unless the table has only one column.
+    let header = rows.iter().position(|row| width(row) > 1).unwrap_or(0);
+    let columns = rows.get(header).map_or(0, csv::ByteRecord::len);
+    let agreeing = rows.iter().skip(header).filter(|row| row.len() == columns).count();
+    let is_table = columns > 1 && (header == 0 || (agreeing > header && agreeing * 10 >= (rows.len() - header) * 9));
+    if is_table { (header, (agreeing, columns)) } else { (0, (0, 0)) }
+}
+
+impl Table {
+    /// `source` gives UTF-8. The separator is found unless it is given, or the first line is Excel's `sep=;`.
+    pub fn open(source: impl Read + Send + 'static, separator: Option<u8>) -> Result<Self> {
+        let mut source = BufReader::new(source);
+        let mut sample = Vec::new();
+        (&mut source).take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        (&mut source).take(MESSAGE_LIMIT as u64).read_until(b'\n', &mut sample)?;
+        let mut body = sample.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&sample);
+        let mut declared = None;
+        if let [b's', b'e', b'p', b'=', mark, b'\r' | b'\n', rest @ ..] = body {
+            (declared, body) = (Some(*mark), rest.strip_prefix(b"\n").unwrap_or(rest));
+        }
+        let candidates = declared.map_or_else(|| separator.into_iter().chain(SEPARATORS).collect(), |mark| vec![mark]);
+        let best =
+            candidates.iter().rev().map(|mark| (*mark, find_header(body, *mark))).max_by_key(|(_, (_, fit))| *fit);
+        let (separator, (titles, _)) = best.unwrap_or_default();
+
+        let inner: Source = Box::new(Cursor::new(body.to_vec()).chain(source));
+        let reader = reader(Quotes { inner, separator, state: Cell::Start, row_bytes: 0 }, separator);
+        let mut table = Self { columns: Vec::new(), reader, skipped: declared.iter().count(), ended: false };
+        let header = std::iter::from_fn(|| table.next_cells()).nth(titles);
+        let (line, names) =
+            header.ok_or_else(|| Error::config("it is empty").help("the first row must name the columns"))?;
+        for name in names.map_err(|error| error.at_line(line))? {
+            let name = name.trim().to_owned();
+            if !name.is_empty() && table.columns.contains(&name) {
+                return Err(Error::config(format!("two columns are called `{name}`")).at_line(line).help("rename one"));
+            }
+            table.columns.push(name);
+        }
+        Ok(table)
+    }
+
+    /// The next row that is not blank.
+    fn next_cells(&mut self) -> Option<(usize, Result<Vec<String>>)> {
+        let mut row = csv::ByteRecord::new();
+        while !self.ended {
+            let read = self.reader.read_byte_record(&mut row);
+            let line = row.position().map_or(0, |at| at.line() as usize) + self.skipped;
+            match read {
+                Ok(true) if width(&row) == 0 => {}
+                Ok(true) => {
+                    let cells = row.iter().map(|cell| str::from_utf8(cell).map(|cell| cell.replace("\r\n", "\n")));
+                    let not_text = |_| Error::config("this is not UTF-8 text").help("save the file as \"CSV UTF-8\"");
+                    return Some((line, cells.collect::<Result<_, _>>().map_err(not_text)));
+                }
+                Ok(false) => self.ended = true,
+                Err(error) => {
+                    self.ended = true;
+                    return Some((line, Err(Error::failed(error))));
+                }
+            }
+        }
+        None
+    }
+}
+
+impl Iterator for Table {
+    type Item = (usize, Result<Arguments>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (line, cells) = self.next_cells()?;
+        let named = cells.and_then(|mut cells| {
+            if cells.iter().skip(self.columns.len()).any(|cell| !cell.trim().is_empty()) {
+                let fault = format!("this row has {} cells, and the header has {}", cells.len(), self.columns.len());
+                return Err(Error::config(fault).help("put quotes around a cell that holds the separator"));
+            }
+            cells.resize(self.columns.len(), String::new());
+            Ok(self
+                .columns
+                .iter()
+                .cloned()
+                .zip(cells.into_iter().map(Value::from))
+                .filter(|(name, _)| !name.is_empty())
+                .collect())
+        });
+        Some((line, named.map_err(|error| error.at_line(line))))
+    }
+}
+
+/// Follows the quoting as bytes pass. The CSV reader would let an unclosed quote swallow the rest of the file.
+struct Quotes {
+    inner: Source,
+    separator: u8,
+    state: Cell,
+    row_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cell {
+    Start,
+    Bare,
+    Quoted,
+    AfterQuote,
+}
+
+impl Read for Quotes {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        for byte in &buffer[..length] {
+            self.state = match (self.state, *byte) {
+                (Cell::Quoted, b'"') => Cell::AfterQuote,
+                (Cell::Quoted, _) | (Cell::Start | Cell::AfterQuote, b'"') => Cell::Quoted,
+                (_, b'\n' | b'\r') => {
+                    self.row_bytes = 0;
+                    Cell::Start
+                }
+                (_, other) if other == self.separator => Cell::Start,
+                _ => Cell::Bare,
+            };
+            self.row_bytes += 1;
+        }
+        if self.row_bytes > MESSAGE_LIMIT {
+            return Err(std::io::Error::other("this row is larger than the limit of 16 MB"));
+        }
+        if length == 0 && self.state == Cell::Quoted {
+            return Err(std::io::Error::other("a quote opens in this row and never closes"));
+        }
+        Ok(length)
+    }
+}
+
+/// One line of CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+pub fn line(cells: &[Value]) -> String {
+    let as_text = |cell: &Value| {
+        let text = plain(cell);
+        let is_formula = text.trim_start_matches([' ', '\n']).starts_with(['=', '+', '-', '@', '\t', '\r']);
+        if is_formula && !text.parse::<f64>().is_ok_and(f64::is_finite) { format!("'{text}") } else { text }
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    // Writing to memory cannot fail.
+    let _ = writer.write_record(cells.iter().map(as_text));
+    String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+}
