@@ -1,0 +1,79 @@
+//! The handle to a run that is under way.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, Stream, StreamExt};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::types::{Error, Event, EventKind, EventSink, RunResult};
+
+/// A run: a stream of events that ends with its result. Await it for the result alone. Dropping it cancels it.
+#[must_use = "dropping a run cancels it"]
+pub struct Run {
+    events: mpsc::UnboundedReceiver<Event>,
+    cancel: CancellationToken,
+    result: Option<RunResult>,
+}
+
+impl Run {
+    pub(super) fn new(cancel: CancellationToken) -> (Self, EventSink) {
+        let (sender, events) = mpsc::unbounded_channel();
+        (Self { events, cancel, result: None }, Arc::new(move |event| drop(sender.send(event))))
+    }
+
+    /// Stops the request and the running tools. The result still comes, with the status `interrupted`.
+    pub fn cancel(&self) {
+        self.cancel.cancel();
+    }
+
+    pub(crate) fn canceller(&self) -> CancellationToken {
+        self.cancel.clone()
+    }
+
+    /// The next event, or `None` after the result.
+    pub async fn next_event(&mut self) -> Option<Event> {
+        self.next().await
+    }
+
+    /// Waits for the result, showing each event on the way.
+    pub(crate) async fn watch(mut self, mut on_event: impl FnMut(Event)) -> RunResult {
+        while let Some(event) = self.next().await {
+            on_event(event);
+        }
+        self.result.take().unwrap_or_else(|| RunResult::from_error(&Error::failed("the run ended with no result")))
+    }
+}
+
+impl Stream for Run {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        if self.result.is_some() {
+            return Poll::Ready(None);
+        }
+        let event = ready!(self.events.poll_recv(context));
+        if let Some(Event { kind: EventKind::Result(result), parent: None, .. }) = &event {
+            self.result = Some(result.clone());
+        }
+        Poll::Ready(event)
+    }
+}
+
+impl IntoFuture for Run {
+    type Output = RunResult;
+    type IntoFuture = BoxFuture<'static, RunResult>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.watch(drop).boxed()
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.cancel.cancel();
+    }
+}
