@@ -1,0 +1,188 @@
+//! `apropos` and `doc`, over tools, agents, skills and the Rhai API itself.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::comment::contract_of;
+use super::overrides::Function;
+use super::{Library, shipped_names};
+use crate::catalog::Catalog;
+use crate::config::STDLIB;
+use crate::types::text::{first_line, plain, shorten};
+use crate::types::{Contract, Error, Parameter, Result, TypeInfo};
+
+pub struct Doc {
+    pub name: String,
+    pub kind: &'static str,
+    pub json: Value,
+    pub text: String,
+}
+
+#[derive(Default)]
+pub struct Docs(Vec<Doc>);
+
+impl Docs {
+    /// Each tool, and each object whose methods are tools.
+    pub fn of_tools(tools: &[Arc<Contract>]) -> Self {
+        let mut docs: Vec<Doc> = tools.iter().map(|contract| of_contract(contract, "tool")).collect();
+        let owners: indexmap::IndexSet<&str> =
+            tools.iter().filter_map(|tool| Some(tool.name.rsplit_once('.')?.0)).collect();
+        for name in owners {
+            let members: Vec<_> = tools
+                .iter()
+                .filter(|tool| tool.name.strip_prefix(name).is_some_and(|it| it.starts_with('.')))
+                .collect();
+            let lines =
+                members.iter().map(|it| format!("\n  {}({})  {}", it.name, it.signature, first_line(&it.description)));
+            let (json, text) = (json!({ "version": 1, "name": name, "members": members }), lines.collect::<String>());
+            docs.push(Doc { name: name.into(), kind: "object", json, text: format!("{name}\n{text}") });
+        }
+        Self(docs)
+    }
+
+    pub fn of_everything(tools: &[Arc<Contract>], catalog: &Catalog, library: &Library) -> Self {
+        let mut docs = Self::of_tools(tools);
+        for agent in catalog.agents.in_effect() {
+            let (tools, model) = (plain(&json!(agent.tools)), agent.model.as_deref().unwrap_or("inherit"));
+            let text = format!(
+                "agent {}\n\n{}\n\ntools: {tools}\nmodel: {model}\n\n{}",
+                agent.name, agent.description, agent.prompt
+            );
+            docs.0.push(Doc { name: agent.name.clone(), kind: "agent", json: json!(agent), text });
+        }
+        for skill in catalog.skills.in_effect() {
+            let args: String = skill.args.iter().map(|(name, meaning)| format!("  ${name}  {meaning}\n")).collect();
+            let text = format!("skill {}\n\n{}\n{args}\n{}", skill.name, skill.description, skill.body);
+            docs.0.push(Doc { name: skill.name.clone(), kind: "skill", json: json!(skill), text });
+        }
+        docs.0.extend(api(library).iter().flat_map(|(_, contracts)| contracts).map(|it| of_contract(it, "function")));
+        docs
+    }
+
+    /// A row for each entry whose name or first line matches: `name`, `kind` and `summary`.
+    pub fn apropos(&self, pattern: &str) -> Result<Vec<Value>> {
+        let regex = regex::RegexBuilder::new(pattern).case_insensitive(true).build();
+        let regex = regex.map_err(|error| Error::config(format!("bad pattern: {error}")))?;
+        let row = |doc: &Doc| {
+            let summary = shorten(first_line(doc.json["description"].as_str().unwrap_or_default()), 200);
+            let is_listed = doc.kind != "object" && doc.json["hidden"] != true;
+            (is_listed && (regex.is_match(&doc.name) || regex.is_match(&summary)))
+                .then(|| json!({ "name": doc.name, "kind": doc.kind, "summary": summary }))
+        };
+        Ok(self.0.iter().filter_map(row).collect())
+    }
+
+    /// The entry called `name`. With a `kind`, only of that kind.
+    pub fn find(&self, name: &str, kind: Option<&str>) -> Result<&Doc> {
+        let candidates = || self.0.iter().filter(|doc| kind.is_none_or(|kind| kind == doc.kind));
+        let exact = candidates().find(|doc| doc.name == name);
+        let found = exact.or_else(|| candidates().find(|doc| doc.kind == "tool" && doc.name.replace('.', "_") == name));
+        found.ok_or_else(|| Error::unknown("name", name, candidates().map(|doc| doc.name.as_str())))
+    }
+}
+
+/// The Rhai API, in titled sections: the native functions, then the hooks and the standard library.
+fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
+    let mut sections = Vec::new();
+    for text in STDLIB.get_dir("native").into_iter().flat_map(|dir| dir.files()).filter_map(|file| file.contents_utf8())
+    {
+        let (mut comment, mut contracts) = (String::new(), Vec::new());
+        for line in text.lines() {
+            if let Some(said) = line.strip_prefix("///") {
+                comment.extend([said.trim(), "\n"]);
+            } else if let Some((name, params)) =
+                line.strip_prefix("fn ").and_then(|it| it.strip_suffix(");")?.split_once('('))
+            {
+                let params = params.split(", ").filter(|it| !it.is_empty()).map(String::from).collect();
+                contracts.extend(contract_of(
+                    &Function { name: name.into(), params, comment: std::mem::take(&mut comment) },
+                    false,
+                ));
+            }
+        }
+        sections.push((first_line(text).trim_start_matches("//! ").to_owned(), contracts));
+    }
+    for name in shipped_names().into_iter().filter(|name| !name.starts_with("repl/")) {
+        let prefix = name.trim_start_matches("std/");
+        let functions = library.script(&name).map(|script| script.functions()).unwrap_or_default();
+        let described = functions.into_iter().filter(|it| !it.comment.is_empty() && !it.name.starts_with("cmd_"));
+        let contracts = described
+            .filter_map(|it| contract_of(&Function { name: format!("{prefix}::{}", it.name), ..it }, false).ok());
+        sections.push((format!("`import \"{name}\" as {prefix};`"), contracts.collect()));
+    }
+    sections
+}
+
+/// The whole Rhai API as one Markdown page.
+pub fn reference_page(library: &Library) -> String {
+    let mut page =
+        "# Rhai reference\n\n`rhagent doc` generates this page, and `rhagent doc NAME` shows one entry.\n".to_owned();
+    for (title, contracts) in api(library) {
+        let _ = write!(page, "\n## {title}\n");
+        for contract in contracts {
+            let _ = write!(page, "\n**`{}`**  \n{}\n", heading(&contract), contract.description);
+            let details = meanings(&contract).into_iter().map(|(what, meaning)| format!("\n- `{what}`: {meaning}"));
+            page +=
+                &Some(details.collect::<String>()).filter(|it| !it.is_empty()).map(|it| it + "\n").unwrap_or_default();
+        }
+    }
+    page
+}
+
+fn heading(contract: &Contract) -> String {
+    let returns = if contract.returns.kind == "any" { String::new() } else { format!(" -> {}", contract.returns) };
+    format!("{}({}){returns}", contract.name, contract.signature)
+}
+
+fn typed(parameter: &Parameter) -> String {
+    format!("{}: {}{}", parameter.name, parameter.shape, if parameter.required { "" } else { " (optional)" })
+}
+
+fn meanings(contract: &Contract) -> Vec<(String, &str)> {
+    let parameters = contract.parameters.iter().filter_map(|it| Some((typed(it), it.meaning()?)));
+    parameters.chain(contract.returns.description.as_deref().map(|meaning| ("returns".into(), meaning))).collect()
+}
+
+fn of_contract(contract: &Contract, kind: &'static str) -> Doc {
+    let mut json = json!(contract);
+    let mut text = format!("{}\n\n{}\n", heading(contract), contract.description);
+    list_fields(&mut text, &contract.parameters, 1);
+    let _ = write!(
+        text,
+        "\n  returns {}  {}",
+        contract.returns,
+        contract.returns.description.as_deref().unwrap_or_default()
+    );
+    list_records(&mut text, &contract.returns, 2);
+    if kind == "tool" {
+        let _ = write!(text, "\n\ngate: {}, tag: {}", plain(&json["gate"]), plain(&json["tag"]));
+    } else if let Some(fields) = json.as_object_mut() {
+        fields.shift_remove("gate");
+    }
+    Doc {
+        name: contract.name.clone(),
+        kind,
+        json,
+        text: text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n"),
+    }
+}
+
+fn list_fields(text: &mut String, fields: &[Parameter], depth: usize) {
+    for field in fields {
+        let _ = write!(
+            text,
+            "\n{}{}  {}",
+            "  ".repeat(depth),
+            typed(field),
+            field.meaning().unwrap_or_default().replace('\n', " ")
+        );
+        list_records(text, &field.shape, depth + 1);
+    }
+}
+
+fn list_records(text: &mut String, shape: &TypeInfo, depth: usize) {
+    list_fields(text, shape.fields.as_deref().unwrap_or_default(), depth);
+    shape.arguments.iter().for_each(|inner| list_records(text, inner, depth));
+}

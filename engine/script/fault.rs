@@ -1,0 +1,44 @@
+//! Turns Rhai's nested errors into one line of cause, with the place where it arose.
+
+use rhai::EvalAltResult;
+
+use super::Library;
+use crate::types::{Error, ErrorKind};
+
+/// An error of ours is thrown as text, so that a script can catch and print it.
+impl From<Error> for Box<EvalAltResult> {
+    fn from(error: Error) -> Self {
+        error.to_string().into()
+    }
+}
+
+pub fn explain(library: &Library, outermost: &EvalAltResult, source: &str) -> Error {
+    let (mut error, mut source) = (outermost, source);
+    let mut place = (source, None);
+    loop {
+        // Generated functions have no source, and a place in one would mean nothing to the user.
+        if let Some(line) = error.position().line().filter(|_| library.text_of(source).is_some()) {
+            place = (source, Some(line));
+        }
+        match error {
+            EvalAltResult::ErrorInFunctionCall(_, inner_source, inner, _) => (error, source) = (inner, inner_source),
+            EvalAltResult::ErrorInModule(_, inner, _) => (error, source) = (inner, ""),
+            _ => break,
+        }
+    }
+    let said = error.to_string();
+    let message = match error {
+        EvalAltResult::ErrorRuntime(thrown, _) => thrown.to_string(),
+        EvalAltResult::ErrorTerminated(why, _) if why.is_unit() => return Error::interrupted(),
+        EvalAltResult::ErrorTerminated(why, _) => why.to_string(),
+        EvalAltResult::ErrorTooManyOperations(_) => {
+            "it ran too long, and was stopped at its limit on operations".into()
+        }
+        _ => said
+            .strip_suffix(&format!(" ({})", error.position()))
+            .unwrap_or(&said)
+            .replace("&str | ImmutableString | String", "string"),
+    };
+    let text = library.text_of(place.0).unwrap_or_default();
+    Error::new(ErrorKind::Script, message).in_file(place.0).at_line(place.1).quoting(&text)
+}

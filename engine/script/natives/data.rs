@@ -1,0 +1,77 @@
+//! Functions on values alone, which every script has, the model's included.
+
+use rhai::{Array, Dynamic, Map};
+use serde_json::{Value, json};
+
+use super::{Fallible, Registrar, from_json, to_arguments, to_json};
+use crate::types::table::{self, Table};
+use crate::types::text::{escape_controls, matches_pattern, plain, shorten, substitute};
+use crate::types::{Error, Result};
+
+pub fn register(add: &mut Registrar) {
+    // Rhai's own `sleep` would escape every limit. Scripts that may wait get a better one.
+    add.function("sleep", |_: i64| -> Fallible<()> { Err("`sleep` is not available here".into()) });
+    add.function("sleep", |_: f64| -> Fallible<()> { Err("`sleep` is not available here".into()) });
+
+    add.function("join", |items: &mut Array, between: &str| {
+        let pieces: Vec<String> = items.iter().map(Dynamic::to_string).collect();
+        if pieces.len().saturating_mul(between.len()) > 1 << 28 {
+            return Err("the joined text would be too long".into());
+        }
+        Ok(pieces.join(between))
+    });
+    add.function("shorten", |text: &str, most: i64| Ok(shorten(text, most.max(0) as usize)));
+    add.function("escape_controls", |text: &str| Ok(escape_controls(text).into_owned()));
+    add.function("matches_pattern", |name: &str, pattern: &str| Ok(matches_pattern(pattern, name)));
+    add.function("matches_glob", |path: &str, glob: &str| {
+        let glob = globset::GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
+        Ok(glob.map_err(Error::config)?.compile_matcher().is_match(path))
+    });
+    add.function("find_all", |text: &str, pattern: &str| {
+        let regex = regex::Regex::new(pattern).map_err(Error::config)?;
+        let found = regex.captures_iter(text).filter_map(|found| found.get(1).or(found.get(0))).take(1 << 20);
+        Ok(found.map(|found| Dynamic::from(found.as_str().to_owned())).collect::<Array>())
+    });
+    add.function("substitute", |template: &str, values: Map| {
+        let (values, mut length) = (to_arguments(values)?, 0);
+        let filled = substitute(template, |name| {
+            values.get(name).filter(|_| length < 1 << 28).map(plain).inspect(|value| length += value.len())
+        });
+        if length < 1 << 28 { Ok(filled) } else { Err("the filled text would be too long".into()) }
+    });
+
+    add.function("parse_json", |text: &str| {
+        let parsed = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+        Ok(from_json(&parsed.map_err(|error| Error::config(format!("bad JSON: {error}")))?))
+    });
+    add.function("to_json", |value: Dynamic| Ok(to_json(&value)?.to_string()));
+    add.function("to_json", |value: Map| Ok(to_json(&value.into())?.to_string()));
+    add.function("to_pretty_json", |value: Dynamic| Ok(format!("{:#}", to_json(&value)?)));
+    add.function("parse_toml", |text: &str| {
+        Ok(from_json(&toml_as_json(crate::config::parse_toml("TOML".as_ref(), text)?)))
+    });
+    add.function("to_toml", |value: Map| Ok(toml::to_string(&to_arguments(value)?).map_err(Error::config)?));
+    add.function("parse_csv", |text: &str| {
+        let rows = Table::open(std::io::Cursor::new(text.to_owned()), None)?
+            .map(|(_, row)| row)
+            .collect::<Result<Vec<_>>>()?;
+        Ok(from_json(&json!(rows)))
+    });
+    add.function("to_csv", |rows: Array, columns: Array| {
+        let columns: Vec<String> = columns.iter().map(Dynamic::to_string).collect();
+        let mut text = table::line(&columns.iter().map(|name| json!(name)).collect::<Vec<_>>());
+        for row in rows.iter().map(to_json) {
+            text += &row.map(|row| table::line(&columns.iter().map(|name| row[name].clone()).collect::<Vec<_>>()))?;
+        }
+        Ok(text)
+    });
+}
+
+fn toml_as_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(moment) => moment.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(toml_as_json).collect(),
+        toml::Value::Table(fields) => fields.into_iter().map(|(name, field)| (name, toml_as_json(field))).collect(),
+        simple => json!(simple),
+    }
+}

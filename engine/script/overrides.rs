@@ -1,0 +1,206 @@
+//! Lays a user's script over the shipped one, function by function.
+//!
+//! Each file keeps its own constants, imports and private functions. Calls cross between files only through small
+//! generated functions that import the other file, so a shipped function that calls an overridden one gets the user's.
+
+use rhai::{AST, FnAccess, FnNamespace, FuncRegistration, Module, ScriptFnMetadata};
+
+use super::library::bare_engine;
+use super::{Fallible, Library};
+use crate::types::{Error, ErrorKind, Result};
+
+/// A public function of a script.
+#[derive(Debug, Clone)]
+pub struct Function {
+    pub name: String,
+    pub params: Vec<String>,
+    /// Its doc comment, without the slashes.
+    pub comment: String,
+}
+
+impl Function {
+    fn is(&self, name: &str, arity: usize) -> bool {
+        self.name == name && self.params.len() == arity
+    }
+
+    /// The text of a function of the same name that calls this one in the module `path`.
+    fn forwarder(&self, path: &str) -> String {
+        let (name, params) = (&self.name, self.params.join(", "));
+        format!("fn {name}({params}) {{ import \"{path}\" as to; to::{name}({params}) }}\n")
+    }
+}
+
+/// The public functions of `ast`, by name.
+pub fn functions_of(ast: &AST) -> Vec<Function> {
+    let is_public = |it: &ScriptFnMetadata| it.access == FnAccess::Public && !it.name.starts_with("anon$");
+    let describe = |it: ScriptFnMetadata| {
+        let lines = it.comments.iter().flat_map(|block| block.trim_end_matches("*/").lines());
+        let lines = lines.map(|line| line.trim_start().trim_start_matches(['/', '*']));
+        let comment = lines.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect::<Vec<_>>().join("\n");
+        Function {
+            name: it.name.into(),
+            params: it.params.iter().map(|it| it.to_string()).collect(),
+            comment: comment.trim().into(),
+        }
+    };
+    let mut functions: Vec<Function> = ast.iter_functions().filter(is_public).map(describe).collect();
+    functions.sort_by(|a, b| (&a.name, a.params.len()).cmp(&(&b.name, b.params.len())));
+    functions
+}
+
+/// The function that a batch calls for each row: `main(row)`, or the only public one with one parameter.
+pub fn row_function(ast: &AST) -> Result<String> {
+    let mut names: Vec<String> =
+        functions_of(ast).into_iter().filter(|it| it.params.len() == 1).map(|it| it.name).collect();
+    if names.len() > 1 {
+        names.retain(|name| name == "main");
+    }
+    names.pop().ok_or_else(|| Error::config("it is not clear which function takes a row").help("define `fn main(row)`"))
+}
+
+/// The line on which `text` defines the function `name`.
+pub fn line_of(text: &str, name: &str) -> Option<usize> {
+    let defines =
+        |line: &str| line.split("fn ").skip(1).any(|rest| rest.split('(').next().is_some_and(|it| it.trim() == name));
+    text.lines().position(|line| !line.trim_start().starts_with("//") && defines(line)).map(|index| index + 1)
+}
+
+pub struct Script {
+    name: String,
+    original: AST,
+    /// The shipped file, with each overridden function forwarding to the user's.
+    shipped: AST,
+    own: AST,
+    shipped_functions: Vec<Function>,
+    pub own_functions: Vec<Function>,
+}
+
+impl Script {
+    pub(super) fn new(library: &Library, name: &str, shipped: Option<AST>, own: Option<AST>) -> Result<Self> {
+        let (original, own) = (shipped.unwrap_or_default(), own.unwrap_or_default());
+        let (shipped_functions, own_functions) = (functions_of(&original), functions_of(&own));
+        let mut script =
+            Self { name: name.into(), shipped: AST::empty(), original, own, shipped_functions, own_functions };
+        script.check(library)?;
+        script.shipped = script.patched(None)?;
+        Ok(script)
+    }
+
+    /// Refuses an override that would silently not be one.
+    fn check(&self, library: &Library) -> Result<()> {
+        let loosely = |name: &str| name.to_lowercase().replace('_', "");
+        for function in self.own.iter_functions().filter(|_| !self.shipped_functions.is_empty()) {
+            let name = function.name;
+            let namesake = self.shipped_functions.iter().find(|shipped| loosely(&shipped.name) == loosely(name));
+            let is_exact = self.shipped_functions.iter().any(|shipped| shipped.is(name, function.params.len()));
+            let is_private = function.access == FnAccess::Private;
+            let fault = match namesake {
+                None if name.starts_with("on_") => Error::unknown(
+                    "hook",
+                    name,
+                    self.shipped_functions.iter().map(|it| it.name.as_str()).filter(|it| it.starts_with("on_")),
+                ),
+                Some(shipped) if (is_private && name.starts_with("on_")) || (!is_private && !is_exact) => {
+                    Error::config(format!("`{name}` does not match the function that it overrides")).help(format!(
+                        "write `fn {}({})`",
+                        shipped.name,
+                        shipped.params.join(", ")
+                    ))
+                }
+                _ => continue,
+            };
+            let source = self.own.source().unwrap_or_default();
+            let text = library.text_of(source).unwrap_or_default();
+            return Err(fault
+                .with_kind(ErrorKind::Script)
+                .in_file(source)
+                .at_line(line_of(&text, name))
+                .quoting(&text));
+        }
+        Ok(())
+    }
+
+    fn overrides(&self, function: &Function) -> bool {
+        self.own_functions.iter().any(|own| own.is(&function.name, function.params.len()))
+    }
+
+    /// The shipped file with its overridden functions forwarding, except `keep`.
+    fn patched(&self, keep: Option<&str>) -> Result<AST> {
+        let replaced = self.shipped_functions.iter().filter(|it| self.overrides(it) && Some(it.name.as_str()) != keep);
+        let forwarders: String = replaced.map(|function| function.forwarder(&format!("#own/{}", self.name))).collect();
+        if forwarders.is_empty() {
+            return Ok(self.original.clone());
+        }
+        let mut patched = self.original.merge(&compile_generated(&forwarders)?);
+        patched.set_source(self.original.source().unwrap_or_default());
+        Ok(patched)
+    }
+
+    /// Every public function in effect. An override with no comment keeps the shipped one's.
+    pub fn functions(&self) -> Vec<Function> {
+        let mut all = self.own_functions.clone();
+        for shipped in &self.shipped_functions {
+            match all.iter_mut().find(|own| own.is(&shipped.name, shipped.params.len())) {
+                Some(own) if own.comment.is_empty() => own.comment = shipped.comment.clone(),
+                Some(_) => {}
+                None => all.push(shipped.clone()),
+            }
+        }
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
+    }
+
+    /// The file whose version of a function is in effect.
+    pub fn defining(&self, name: &str, arity: usize) -> &AST {
+        if self.own_functions.iter().any(|own| own.is(name, arity)) { &self.own } else { &self.shipped }
+    }
+
+    /// Both files, for running their top-level statements.
+    pub fn files(&self) -> [&AST; 2] {
+        [&self.shipped, &self.own]
+    }
+}
+
+fn compile_generated(text: &str) -> Result<AST> {
+    bare_engine().compile(text).map_err(|error| Error::new(ErrorKind::Script, error))
+}
+
+/// Builds the module for an import. A path that starts with `#` is one real file; any other forwards to those.
+pub fn module(
+    library: &Library,
+    path: &str,
+    evaluate: &dyn Fn(&AST) -> Fallible<Module>,
+    import: &dyn Fn(&str) -> Fallible<std::sync::Arc<Module>>,
+) -> Fallible<Module> {
+    if let Some((which, name)) = path.strip_prefix('#').and_then(|path| path.split_once('/')) {
+        let script = library.script(name)?;
+        let ast = match which {
+            "own" => script.own.clone(),
+            "shipped" => script.shipped.clone(),
+            _ => script.patched(which.strip_prefix("base:"))?,
+        };
+        let source = ast.source().unwrap_or_default();
+        let mut module = evaluate(&ast).map_err(|error| library.explain(&error, source))?;
+        // Rhai caches function look-ups by name alone, across files. Importing a global function starts a new cache.
+        FuncRegistration::new("$fresh").with_namespace(FnNamespace::Global).set_into_module(&mut module, || ());
+        module.build_index();
+        return Ok(module);
+    }
+    let (name, is_base) = path.strip_prefix("builtin/").map_or((path, false), |name| (name, true));
+    let script = library.script(name)?;
+    let shipped = script.shipped_functions.iter().filter_map(|function| match (script.overrides(function), is_base) {
+        (false, _) => Some(function.forwarder(&format!("#shipped/{name}"))),
+        (true, true) => Some(function.forwarder(&format!("#base:{}/{name}", function.name))),
+        (true, false) => None,
+    });
+    let own =
+        script.own_functions.iter().filter(|_| !is_base).map(|function| function.forwarder(&format!("#own/{name}")));
+    let mut module = evaluate(&compile_generated(&shipped.chain(own).collect::<String>())?)?;
+    for file in &["#shipped", "#own"][..if is_base { 1 } else { 2 }] {
+        for (constant, value) in import(&format!("{file}/{name}"))?.iter_var() {
+            module.set_var(constant, value.clone());
+        }
+    }
+    module.build_index();
+    Ok(module)
+}

@@ -1,0 +1,57 @@
+//! The words that rhagent itself says to a model, and the rule for summarising a long conversation.
+
+/// The system prompt. Keep it the same from turn to turn, or providers' caches miss.
+/// @param run: map Its `agent`, `prompt`, `subagent`, `cwd`, `os`, `date` and `instructions`.
+/// @returns string The whole prompt.
+fn system_prompt(run) {
+    let parts = [run.prompt];
+    if run.subagent { parts.push("Only your final message reaches the agent that gave you this task."); }
+    parts.push(`Working directory: ${run.cwd} (${run.os}). Today is ${run.date}.`);
+    for file in run.instructions {
+        parts.push(`Instructions from ${file.path}:` + "\n\n" + file.text);
+    }
+    parts.filter(|part| part != "").join("\n\n")
+}
+
+/// What the model is told when it has used all its steps.
+/// @param limit: map The `steps` that it had.
+fn last_turn(limit) {
+    `You have used all ${limit.steps} steps and can call no more tools. Answer now, and say what is left undone.`
+}
+
+/// A task whose answer must be JSON.
+/// @param wanted: map The `task`, and the `schema` as JSON text.
+fn structured_task(wanted) {
+    wanted.task + "\n\nYour final message must be only JSON that is valid against this schema:\n" + wanted.schema
+}
+
+/// What the model is told when its answer does not fit the schema.
+/// @param answer: map Its `errors`.
+fn invalid_answer(answer) {
+    "That answer does not fit the schema:\n- " + answer.errors.join("\n- ") + "\nSend only the corrected JSON."
+}
+
+/// Decide whether to summarise older turns before the next request.
+/// @param context: map Its `tokens`, the model's `window`, and the `reason`: "check", "overflow" or "asked".
+/// @returns int About how many of the newest tokens to keep word for word, or `()` to leave all as it is.
+fn tokens_to_keep(context) {
+    if context.reason == "asked" { return 0; }
+    if context.reason == "overflow" || context.tokens > context.window * 85 / 100 {
+        return min(context.tokens, context.window) / 5;
+    }
+}
+
+/// The request for a summary.
+/// @param older: map The `transcript` of the turns to replace.
+fn summary_request(older) {
+    "<transcript>\n" + older.transcript + "</transcript>\n\n" +
+    "Summarise this coding session so that you could carry on from the summary alone. Keep the user's goals and \
+     constraints in their own words, what was decided and why, the files read or changed, the errors met, and \
+     what is still to do. Write only the summary."
+}
+
+/// The message that takes the older turns' place.
+/// @param result: map The model's `summary`.
+fn summary_message(result) {
+    "The earlier part of this conversation, summarised:\n\n" + result.summary
+}

@@ -1,0 +1,37 @@
+//! What agents may do without asking.
+//!
+//! Override any function in your home's scripts/policy.rhai, and reach this version with
+//! `import "builtin/policy" as base;`. No policy can give a read-only agent a write or an unconfined shell.
+
+import "std/permissions" as permissions;
+import "std/shell" as shell;
+
+/// Decide whether a tool call runs, asks first, runs read-only, or is refused.
+/// @param request: Request The call.
+/// @returns Decision `allow()`, `confirm()`, `confine()` or `deny(reason)`.
+fn on_tool(request) {
+    let forbidden = permissions::forbids(request);
+    if forbidden != () { return deny(`deny_shell forbids "${forbidden}"`); }
+
+    if request.tool == "run_shell" && request.read_only {
+        let why = shell::why_writes(request.args.command);
+        return if why == () { confine() } else { deny(`this shell is read-only, and ${why}`) };
+    }
+    if request.gate in ["none", "self"] || permissions::allows(request) { return allow(); }
+    if request.tool == "run_shell" && !request.blocked && shell::only_reads(request.args.command) { return confine(); }
+    confirm()
+}
+
+/// Give the text that the model sees for a call's result.
+/// @param request: Request The call.
+/// @param output: string Its result, already capped and with known keys masked.
+/// @returns string The text for the model.
+fn on_result(request, output) {
+    output
+}
+
+/// Let a task go to a subagent, changed or not, or refuse it with `deny(reason)`.
+/// @param job: Dispatch Its `agent`, `task`, `model` and `max_steps` can each be set.
+fn on_dispatch(job) {
+    job
+}

@@ -1,0 +1,44 @@
+//! The meaning of the approval modes and of the rules under [permissions].
+
+import "std/shell" as shell;
+
+/// Whether the mode or a rule lets a call run without asking.
+/// @param request: Request The call.
+/// @returns bool True if it needs no approval.
+fn allows(request) {
+    if request.mode == "accept-all" { return true; }
+    let rules = permissions();
+    if request.path != () {
+        if is_protected(request.path) { return false; }
+        if request.mode == "auto-edit" || rules.allow_write.some(|glob| request.path.matches_glob(glob)) { return true; }
+    }
+    if runs_command(request) && shell::allowed_by(request.args.command, rules.allow_shell) { return true; }
+    rules.allow_tools.some(|pattern| request.tool.matches_pattern(pattern))
+}
+
+/// The entry of `deny_shell` that a call runs into.
+/// @param request: Request The call.
+/// @returns string The entry, or `()`.
+fn forbids(request) {
+    if !runs_command(request) { return; }
+    let denied = permissions().deny_shell;
+    if !denied.is_empty() { shell::denied_by(request.args.command, denied) }
+}
+
+/// Whether writing to a path could change what agents are allowed to do. No rule and no `auto-edit` covers one.
+/// @param path: string A path with links resolved.
+/// @returns bool True if any part of it is in `protected_names()`.
+fn is_protected(path) {
+    let names = protected_names();
+    path.to_lower().split("/").some(|part| part in names)
+}
+
+/// The files and folders that hold agents' definitions, settings and keys.
+/// @returns array Their names.
+fn protected_names() {
+    [".rhagent", ".visvoai", ".agents", ".mcp.json", ".env"]
+}
+
+private fn runs_command(request) {
+    request.tool in ["run_shell", "start_process"]
+}
