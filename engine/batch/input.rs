@@ -1,0 +1,226 @@
+//! Reads a batch's rows as a stream, from any of the forms that people keep them in.
+
+use std::cell::Cell;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use serde::de::{Deserializer, Error as _, SeqAccess, Visitor};
+use serde_json::Value;
+
+use crate::config::disk;
+use crate::tools::files_matching;
+use crate::types::table::Table;
+use crate::types::text::MESSAGE_LIMIT;
+use crate::types::{Arguments, Error, Result};
+
+const TOO_LARGE: &str = "this row is larger than the limit of 16 MB";
+
+#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// JSON Lines or one array.
+    #[serde(alias = "jsonl", alias = "ndjson")]
+    Json,
+    Csv,
+    Tsv,
+    #[serde(alias = "txt")]
+    Lines,
+}
+
+impl std::str::FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        serde_json::from_value(name.to_lowercase().into())
+            .map_err(|_| Error::unknown("format", name, ["json", "csv", "tsv", "lines"]))
+    }
+}
+
+/// Takes a row and its line, or its number where there are no lines. An error stops the reading.
+pub type Visit<'a> = &'a mut dyn FnMut(usize, Result<Arguments>) -> Result<()>;
+
+pub enum Input {
+    File {
+        path: PathBuf,
+        name: PathBuf,
+        format: Option<Format>,
+        _copy: Option<tempfile::TempPath>,
+    },
+    /// The files are listed once, since agents may add more as they work.
+    Glob {
+        pattern: String,
+        cwd: PathBuf,
+        files: Vec<String>,
+        with_content: bool,
+    },
+}
+
+impl Input {
+    /// A file, or `-` for standard input. A pipe is copied to a temporary file, so that it can be read twice.
+    pub fn file(name: &Path, format: Option<Format>) -> Result<Self> {
+        let format = format.or_else(|| name.extension()?.to_str()?.parse().ok());
+        if name.is_file() {
+            return Ok(Self::File { path: name.into(), name: name.into(), format, _copy: None });
+        }
+        let unreadable = |error: std::io::Error| Error::config(format!("cannot read it: {error}")).in_file(name);
+        let is_stdin = name == Path::new("-");
+        if !is_stdin
+            && std::os::unix::fs::FileTypeExt::is_char_device(&name.metadata().map_err(unreadable)?.file_type())
+        {
+            return Err(Error::config("it is a device, not a file or a pipe").in_file(name));
+        }
+        let mut source: Box<dyn Read> = if is_stdin {
+            Box::new(std::io::stdin())
+        } else {
+            Box::new(std::fs::File::open(name).map_err(unreadable)?)
+        };
+        let mut copy = tempfile::NamedTempFile::new()?;
+        std::io::copy(&mut source, &mut copy).map_err(unreadable)?;
+        let name = if is_stdin { "stdin".into() } else { name.into() };
+        Ok(Self::File { path: copy.path().into(), name, format, _copy: Some(copy.into_temp_path()) })
+    }
+
+    /// A row for each matching file: its `id` and `path`, and its `content` if that is wanted.
+    pub fn glob(cwd: &Path, pattern: &str, with_content: bool) -> Result<Self> {
+        Ok(Self::Glob {
+            pattern: pattern.into(),
+            cwd: cwd.into(),
+            files: files_matching(cwd, pattern)?.collect(),
+            with_content,
+        })
+    }
+
+    pub fn name(&self) -> &Path {
+        match self {
+            Self::File { name, .. } => name,
+            Self::Glob { pattern, .. } => Path::new(pattern),
+        }
+    }
+
+    pub fn each_row(&self, visit: Visit) -> Result<()> {
+        let name = self.name();
+        match self {
+            Self::File { path, format, .. } => {
+                let mut stopped = None;
+                let read = read_file(path, *format, &mut |line, row| {
+                    visit(line, row.map_err(|error| error.in_file(name)))
+                        .inspect_err(|error| stopped = Some(error.clone()))
+                });
+                stopped.map_or(read.map_err(|error| error.in_file(name).with_kind(crate::ErrorKind::Config)), Err)
+            }
+            Self::Glob { cwd, files, with_content, .. } => files.iter().zip(1..).try_for_each(|(path, number)| {
+                let mut row: Arguments =
+                    ["id", "path"].into_iter().map(|name| (name.into(), path.as_str().into())).collect();
+                let content = with_content.then(|| disk::read_text(&cwd.join(path))).transpose();
+                visit(
+                    number,
+                    content.map(|content| row.extend(content.map(|it| ("content".into(), it.into())))).map(|()| row),
+                )
+            }),
+        }
+    }
+}
+
+fn read_file(path: &Path, format: Option<Format>, visit: Visit) -> Result<()> {
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(disk::open_regular(path)?);
+    let mut reader = BufReader::with_capacity(64 << 10, decoded);
+    let start = reader.fill_buf()?.trim_ascii_start();
+    if start.contains(&0) {
+        return Err(Error::config("this is not a text file").help("save it as UTF-8 CSV or JSON Lines"));
+    }
+    let opens_array = start.strip_prefix(b"[").map(<[u8]>::trim_ascii_start);
+    let looks_like_json =
+        start.starts_with(b"{") || opens_array.is_some_and(|it| it.first().is_none_or(|byte| b"{\"]".contains(byte)));
+    match format.unwrap_or(if looks_like_json { Format::Json } else { Format::Lines }) {
+        Format::Csv => Table::open(reader, None)?.try_for_each(|(line, row)| visit(line, row)),
+        Format::Tsv => Table::open(reader, Some(b'\t'))?.try_for_each(|(line, row)| visit(line, row)),
+        Format::Json if opens_array.is_some() => read_array(reader, visit),
+        Format::Json => each_line(reader, &mut |number, line| {
+            if line.as_deref().is_ok_and(|line| line == "{") {
+                return Err(Error::config("this object spans several lines")
+                    .at_line(number)
+                    .help("give one object a line, or one array of objects"));
+            }
+            let parse = |line: String| {
+                serde_json::from_str(&line)
+                    .map_err(|error| Error::config(format!("bad JSON: {error}").replace("at line 1 ", "at ")))
+            };
+            visit(number, line.and_then(parse).map(as_row).map_err(|error| error.at_line(number)))
+        }),
+        Format::Lines => each_line(reader, &mut |number, line| {
+            visit(number, line.map(|it| as_row(it.into())).map_err(|error| error.at_line(number)))
+        }),
+    }
+}
+
+/// A value that is not an object becomes the field `line`.
+pub fn as_row(value: Value) -> Arguments {
+    match value {
+        Value::Object(fields) => fields,
+        other => [("line".into(), other)].into_iter().collect(),
+    }
+}
+
+/// Each line that is not blank, trimmed, whatever its line end.
+fn each_line(mut reader: impl BufRead, visit: &mut dyn FnMut(usize, Result<String>) -> Result<()>) -> Result<()> {
+    let (mut line, mut number, mut after_cr) = (Vec::new(), 1, false);
+    loop {
+        let chunk = reader.fill_buf()?;
+        let end = memchr::memchr2(b'\n', b'\r', chunk);
+        let (taken, ending) = (end.unwrap_or(chunk.len()), end.map(|end| chunk[end]));
+        line.extend_from_slice(&chunk[..taken.min(MESSAGE_LIMIT + 1 - line.len())]);
+        reader.consume(taken + usize::from(ending.is_some()));
+        if ending.is_none() && taken > 0 {
+            continue;
+        }
+        let completes_crlf = after_cr && line.is_empty() && ending == Some(b'\n');
+        match str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim()) {
+            _ if line.len() > MESSAGE_LIMIT => visit(number, Err(Error::config(TOO_LARGE)))?,
+            Ok("") => {}
+            Ok(text) => visit(number, Ok(text.to_owned()))?,
+            Err(_) => visit(number, Err(Error::config("this is not UTF-8 text").help("save the file as UTF-8")))?,
+        }
+        if ending.is_none() {
+            return Ok(());
+        }
+        line.clear();
+        (number, after_cr) = (number + usize::from(!completes_crlf), ending == Some(b'\r'));
+    }
+}
+
+fn read_array(reader: impl Read, visit: Visit) -> Result<()> {
+    struct Metered<'a, R>(R, &'a Cell<usize>);
+    impl<R: Read> Read for Metered<'_, R> {
+        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+            if self.1.get() > MESSAGE_LIMIT {
+                return Err(std::io::Error::other(TOO_LARGE));
+            }
+            self.0.read(buffer).inspect(|length| self.1.set(self.1.get() + length))
+        }
+    }
+    struct Rows<'a, 'b>(Visit<'a>, &'b Cell<usize>);
+    impl<'de> Visitor<'de> for Rows<'_, '_> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("an array of rows")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut rows: A) -> Result<(), A::Error> {
+            let mut number = 0;
+            while let Some(value) = rows.next_element()? {
+                number += 1;
+                self.1.set(0);
+                self.0(number, Ok(as_row(value))).map_err(A::Error::custom)?;
+            }
+            Ok(())
+        }
+    }
+    let row_bytes = Cell::new(0);
+    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(Metered(reader, &row_bytes)));
+    let read = parser.deserialize_seq(Rows(visit, &row_bytes)).and_then(|()| parser.end());
+    read.map_err(|error| Error::config(format!("bad JSON: {error}")).at_line(error.line()))
+}

@@ -1,0 +1,222 @@
+//! One row: its id, the work done for it, and its line of the results.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::template::{Template, field};
+use crate::script::{Invocation, from_json, row_function, to_json};
+use crate::types::text::{plain, sha256};
+use crate::types::{Arguments, Error, Event, EventKind, EventSink, Result, RunResult, Status, Usage};
+use crate::{Engine, RunOptions};
+
+/// What is done with each row.
+pub enum Task {
+    Template(Template),
+    /// The row's `prompt` field, or a plain line itself.
+    OwnPrompt,
+    Script {
+        ast: Arc<rhai::AST>,
+        function: String,
+    },
+}
+
+#[derive(Clone)]
+pub struct Item {
+    pub id: Value,
+    pub row: Result<Arguments>,
+}
+
+impl Item {
+    /// The id is the row's own, or else a hash of its content. A row that cannot be read is known by its line.
+    pub fn new(line: usize, row: Result<Arguments>) -> Self {
+        let id = match &row {
+            Ok(row) => {
+                let own = row.iter().find(|(name, id)| name.eq_ignore_ascii_case("id") && !plain(id).trim().is_empty());
+                own.map_or_else(
+                    || content_hash(row)[..16].into(),
+                    |(_, id)| id.as_str().map_or(id.clone(), |id| id.trim().into()),
+                )
+            }
+            Err(_) => format!("line-{line}").into(),
+        };
+        Self { id, row }
+    }
+}
+
+/// The same for rows with the same fields in any order.
+pub fn content_hash(row: &Arguments) -> String {
+    let mut sorted = Value::Object(row.clone());
+    sorted.sort_all_objects();
+    sha256(sorted.to_string())
+}
+
+/// One line of the results. It is a stored format: fields may be added, never renamed.
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    pub id: Value,
+    pub status: Status,
+    pub text: String,
+    pub data: Value,
+    pub usage: Usage,
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+    pub version: u32,
+    /// A hash of the batch's task, a dash, and a hash of what this row asked. It shows when either has changed.
+    pub fingerprint: String,
+    #[serde(skip)]
+    pub hopeless: bool,
+}
+
+/// A task, ready to be done for any row.
+pub struct Work {
+    pub engine: Engine,
+    pub task: Task,
+    pub options: RunOptions,
+    pub events: EventSink,
+    /// The first half of each fingerprint.
+    pub stamp: String,
+}
+
+impl Work {
+    /// `script` is a file's name and text. With neither that nor a `prompt`, each row brings its own.
+    pub fn new(
+        engine: Engine,
+        prompt: Option<&str>,
+        script: Option<(&str, &str)>,
+        options: RunOptions,
+    ) -> Result<Self> {
+        let task = match (script, prompt) {
+            (Some((name, text)), _) => {
+                let ast = engine.library().compile(name, text)?;
+                Task::Script { function: row_function(&ast).map_err(|error| error.in_file(name))?, ast: Arc::new(ast) }
+            }
+            (None, Some(prompt)) => Task::Template(Template::parse(prompt)),
+            (None, None) => Task::OwnPrompt,
+        };
+        let schema = options.schema.as_ref().map(|schema| &schema.json);
+        let agent = options.agent.as_deref().unwrap_or(crate::agent::MAIN);
+        let stamp = sha256(json!([prompt, script.map(|(_, text)| text), schema, agent]).to_string())[..8].to_owned();
+        Ok(Self { engine, task, options, events: Arc::new(drop), stamp })
+    }
+
+    /// What is asked for a row: its prompt, or for a script the row itself.
+    pub fn prompt(&self, item: &Item) -> Result<String> {
+        let row = item.row.as_ref().map_err(Clone::clone)?;
+        match &self.task {
+            Task::Template(template) => template.fill(row),
+            Task::OwnPrompt => own_prompt(row).ok_or_else(|| Error::config("this row has no field `prompt`")),
+            Task::Script { .. } => Ok(json!(row).to_string()),
+        }
+    }
+
+    /// The second half of a fingerprint. It is 0 for a row that could not be read.
+    pub fn row_stamp(&self, item: &Item) -> u32 {
+        let hash = match (&self.task, &item.row) {
+            (_, Err(_)) => return 0,
+            (Task::Script { .. }, Ok(row)) => content_hash(row),
+            _ => sha256(self.prompt(item).unwrap_or_default()),
+        };
+        u32::from_str_radix(&hash[..8], 16).unwrap_or_default().max(1)
+    }
+
+    /// Does the task for one row. Whatever goes wrong is that row's outcome.
+    pub async fn perform(&self, item: &Item, options: RunOptions, cancel: CancellationToken) -> Outcome {
+        let attempt = async {
+            match (&self.task, &item.row) {
+                (Task::Script { ast, function }, Ok(row)) => {
+                    Ok(self.call(ast.clone(), function.clone(), row, options, cancel).await)
+                }
+                _ => {
+                    let run = self.engine.run(self.prompt(item)?, RunOptions { parent: Some(cancel), ..options })?;
+                    Ok(run.watch(|event| (self.events)(event)).await)
+                }
+            }
+        };
+        self.outcome(item, attempt.await.unwrap_or_else(|error| RunResult::from_error(&error)))
+    }
+
+    pub fn outcome(&self, item: &Item, result: RunResult) -> Outcome {
+        let RunResult { status, mut text, mut data, usage, mut error, hopeless, .. } = result;
+        let keys = &self.engine.runtime().config.keys;
+        error.iter_mut().chain([&mut text]).for_each(|text| keys.mask_in_place(text));
+        keys.mask_value(&mut data);
+        let fingerprint = format!("{}-{:08x}", self.stamp, self.row_stamp(item));
+        Outcome {
+            id: item.id.clone(),
+            status,
+            text,
+            data,
+            usage,
+            error,
+            patch: None,
+            version: 1,
+            fingerprint,
+            hopeless,
+        }
+    }
+
+    async fn call(
+        &self,
+        ast: Arc<rhai::AST>,
+        function: String,
+        row: &Arguments,
+        options: RunOptions,
+        cancel: CancellationToken,
+    ) -> RunResult {
+        // What the script's runs have spent, and the worst that befell one of them.
+        let seen = Arc::new(Mutex::new(RunResult::new(Status::Ok)));
+        let (tally, events, budget) = (seen.clone(), self.events.clone(), options.budget.clone());
+        let mut invocation = self.engine.invocation(cancel.child_token());
+        invocation.options = options;
+        invocation.events = Arc::new(move |event: Event| {
+            if let (EventKind::Result(result), None) = (&event.kind, &event.parent) {
+                let mut tally = tally.lock();
+                tally.usage += result.usage;
+                let is_out_of_tokens =
+                    result.status == Status::Limit && budget.as_ref().is_some_and(|budget| budget.is_spent());
+                if result.hopeless || is_out_of_tokens {
+                    (tally.status, tally.error, tally.hopeless) =
+                        (result.status, result.error.clone(), result.hopeless);
+                }
+            }
+            events(event);
+        });
+        let row = from_json(&json!(row));
+        let call = move |it: &Arc<Invocation>| match it.call(&it.engine(), &ast, &function, vec![row]) {
+            Err(_) if it.exit_code().is_some() => {
+                Err(Error::failed("the script called exit(); return a value instead"))
+            }
+            returned => to_json(&returned?).map_err(Error::failed),
+        };
+        let returned = Arc::new(invocation).on_thread(call).await;
+        let seen = seen.lock().clone();
+        match returned {
+            _ if cancel.is_cancelled() => RunResult::from_error(&Error::interrupted()),
+            _ if seen.status != Status::Ok => seen,
+            Ok(value) => RunResult { usage: seen.usage, ..result_of(value) },
+            Err(error) => RunResult { usage: seen.usage, ..RunResult::from_error(&error) },
+        }
+    }
+}
+
+pub fn own_prompt(row: &Arguments) -> Option<String> {
+    field(row, "prompt").or(row.get("line").filter(|_| row.len() == 1)).map(plain)
+}
+
+/// A script may return a run's result as it is, a text, or any other value as `data`.
+fn result_of(mut value: Value) -> RunResult {
+    let is_result = ["text", "data", "usage"].iter().all(|name| value.get(name).is_some());
+    match Status::deserialize(&value["status"]) {
+        Ok(status) if is_result => {
+            let error = value["error"].as_str().map(String::from);
+            RunResult { text: plain(&value["text"]), data: value["data"].take(), error, ..RunResult::new(status) }
+        }
+        _ if value.is_string() => RunResult { text: plain(&value), ..RunResult::new(Status::Ok) },
+        _ => RunResult { data: value, ..RunResult::new(Status::Ok) },
+    }
+}

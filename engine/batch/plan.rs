@@ -1,0 +1,151 @@
+//! The first pass over the input: counts the rows, and refuses a batch that is bound to go wrong.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::item::{content_hash, own_prompt};
+use super::template::field;
+use super::{Input, Item, Task, Work};
+use crate::types::text::plain;
+use crate::types::{Error, Result};
+
+const PREVIEWED: usize = 3;
+const MOST_WARNINGS: usize = 5;
+const MOST_COLUMNS: usize = 1000;
+
+/// An id in a fixed, small space, so that memory hardly grows with the input.
+pub type Key = [u8; 12];
+
+pub fn key(id: &Value) -> Key {
+    Sha256::digest(plain(id))[..12].try_into().unwrap_or_default()
+}
+
+/// One of `count` parts of an input. A row's part depends on its id alone.
+#[derive(Debug, Clone, Copy)]
+pub struct Shard {
+    index: u32,
+    count: u32,
+}
+
+impl std::str::FromStr for Shard {
+    type Err = Error;
+
+    /// Parts may be numbered from 0 or from 1, since `0/N` is `N/N`.
+    fn from_str(text: &str) -> Result<Self> {
+        let numbers =
+            text.split_once('/').and_then(|(index, count)| index.parse::<u32>().ok().zip(count.parse::<u32>().ok()));
+        let shard = numbers
+            .filter(|(index, count)| *count > 0 && index <= count)
+            .map(|(index, count)| Self { index: index % count, count });
+        shard.ok_or_else(|| Error::config("write it as I/N, such as 2/8"))
+    }
+}
+
+impl Shard {
+    fn holds(self, key: &Key) -> bool {
+        u32::from_be_bytes([key[0], key[1], key[2], key[3]]) % self.count == self.index
+    }
+}
+
+pub struct Row {
+    pub line: u32,
+    content: u32,
+    /// The second half of its fingerprint.
+    pub stamp: u32,
+    pub in_shard: bool,
+    /// It has a result, or one is on its way.
+    pub taken: bool,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub rows: HashMap<Key, Row>,
+    /// The rows of this shard.
+    pub total: u64,
+    pub columns: IndexSet<String>,
+    /// The first ids and prompts.
+    pub preview: Vec<(String, String)>,
+    pub warnings: Vec<Error>,
+    /// How many more warnings there were.
+    pub unlisted: usize,
+}
+
+impl Plan {
+    pub fn survey(input: &Input, work: &Work, shard: Option<Shard>) -> Result<Self> {
+        let (mut plan, mut has_prompt, mut has_sound_row) = (Self::default(), false, false);
+        let mut unseen: Vec<&str> =
+            if let Task::Template(template) = &work.task { template.fields().collect() } else { Vec::new() };
+        input.each_row(&mut |line, row| {
+            let item = Item::new(line, row);
+            if let Ok(row) = &item.row {
+                unseen.retain(|name| field(row, name).is_none());
+                (has_prompt, has_sound_row) = (has_prompt || own_prompt(row).is_some(), true);
+                for name in row.keys() {
+                    if plan.columns.len() < MOST_COLUMNS && !plan.columns.contains(name) {
+                        plan.columns.insert(name.clone());
+                    }
+                }
+            }
+            plan.add(line, &item, work, shard, input)
+        })?;
+
+        let fields = || plan.columns.iter().take(20).map(String::as_str).collect::<Vec<_>>().join(", ");
+        let is_plain_lines = plan.columns.len() == 1 && plan.columns.contains("line");
+        let advice = || {
+            format!(
+                "the fields are: {}{}",
+                fields(),
+                if is_plain_lines { " (if it is a table, pass --format csv)" } else { "" }
+            )
+        };
+        let fault = match (plan.warnings.first(), unseen.first()) {
+            (Some(first), _) if !has_sound_row => return Err(first.clone().with_kind(crate::ErrorKind::Config)),
+            _ if !has_sound_row => Error::config("it has no rows"),
+            (_, Some(name)) => Error::config(format!("no row has a field for the placeholder `${name}`"))
+                .help(advice() + "; $$ is a dollar sign"),
+            _ if matches!(work.task, Task::OwnPrompt) && !has_prompt => {
+                Error::config("no row has a `prompt` field").help(format!("pass --prompt or --script; {}", advice()))
+            }
+            _ => return Ok(plan),
+        };
+        Err(fault.in_file(input.name()))
+    }
+
+    fn add(&mut self, line: usize, item: &Item, work: &Work, shard: Option<Shard>, input: &Input) -> Result<()> {
+        let (key, id) = (key(&item.id), plain(&item.id));
+        let here = |error: Error| error.in_file(input.name()).at_line(line);
+        let content = item
+            .row
+            .as_ref()
+            .ok()
+            .and_then(|row| u32::from_str_radix(&content_hash(row)[..8], 16).ok())
+            .unwrap_or_default();
+        if let Some(first) = self.rows.get(&key) {
+            let duplicate = format!("duplicate id `{id}`, first seen at line {}", first.line);
+            if first.content != content {
+                return Err(here(
+                    Error::config(duplicate).help("give each row an id of its own, or rename the `id` column"),
+                ));
+            }
+            self.warn(here(Error::config(format!("{duplicate}; the rows are the same, so it runs once"))));
+            return Ok(());
+        }
+        let in_shard = shard.is_none_or(|shard| shard.holds(&key));
+        self.rows.insert(key, Row { line: line as u32, content, stamp: work.row_stamp(item), in_shard, taken: false });
+        self.total += u64::from(in_shard);
+        match work.prompt(item) {
+            Ok(prompt) if in_shard && self.preview.len() < PREVIEWED => self.preview.push((id, prompt)),
+            Ok(_) => {}
+            Err(error) if item.row.is_ok() => self.warn(here(error)),
+            Err(error) => self.warn(error),
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: Error) {
+        if self.warnings.len() < MOST_WARNINGS { self.warnings.push(warning) } else { self.unlisted += 1 }
+    }
+}

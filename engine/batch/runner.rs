@@ -1,0 +1,130 @@
+//! The second pass: runs the rows that have no result yet, a bounded number at once.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::plan::key;
+use super::{Input, Item, Outcome, Plan, Results, Work, Worktrees};
+use crate::RunOptions;
+use crate::types::{Error, Result, RunResult, Status, Usage};
+
+/// How a batch stands. The counts include results from earlier runs, and the usage does not.
+#[derive(Debug, Default, Clone, serde::Serialize)]
+pub struct Tally {
+    pub total: u64,
+    pub ok: u64,
+    pub failed: u64,
+    pub limit: u64,
+    pub blocked: u64,
+    /// Results that were there before this run.
+    pub earlier: u64,
+    pub usage: Usage,
+}
+
+impl Tally {
+    pub fn count(&mut self, status: Status) {
+        *match status {
+            Status::Ok => &mut self.ok,
+            Status::Limit => &mut self.limit,
+            Status::Blocked => &mut self.blocked,
+            Status::Failed | Status::Interrupted => &mut self.failed,
+        } += 1;
+    }
+
+    pub fn done(&self) -> u64 {
+        self.ok + self.failed + self.limit + self.blocked
+    }
+}
+
+pub struct Runner {
+    pub work: Arc<Work>,
+    pub jobs: usize,
+    pub worktrees: Option<Arc<Worktrees>>,
+    /// Start no more rows.
+    pub wind_down: CancellationToken,
+    /// Stop the running ones too.
+    pub abort: CancellationToken,
+}
+
+impl Runner {
+    /// A row that was cut off by the batch's own end gets no result, so that the next run does it.
+    pub async fn run(
+        &self,
+        input: Arc<Input>,
+        plan: Plan,
+        results: &mut Results,
+        tally: &mut Tally,
+        mut on_outcome: impl FnMut(&Tally, &Outcome),
+    ) -> Result<()> {
+        let (sender, mut waiting) = mpsc::channel(64);
+        let reader = tokio::task::spawn_blocking(move || feed(&input, plan, &sender));
+        let (mut running, mut fault, mut input_is_open) = (JoinSet::new(), None, true);
+        let abort = self.abort.child_token();
+        let is_out_of_tokens = || self.work.options.budget.as_ref().is_some_and(|budget| budget.is_spent());
+        loop {
+            let may_start = input_is_open && fault.is_none() && !self.wind_down.is_cancelled() && !is_out_of_tokens();
+            tokio::select! {
+                biased;
+                Some(ended) = running.join_next() => {
+                    let outcome: Outcome = ended.map_err(Error::failed)?;
+                    tally.usage += outcome.usage;
+                    let was_cut_off = (outcome.status == Status::Interrupted && abort.is_cancelled())
+                        || (outcome.status == Status::Limit && is_out_of_tokens());
+                    if outcome.hopeless {
+                        let cause = outcome.error.unwrap_or_default();
+                        fault.get_or_insert(Error::failed(format!("the batch stopped, since no row can succeed: {cause}")));
+                    } else if !was_cut_off {
+                        match results.append(&outcome) {
+                            Ok(()) => {
+                                tally.count(outcome.status);
+                                on_outcome(tally, &outcome);
+                            }
+                            Err(error) => {
+                                fault.get_or_insert(error);
+                                abort.cancel();
+                            }
+                        }
+                    }
+                }
+                item = waiting.recv(), if may_start && running.len() < self.jobs => match item {
+                    Some(item) => drop(running.spawn(perform(self.work.clone(), self.worktrees.clone(), item, abort.child_token()))),
+                    None => input_is_open = false,
+                },
+                else => break,
+            }
+        }
+        drop(waiting);
+        let read = reader.await.map_err(Error::failed)?;
+        results.sync()?;
+        fault.map_or(if input_is_open { Ok(()) } else { read }, Err)
+    }
+}
+
+fn feed(input: &Input, mut plan: Plan, sender: &mpsc::Sender<Item>) -> Result<()> {
+    input.each_row(&mut |line, row| {
+        let item = Item::new(line, row);
+        let is_due = plan
+            .rows
+            .get_mut(&key(&item.id))
+            .is_some_and(|row| row.in_shard && !std::mem::replace(&mut row.taken, true));
+        if is_due { sender.blocking_send(item).map_err(|_| Error::interrupted()) } else { Ok(()) }
+    })
+}
+
+async fn perform(work: Arc<Work>, worktrees: Option<Arc<Worktrees>>, item: Item, cancel: CancellationToken) -> Outcome {
+    let Some(worktrees) = worktrees.filter(|_| item.row.is_ok()) else {
+        return work.perform(&item, work.options.clone(), cancel).await;
+    };
+    let place = match worktrees.add().await {
+        Ok(place) => place,
+        Err(error) => return work.outcome(&item, RunResult::from_error(&error)),
+    };
+    let outcome = work.perform(&item, RunOptions { place: Some(place.clone()), ..work.options.clone() }, cancel).await;
+    match worktrees.take_patch(&place.root).await {
+        Ok(patch) => Outcome { patch: Some(patch), ..outcome },
+        Err(error) => Outcome { status: Status::Failed, error: Some(error.to_string()), ..outcome },
+    }
+}

@@ -1,0 +1,118 @@
+//! A git worktree for each row, so that agents that edit can run side by side.
+//!
+//! Our git calls run no hooks and no file-system monitor, since those are the repository's code.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::sandbox::Launch;
+use crate::tools::{Workspace, run_program};
+use crate::types::text::{MESSAGE_LIMIT, random_id, sha256};
+use crate::types::{Error, ErrorKind, Place, Result};
+
+pub struct Worktrees {
+    workspace: Arc<Workspace>,
+    folder: tempfile::TempDir,
+    /// The commit that every row starts from.
+    base: String,
+    /// The working directory, from the top of the repository.
+    prefix: PathBuf,
+    /// Git can fail if it reads one worktree's records while it writes another's.
+    registry: tokio::sync::Mutex<()>,
+}
+
+impl Worktrees {
+    /// Removes any worktrees that a killed batch with the same `results` left behind.
+    pub async fn new(workspace: Arc<Workspace>, results: &Path) -> Result<Self> {
+        let name = format!("rhagent-{:.12}-", sha256(results.as_os_str().as_encoded_bytes()));
+        let folder = tempfile::Builder::new().prefix(&name).tempdir()?;
+        let mut worktrees =
+            Self { workspace, folder, base: String::new(), prefix: PathBuf::new(), registry: Default::default() };
+        let here = worktrees.workspace.config.paths.cwd.clone();
+        let needs_commit =
+            |error: Error| error.with_kind(ErrorKind::Config).help("--worktree needs a git repository with a commit");
+        worktrees.base =
+            worktrees.git(&here, &["rev-parse", "--verify", "HEAD"]).await.map_err(needs_commit)?.trim().into();
+        worktrees.prefix = worktrees.git(&here, &["rev-parse", "--show-prefix"]).await?.trim_end_matches('\n').into();
+        let listed = worktrees.git(&here, &["worktree", "list", "--porcelain"]).await?;
+        for left_behind in
+            listed.lines().filter_map(|line| line.strip_prefix("worktree ")).filter(|path| path.contains(&name))
+        {
+            worktrees.remove(Path::new(left_behind)).await;
+        }
+        Ok(worktrees)
+    }
+
+    /// Whether the project has changes that the rows will not see.
+    pub async fn leaves_out_changes(&self) -> Result<bool> {
+        Ok(!self
+            .git(&self.workspace.config.paths.cwd, &["status", "--porcelain", "--untracked-files=no"])
+            .await?
+            .is_empty())
+    }
+
+    pub async fn add(&self) -> Result<Place> {
+        let root = self.folder.path().canonicalize()?.join(random_id());
+        {
+            let _alone = self.registry.lock().await;
+            let add = ["worktree", "add", "--detach", "--no-checkout", &root.to_string_lossy(), &self.base];
+            self.git(&self.workspace.config.paths.cwd, &add).await?;
+        }
+        self.git(&root, &["reset", "--hard", "--quiet", "--no-recurse-submodules"]).await?;
+        let cwd: PathBuf = root.join(&self.prefix).components().collect();
+        std::fs::create_dir_all(&cwd)?;
+        Ok(Place { root, cwd })
+    }
+
+    /// Everything that changed in a worktree, as a patch for `git apply`. The worktree is then removed.
+    pub async fn take_patch(&self, root: &Path) -> Result<String> {
+        let (file, attributes) = (root.with_extension("patch"), root.with_extension("attributes"));
+        let diff = async || {
+            let (output, as_set) =
+                (format!("--output={}", file.display()), format!("core.attributesFile={}", attributes.display()));
+            self.git(root, &["-c", &as_set, "diff-index", "--cached", "--patch", "--binary", &output, &self.base])
+                .await?;
+            Ok::<_, Error>(String::from_utf8(crate::config::disk::read_bytes(&file, 4 * MESSAGE_LIMIT as u64)?))
+        };
+        let patch = async {
+            self.git(root, &["add", "--all"]).await?;
+            if let Ok(patch) = diff().await? {
+                return Ok(patch);
+            }
+            // JSON cannot hold text that is not UTF-8, so such a patch is made again in git's binary form.
+            std::fs::write(&attributes, "* -diff\n")?;
+            diff().await?.map_err(|_| Error::failed("the patch is not UTF-8"))
+        };
+        let patch = patch.await;
+        let _ = (std::fs::remove_file(&file), std::fs::remove_file(&attributes));
+        self.remove(root).await;
+        Ok(self.workspace.config.keys.mask(&patch?).into())
+    }
+
+    async fn remove(&self, root: &Path) {
+        let _alone = self.registry.lock().await;
+        // One that stays is found by the next run, or by `git worktree prune`.
+        let _ = self
+            .git(
+                &self.workspace.config.paths.cwd,
+                &["worktree", "remove", "--force", "--force", &root.to_string_lossy()],
+            )
+            .await;
+    }
+
+    async fn git(&self, cwd: &Path, args: &[&str]) -> Result<String> {
+        let argv = [&["git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"], args].concat();
+        let mut launch = Launch { merge_output: false, ..self.workspace.launch(&argv, cwd, false) };
+        // Inside a git hook these would point every worktree at the user's own files and index.
+        launch
+            .env
+            .retain(|(name, _)| ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].iter().all(|variable| name != variable));
+        let finished = run_program(&self.workspace.children, launch, "", Duration::from_secs(600), 1 << 20).await?;
+        match finished.code {
+            Ok(0) => Ok(finished.stdout.text),
+            Ok(_) => Err(Error::failed(format!("git failed: {}", finished.stderr.text.trim()))),
+            Err(why) => Err(Error::failed(format!("git {why}"))),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The commands and their flags.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::{CommandFactory, Parser};
+
+use super::{batch, definitions, extension, login, run, script, tools, trust};
+use crate::config::disk;
+use crate::types::{Error, Mode, Result};
+use crate::{RunOptions, catalog};
+
+const EXAMPLES: &str = "\
+Examples:
+  rhagent                                   start the REPL
+  rhagent \"Where is the config parsed?\"     ask once
+  git diff | rhagent --agent explore \"Review this\"
+  rhagent --yes \"Fix the failing test\"      let it edit and run commands
+  rhagent flow.rhai ARGS                    run a workflow script
+
+Exit codes: 0 answered, 1 failed, 2 bad usage or configuration, 3 a limit ended it,
+4 a call needed an approval that nobody was there to give, 130 interrupted.";
+
+/// A coding agent that you reshape with scripts. With no prompt, it starts the REPL.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: run::Args,
+    #[command(flatten)]
+    pub shared: Shared,
+    /// The name that the program was started by, which a fork may change.
+    #[arg(skip)]
+    pub program: String,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run one prompt, headless
+    Run(run::Args),
+    /// Run a task for each row of a file, and resume where it left off
+    Batch(batch::Args),
+    /// Run, test, list and customise Rhai scripts
+    #[command(subcommand)]
+    Script(script::Command),
+    /// List, show, create and remove agents
+    #[command(subcommand)]
+    Agents(definitions::Command),
+    /// List, show, create and remove skills
+    #[command(subcommand)]
+    Skills(definitions::Command),
+    /// List, install and remove Python extension packages
+    #[command(subcommand)]
+    Extension(extension::Command),
+    /// Run Python with the SDK and the extensions' dependencies
+    #[command(disable_help_flag = true)]
+    Python {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// List tools, or call one
+    #[command(subcommand)]
+    Tools(tools::Command),
+    /// Describe a tool, agent, skill or Rhai function; with no name, the whole Rhai API
+    Doc { name: Option<String> },
+    /// Find tools, agents, skills and Rhai functions
+    Apropos { regex: String },
+    /// Review and approve what this project supplies
+    Trust(trust::Args),
+    /// Store a provider's key
+    Login(login::Args),
+    /// Load everything, and report each problem, the sandbox and the keys
+    Check,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Shared {
+    /// The model, as PROVIDER:ID or an alias
+    #[arg(long, short, global = true)]
+    pub model: Option<String>,
+    /// How hard the model reasons, such as low or high
+    #[arg(long, global = true, value_name = "LEVEL")]
+    pub effort: Option<String>,
+    /// Approve every call that the policy does not deny
+    #[arg(long, short, global = true, conflicts_with = "mode")]
+    pub yes: bool,
+    /// The approval mode: normal, auto-edit or accept-all
+    #[arg(long, global = true)]
+    pub mode: Option<Mode>,
+    /// Work in this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// Approve what the project holds now, for this run alone
+    #[arg(long, global = true)]
+    pub trust_project: bool,
+    /// Print JSON; a run prints one event a line
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Also show reasoning and tools' results
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+/// The flags that `run` and `batch` have in common.
+#[derive(clap::Args, Clone, Default, PartialEq)]
+pub struct Steering {
+    /// The agent to run [default: main]
+    #[arg(long, short, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// Its tools instead: read-only, full, or names and patterns with commas between
+    #[arg(long, value_name = "LIST")]
+    pub tools: Option<String>,
+    /// End in JSON that is valid against this JSON Schema
+    #[arg(long, value_name = "FILE")]
+    pub schema: Option<PathBuf>,
+    /// The most turns with tools
+    #[arg(long, value_name = "N")]
+    pub max_steps: Option<u32>,
+    /// Send no more requests once this many tokens are spent in all
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<u64>,
+}
+
+impl Steering {
+    pub fn options(&self, shared: &Shared) -> Result<RunOptions> {
+        let tools = self
+            .tools
+            .as_deref()
+            .map(|list| catalog::tool_set(&if list.is_empty() { serde_json::json!([]) } else { list.into() }));
+        let (agent, model, max_steps, max_tokens) =
+            (self.agent.clone(), shared.model.clone(), self.max_steps, self.max_tokens);
+        let options =
+            RunOptions { agent, model, max_steps, max_tokens, tools: tools.transpose()?, ..RunOptions::new() };
+        let Some(file) = &self.schema else { return Ok(options) };
+        let not_json =
+            |error: serde_json::Error| Error::config(format!("bad JSON: {error}")).in_file(file).at_line(error.line());
+        let options = options.schema(serde_json::from_str(&disk::read_text(file)?).map_err(not_json)?);
+        options
+            .schema
+            .iter()
+            .try_for_each(|schema| schema.validator().map(drop))
+            .map_err(|error| error.in_file(file))?;
+        Ok(options)
+    }
+}
+
+pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let is_command = |word: &OsString| word.to_str().is_some_and(<Command as clap::Subcommand>::has_subcommand);
+    let first_word =
+        (1..arguments.len()).find(|at| is_command(&arguments[*at]) || is_script(Path::new(&arguments[*at])));
+    if let Some(at) = first_word.filter(|at| !is_command(&arguments[*at])) {
+        // Only flags may come before a script's name. After a word, it is part of a prompt.
+        if Cli::try_parse_from(&arguments[..at]).is_ok_and(|before| before.run.prompt.is_empty()) {
+            arguments.splice(at..at, ["script".into(), "run".into()]);
+        }
+    } else if let Some(at) = first_word.filter(|at| arguments[*at] == "python" && *at == 1) {
+        // Python's `-m` and `-v` are its own.
+        arguments.insert(at + 1, "--".into());
+    }
+    let program =
+        arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default().to_string_lossy().into();
+    let cli = Cli { program, ..Cli::try_parse_from(arguments)? };
+    let refuse = |message: String| Err(Cli::command().error(clap::error::ErrorKind::InvalidSubcommand, message));
+    match (&cli.command, mistyped_command(&cli.run.prompt)) {
+        (Some(_), _) if cli.run != run::Args::default() => refuse("put the flags of a run after the command".into()),
+        (None, Some(near)) => refuse(format!(
+            "unknown command `{}`\n  help: did you mean `{near}`? To send it as a prompt, write `{} run …`",
+            cli.run.prompt[0], cli.program
+        )),
+        _ => Ok(cli),
+    }
+}
+
+/// Whether an argument names a workflow: by its ending, or by a shebang line that names us.
+fn is_script(path: &Path) -> bool {
+    let is_one_word = !path.as_os_str().as_encoded_bytes().contains(&b' ');
+    let has_shebang = || {
+        disk::read_text(path)
+            .is_ok_and(|text| text.lines().next().is_some_and(|it| it.starts_with("#!") && it.contains("rhagent")))
+    };
+    match path.extension() {
+        Some(ending) => ending == "rhai" && (is_one_word || path.is_file()),
+        None => is_one_word && path.components().count() > 1 && has_shebang(),
+    }
+}
+
+fn mistyped_command(words: &[String]) -> Option<String> {
+    let first =
+        words.first().filter(|first| words.len() <= 4 && first.len() >= 3 && !first.contains(char::is_whitespace))?;
+    let command = Cli::command();
+    let names = command.get_subcommands().map(clap::Command::get_name).chain(["help"]);
+    let slips = |name: &&str| strsim::damerau_levenshtein(&first.to_lowercase(), name);
+    names.filter(|name| slips(name) <= if name.len() > 5 { 2 } else { 1 }).min_by_key(slips).map(String::from)
+}

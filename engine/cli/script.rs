@@ -1,0 +1,177 @@
+//! `rhagent script`: runs workflows and snippets, and shows or copies the shipped scripts.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rhai::{Dynamic, Module, NativeCallContext, Scope};
+use serde_json::json;
+
+use super::{Exit, Session, console, progress, script_test};
+use crate::config::disk::{self, Access};
+use crate::script::{Invocation, Registrar, shipped_names, shipped_text, to_json};
+use crate::types::text::{first_line, plain};
+use crate::types::{Error, Result};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a workflow script
+    Run {
+        file: PathBuf,
+        /// Given to the script as args()
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Evaluate Rhai, and print its value
+    Eval {
+        #[arg(allow_hyphen_values = true)]
+        code: String,
+    },
+    /// Run the test_* functions of a file or folder, with a scripted model
+    Test {
+        /// [default: the home's scripts folder]
+        path: Option<PathBuf>,
+    },
+    /// List the shipped scripts, and which the home overrides
+    List,
+    /// Copy a shipped script into the home, to edit it
+    Eject { name: String },
+    /// Show how the home's scripts differ from the shipped ones
+    Diff { name: Option<String> },
+}
+
+pub async fn run(command: Command, session: &Session) -> Result<Exit> {
+    match command {
+        Command::Run { file, args } => {
+            execute(&file.display().to_string(), &disk::read_text(&file)?, Some(args), session).await
+        }
+        Command::Eval { code } => execute("eval", &code, None, session).await,
+        Command::Test { path } => script_test::run(path, session).await,
+        Command::List => list(&folder(session)?, session.flags.json),
+        Command::Eject { name } => eject(&folder(session)?, &name),
+        Command::Diff { name } => diff(&folder(session)?, name.as_deref()),
+    }
+}
+
+/// Runs a file with its `args`, or with none a snippet whose value is printed.
+async fn execute(source: &str, text: &str, args: Option<Vec<String>>, session: &Session) -> Result<Exit> {
+    let engine = session.started().await?;
+    let (ast, is_snippet) = (engine.library().compile(source, text)?, args.is_none());
+    let (as_json, verbose) = (session.flags.json, session.flags.verbose);
+    let mut invocation = engine.invocation(session.interrupt.child_token());
+    invocation.printer = Arc::new(console::print);
+    invocation.events =
+        Arc::new(
+            move |event| if verbose { progress::show(&event, true) } else { progress::show_trouble(&event, false) },
+        );
+    invocation.args = args.unwrap_or_default();
+    invocation.owner = format!("scripts/{}", Path::new(source).file_name().unwrap_or_default().display());
+    let invocation = Arc::new(invocation);
+    let evaluate = move |it: &Arc<Invocation>| {
+        let mut engine = it.engine();
+        let value = it.evaluate(engine.register_global_module(standard_input()), &mut Scope::new(), &ast)?;
+        let in_words =
+            || engine.eval_with_scope::<String>(Scope::new().push("it", value.clone()), "`${it}`").unwrap_or_default();
+        Ok(to_json(&value).unwrap_or_else(|_| in_words().into()))
+    };
+    let ended = invocation.on_thread(evaluate).await;
+    if let Some(code) = invocation.exit_code() {
+        return Ok(Exit(code as u8));
+    }
+    match ended? {
+        value if is_snippet && as_json => console::out(value),
+        value if is_snippet && !value.is_null() => console::out(plain(&value)),
+        _ => {}
+    }
+    Ok(Exit::OK)
+}
+
+fn standard_input() -> Arc<Module> {
+    let mut module = Module::new();
+    Registrar(&mut module).function("stdin", |context: NativeCallContext| {
+        Invocation::of(&context)?.wait_for_work(super::run::read_stdin(false)).map(Dynamic::from)
+    });
+    module.into()
+}
+
+pub fn folder(session: &Session) -> Result<PathBuf> {
+    Ok(session.paths()?.home.unwrap_or_default().join("scripts"))
+}
+
+/// The `.rhai` files at or below `path`, in order.
+pub fn files_below(path: &Path) -> Vec<PathBuf> {
+    let walk = ignore::WalkBuilder::new(path).follow_links(true).parents(false).sort_by_file_name(Ord::cmp).build();
+    walk.flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|file| file.extension().is_some_and(|it| it == "rhai"))
+        .collect()
+}
+
+fn own_names(folder: &Path) -> Vec<String> {
+    let name = |file: PathBuf| Some(file.strip_prefix(folder).ok()?.with_extension("").display().to_string());
+    files_below(folder).into_iter().filter_map(name).collect()
+}
+
+fn list(folder: &Path, as_json: bool) -> Result<Exit> {
+    let (shipped, own) = (shipped_names(), own_names(folder));
+    let row = |name: &String| {
+        let (file, original) = (folder.join(format!("{name}.rhai")), shipped_text(&format!("{name}.rhai")));
+        let path = own.contains(name).then_some(&file);
+        let source = if path.is_none() {
+            "built-in"
+        } else if original.is_some() {
+            "overridden"
+        } else {
+            "home"
+        };
+        let text = original.map_or_else(|| disk::read_text(&file).unwrap_or_default(), String::from);
+        let description = first_line(&text).strip_prefix("//!").unwrap_or_default().trim();
+        json!({ "name": name, "source": source, "path": path.map(|it| it.to_string_lossy()), "description": description })
+    };
+    let rows: Vec<_> = shipped.iter().chain(own.iter().filter(|name| !shipped.contains(name))).map(row).collect();
+    if as_json {
+        console::out_json(&rows);
+    } else {
+        console::table(rows.iter().map(|row| ["name", "source", "description"].map(|field| plain(&row[field]))));
+    }
+    Ok(Exit::OK)
+}
+
+fn shipped(name: &str) -> Result<(String, &'static str)> {
+    let file = format!("{}.rhai", name.trim_end_matches(".rhai"));
+    let text = shipped_text(&file)
+        .ok_or_else(|| Error::unknown("script", name, shipped_names().iter().map(String::as_str)))?;
+    Ok((file, text))
+}
+
+fn eject(folder: &Path, name: &str) -> Result<Exit> {
+    let (file, text) = shipped(name)?;
+    let target = folder.join(file);
+    if target.symlink_metadata().is_ok() {
+        return Err(Error::config("it already exists")
+            .in_file(target)
+            .help("`rhagent script diff` compares it with the shipped one"));
+    }
+    let written = disk::write_atomic(&target, text.as_bytes(), Access::Unchanged);
+    written.map_err(|error| Error::failed(format!("cannot write it: {error}")).in_file(&target))?;
+    console::out(target.display());
+    console::note("Delete the functions that you do not change, and they will keep following new releases.");
+    Ok(Exit::OK)
+}
+
+fn diff(folder: &Path, name: Option<&str>) -> Result<Exit> {
+    let overridden = || own_names(folder).iter().filter_map(|name| shipped(name).ok()).collect();
+    let scripts: Vec<_> = name.map(shipped).transpose()?.map_or_else(overridden, |one| vec![one]);
+    let mut patch = String::new();
+    for (file, original) in scripts {
+        let path = folder.join(&file);
+        let own = disk::read_optional(&path)?.unwrap_or(original.into());
+        let lines = similar::TextDiff::from_lines(original, &own);
+        patch += &lines.unified_diff().header(&format!("builtin/{file}"), &path.to_string_lossy()).to_string();
+    }
+    if patch.is_empty() {
+        console::note("No script in the home differs from a shipped one.")
+    } else {
+        console::write_out(&patch)
+    }
+    Ok(Exit::OK)
+}

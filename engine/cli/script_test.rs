@@ -1,0 +1,86 @@
+//! `rhagent script test`: runs `test_*` functions, each on a fresh engine whose model never leaves the process.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Exit, Session, console, script};
+use crate::Builder;
+use crate::config::disk;
+use crate::model::ScriptedModel;
+use crate::script::{Invocation, assertions, test_names};
+use crate::types::{Error, ErrorKind, Result};
+
+pub async fn run(path: Option<PathBuf>, session: &Session) -> Result<Exit> {
+    let path = path.map_or_else(|| script::folder(session), Ok)?;
+    let path = path.canonicalize().map_err(|error| Error::config(format!("cannot read it: {error}")).in_file(&path))?;
+    let (mut passed, mut failed) = (0, 0);
+    for file in script::files_below(&path) {
+        let shown = file.strip_prefix(std::env::current_dir()?).unwrap_or(&file).display().to_string();
+        let text = disk::read_text(&file)?;
+        if !text.contains("test_") {
+            continue;
+        }
+        let builder = builder_for(&file, session)?;
+        let ast = Arc::new(builder.clone().build()?.library().compile(&shown, &text)?);
+        for name in test_names(&ast) {
+            let ended = run_one(builder.clone(), ast.clone(), name.clone(), session).await;
+            match &ended {
+                Err(error) if error.kind() == ErrorKind::Interrupted && session.interrupt.is_cancelled() => {
+                    return Err(error.clone());
+                }
+                _ if session.flags.json => {
+                    let error = ended.as_ref().err().map(Error::to_string);
+                    console::out_json(
+                        &serde_json::json!({ "name": name, "file": shown, "passed": ended.is_ok(), "error": error }),
+                    );
+                }
+                Ok(()) => console::out(format_args!("ok    {shown} {name}")),
+                Err(error) => console::out(format_args!(
+                    "FAIL  {shown} {name}\n      {}",
+                    error.to_string().replace('\n', "\n      ")
+                )),
+            }
+            *if ended.is_ok() { &mut passed } else { &mut failed } += 1;
+        }
+    }
+    if passed + failed == 0 {
+        return Err(Error::config("no tests were found")
+            .in_file(path)
+            .help("a test is a public function whose name starts with `test_`"));
+    }
+    let summary = format!("{passed} passed, {failed} failed");
+    if session.flags.json {
+        console::note(summary)
+    } else {
+        console::out(summary)
+    }
+    Ok(if failed == 0 { Exit::OK } else { Exit::FAILED })
+}
+
+/// The scripts under test are those that the test file lies among: of the home around it, or else in its own folder.
+fn builder_for(file: &Path, session: &Session) -> Result<Builder> {
+    let mut builder = Builder { offline: true, ..session.builder() };
+    let is_home =
+        |folder: &&Path| ["scripts/policy.rhai", "scripts/roster.rhai"].iter().any(|it| folder.join(it).is_file());
+    if let Some(home) = file.ancestors().skip(1).take(3).find(is_home) {
+        return Ok(builder.home(home));
+    }
+    for name in ["policy", "roster", "context"] {
+        if let Some(text) = disk::read_optional(&file.with_file_name(format!("{name}.rhai")))? {
+            builder = builder.script(name, text);
+        }
+    }
+    Ok(builder)
+}
+
+async fn run_one(builder: Builder, ast: Arc<rhai::AST>, name: String, session: &Session) -> Result<()> {
+    let (model, state) = (Arc::new(ScriptedModel::default()), tempfile::tempdir()?);
+    let engine = Builder { custom_model: Some(model.clone()), ..builder.state_dir(state.path()) }.build()?;
+    let invocation = Arc::new(engine.invocation(session.interrupt.child_token()));
+    let test = move |it: &Arc<Invocation>| {
+        it.call(it.engine().register_global_module(assertions(model).into()), &ast, &name, Vec::new())
+    };
+    let ended = invocation.on_thread(test).await;
+    engine.shutdown().await;
+    ended.map(drop)
+}

@@ -1,0 +1,164 @@
+//! What every command shares: its flags, its engine, and the signals that stop it.
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::Exit;
+use super::args::Shared;
+use super::console::{self, STDOUT_CLOSED, STDOUT_FAULT, counted};
+use crate::config::{Config, Grants, Paths, Roots};
+use crate::types::{Approval, ApprovalRequest, ErrorKind, Mode, Problem, Result, User};
+use crate::{Builder, Engine};
+
+pub struct Session {
+    pub flags: Shared,
+    /// Cancelled by the first Ctrl-C, and whenever `abort` is.
+    pub interrupt: CancellationToken,
+    /// Cancelled by a second Ctrl-C, by SIGTERM or SIGHUP, or when stdout closes.
+    pub abort: CancellationToken,
+    engine: OnceLock<Engine>,
+    /// The exit code of the signal that aborted it.
+    signalled: Arc<OnceLock<Exit>>,
+}
+
+/// `--yes`, which answers each approval and never a tool's own question.
+struct Yes;
+
+#[async_trait]
+impl User for Yes {
+    async fn approve(&self, _: ApprovalRequest) -> Approval {
+        Approval::Allow
+    }
+
+    fn is_person(&self) -> bool {
+        false
+    }
+}
+
+impl Session {
+    pub fn new(flags: Shared) -> Self {
+        let abort = STDOUT_CLOSED.child_token();
+        Self { flags, interrupt: abort.child_token(), abort, engine: OnceLock::new(), signalled: Arc::default() }
+    }
+
+    pub fn watch_signals(&self) -> Result<()> {
+        let (mut interrupts, interrupt, abort) =
+            (signal(SignalKind::interrupt())?, self.interrupt.clone(), self.abort.clone());
+        tokio::spawn(async move {
+            for token in [interrupt, abort] {
+                interrupts.recv().await;
+                token.cancel();
+            }
+        });
+        let hangup = (!crate::sandbox::is_hangup_ignored()).then(SignalKind::hangup);
+        for kind in [SignalKind::terminate(), SignalKind::quit()].into_iter().chain(hangup) {
+            let (mut signals, abort, signalled) = (signal(kind)?, self.abort.clone(), self.signalled.clone());
+            tokio::spawn(async move {
+                signals.recv().await;
+                let _ = signalled.set(Exit(128 + kind.as_raw_value() as u8));
+                abort.cancel();
+            });
+        }
+        Ok(())
+    }
+
+    fn roots(&self) -> Roots {
+        Roots { cwd: self.flags.cwd.clone(), user_home: true, project: true, ..Roots::default() }
+    }
+
+    pub fn paths(&self) -> Result<Paths> {
+        Paths::find(&self.roots())
+    }
+
+    /// The settings alone, for commands that must work while a script is broken.
+    pub fn config(&self) -> Result<Config> {
+        Config::load(self.paths()?, Arc::new(Grants::new(self.flags.trust_project)), None)
+    }
+
+    /// An engine as the flags describe it, with the user's home and project.
+    pub fn builder(&self) -> Builder {
+        let Shared { model, effort, yes, mode, trust_project, .. } = self.flags.clone();
+        // A hook's `print` must not mix with the answer.
+        let printer = Arc::new(|_, line: &str| console::note(line));
+        let mut builder = Builder { roots: self.roots(), trust_project, printer: Some(printer), ..Engine::builder() };
+        let controls = &mut builder.controls;
+        (controls.model, controls.effort, controls.mode) =
+            (model, effort, if yes { Some(Mode::AcceptAll) } else { mode });
+        controls.user = yes.then(|| Arc::new(Yes) as _);
+        builder
+    }
+
+    /// The session's engine, built when first needed and shut down at the end.
+    pub fn engine(&self) -> Result<&Engine> {
+        match self.engine.get() {
+            Some(engine) => Ok(engine),
+            None => self.adopt(self.builder()),
+        }
+    }
+
+    /// Builds the session's engine from a changed [`builder`](Self::builder).
+    pub fn adopt(&self, builder: Builder) -> Result<&Engine> {
+        let engine = builder.build().map_err(|error| error.with_kind(ErrorKind::Config))?;
+        Ok(self.engine.get_or_init(|| engine))
+    }
+
+    /// The engine, after saying briefly what is wrong or waits for approval.
+    pub async fn started(&self) -> Result<&Engine> {
+        let engine = self.engine()?;
+        start_up_notes(engine).await.iter().for_each(console::note);
+        Ok(engine)
+    }
+
+    /// Ends every child. Gives the exit code if something outside the command decides it.
+    pub async fn close(&self) -> Option<Exit> {
+        if let Some(engine) = self.engine.get() {
+            engine.shutdown().await;
+        }
+        let of_stdout = STDOUT_FAULT.get().map(|fault| {
+            if fault.kind() == std::io::ErrorKind::BrokenPipe {
+                return Exit(128 + libc::SIGPIPE as u8);
+            }
+            console::note(format_args!("error: cannot write to stdout: {fault}"));
+            Exit::FAILED
+        });
+        self.signalled.get().copied().or(of_stdout)
+    }
+}
+
+/// The first few faults in the settings, one line for all others, and one for what is unapproved.
+pub async fn start_up_notes(engine: &Engine) -> Vec<String> {
+    const MOST_SETTINGS_SHOWN: usize = 3;
+    let config = engine.runtime().config.clone();
+    let one_line = |problem: &Problem| {
+        let whole = problem.to_string();
+        let lines = whole
+            .lines()
+            .enumerate()
+            .filter_map(|(at, line)| if at == 0 { Some(line) } else { line.strip_prefix("  help: ") });
+        lines.collect::<Vec<_>>().join("; ")
+    };
+    let mut notes: Vec<String> = config.problems.iter().take(MOST_SETTINGS_SHOWN).map(one_line).collect();
+    let others: Vec<String> =
+        engine.problems().await.iter().map(one_line).filter(|line| !notes.contains(line)).collect();
+    notes.extend(others.first().map(|first| match others.len() - 1 {
+        0 => first.clone(),
+        more => format!("{first} (and {}; `rhagent check` lists them)", counted(more, "more problem")),
+    }));
+    let pending = config.trust.pending();
+    if !pending.is_empty() {
+        let named: Vec<String> = pending.iter().take(3).map(|it| format!("{} {}", it.kind, it.name)).collect();
+        let more = if pending.len() > named.len() {
+            format!(" and {} more", pending.len() - named.len())
+        } else {
+            String::new()
+        };
+        notes.push(format!(
+            "note: not approved, so not in use: this project's {}{more}. Review with `rhagent trust`",
+            named.join(", ")
+        ));
+    }
+    notes
+}

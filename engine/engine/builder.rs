@@ -1,0 +1,153 @@
+//! Describes an engine before it is built.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Engine;
+use crate::agent::Controls;
+use crate::config::Roots;
+use crate::script::Printer;
+use crate::types::{Agent, Approval, ApprovalRequest, Mode, Model, Result, Tool, User};
+
+/// What an [`Engine`] is made of. With nothing set, it has the shipped roster, policy and tools, and works in the
+/// current folder with keys from the environment.
+///
+/// ```
+/// use rhagent::{Agent, Engine};
+///
+/// let engine = Engine::builder()
+///     .agent(Agent::new("critic", "Find the flaw."))
+///     .script("policy", r#"fn on_tool(request) { if request.tag == "observation" { allow() } else { confirm() } }"#)
+///     .approve(async |request| request.tool != "run_shell")
+///     .build()?;
+/// assert!(engine.agents().iter().any(|agent| agent.name == "critic"));
+/// # Ok::<(), rhagent::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    pub(crate) roots: Roots,
+    pub(crate) trust_project: bool,
+    pub(crate) config: Option<String>,
+    pub(crate) controls: Controls,
+    pub(crate) custom_model: Option<Arc<dyn Model>>,
+    /// The custom model serves every name, so that no provider is contacted.
+    pub(crate) offline: bool,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) agents: Vec<Agent>,
+    pub(crate) scripts: HashMap<String, String>,
+    pub(crate) functions: Vec<Arc<rhai::Module>>,
+    pub(crate) printer: Option<Printer>,
+}
+
+impl Builder {
+    /// The default model, as `PROVIDER:ID` or an alias.
+    pub fn model(mut self, name: impl Into<String>) -> Self {
+        self.controls.model = Some(name.into());
+        self
+    }
+
+    /// A model of your own, which serves whenever none is named.
+    pub fn custom_model(self, model: impl Model + 'static) -> Self {
+        Self { custom_model: Some(Arc::new(model)), ..self }
+    }
+
+    /// Adds a tool, which `full` agents get and others can name.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds an agent, or replaces the one of its name.
+    pub fn agent(mut self, agent: Agent) -> Self {
+        self.agents.push(agent);
+        self
+    }
+
+    /// Adds a script, such as `policy` or `std/shell`, as a file in the home's `scripts/` would.
+    pub fn script(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.scripts.insert(name.into(), text.into());
+        self
+    }
+
+    /// Gives scripts and hooks the functions of a Rhai module. Scripts that a model writes do not get them.
+    pub fn functions(mut self, module: rhai::Module) -> Self {
+        self.functions.push(Arc::new(module));
+        self
+    }
+
+    /// Answers the calls that the policy wants confirmed. Without it they are refused, and the run ends `blocked`.
+    pub fn approve<F>(mut self, callback: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output: Into<Approval>> + Send,
+    {
+        self.controls.user = Some(Arc::new(Callback(callback)));
+        self
+    }
+
+    /// Takes each line that a script prints. Without it, they are dropped.
+    pub fn on_print(self, callback: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { printer: Some(Arc::new(move |_, line| callback(line))), ..self }
+    }
+
+    /// The approval mode, over the configured one.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.controls.mode = Some(mode);
+        self
+    }
+
+    /// Settings in the form of `config.toml`, laid over any that are read.
+    pub fn config(self, toml: impl Into<String>) -> Self {
+        Self { config: Some(toml.into()), ..self }
+    }
+
+    /// The folder to work in.
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.roots.cwd = Some(folder.into());
+        self
+    }
+
+    /// Reads a home: its config, keys, agents, skills, tools and scripts.
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.roots.home = Some(folder.into());
+        self
+    }
+
+    /// Reads the project around the working folder. What it supplies still needs the user's `rhagent trust`.
+    pub fn read_project(mut self) -> Self {
+        self.roots.project = true;
+        self
+    }
+
+    /// Reads the project, and approves what it holds now, for this engine alone.
+    pub fn trust_project(self) -> Self {
+        Self { trust_project: true, ..self.read_project() }
+    }
+
+    /// Where saved conversations, approvals and tools' state are kept, in place of the user's state folder.
+    pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.roots.state = Some(folder.into());
+        self
+    }
+
+    /// Loads it. Broken settings or a broken policy fail here; other faults are in [`Engine::problems`].
+    pub fn build(self) -> Result<Engine> {
+        Engine::new(self)
+    }
+}
+
+struct Callback<C>(C);
+
+#[async_trait]
+impl<C, F> User for Callback<C>
+where
+    C: Fn(ApprovalRequest) -> F + Send + Sync,
+    F: Future<Output: Into<Approval>> + Send,
+{
+    async fn approve(&self, request: ApprovalRequest) -> Approval {
+        (self.0)(request).await.into()
+    }
+}

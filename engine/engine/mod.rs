@@ -1,0 +1,191 @@
+//! The engine: the wiring of every other module, and the public API.
+
+mod builder;
+mod conversation;
+mod problems;
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+pub use builder::Builder;
+pub use conversation::Conversation;
+pub(crate) use problems::is_known_tool;
+
+use crate::agent::{self, Chat, Controls, DirectCall, Run, RunOptions, Runtime};
+use crate::catalog::Catalog;
+use crate::config::{Config, Grants, Paths};
+use crate::model::{Http, Models};
+use crate::sandbox::Children;
+use crate::script::{self, Host, Invocation, Library, Reach, ScriptPolicy};
+use crate::tools::mcp::Servers;
+use crate::tools::{Entry, Processes, Toolbox, Workspace};
+use crate::types::{Agent, Contract, Error, Loaded, Output, Problem, Result, ToolCall};
+
+/// Runs agents, tools and scripts. Clones are handles to the same engine; two built apart share nothing.
+///
+/// Its children end when the last handle and the last run are dropped, or at [`shutdown`](Self::shutdown).
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) lasting: Arc<Lasting>,
+    loaded: Arc<RwLock<(Arc<Runtime>, Arc<Library>)>>,
+}
+
+/// What a reload leaves as it is.
+pub(crate) struct Lasting {
+    recipe: Builder,
+    grants: Arc<Grants>,
+    http: Arc<Http>,
+    children: Children,
+    pub processes: Arc<Processes>,
+    pub controls: Arc<RwLock<Controls>>,
+}
+
+impl Lasting {
+    fn load(&self, previous: Option<&Runtime>) -> Result<(Arc<Runtime>, Arc<Library>)> {
+        let recipe = &self.recipe;
+        let config =
+            Arc::new(Config::load(Paths::find(&recipe.roots)?, self.grants.clone(), recipe.config.as_deref())?);
+        let workspace = Arc::new(Workspace::new(config.clone(), self.children.clone()));
+        let printer = recipe.printer.clone().unwrap_or_else(|| Arc::new(|_, _| {}));
+        let library =
+            Arc::new(Library::new(workspace.clone(), recipe.scripts.clone(), recipe.functions.clone(), printer));
+        let policy = Arc::new(ScriptPolicy::load(library.clone())?);
+        let catalog = Arc::new(Catalog::load(&config, policy.roster()?, &recipe.agents));
+        self.grants.seal();
+
+        let mut items = vec![
+            Entry::built_in(agent::run_agent_tool(&catalog)),
+            Entry::built_in(script::run_script_tool(library.clone())),
+        ];
+        items.extend(recipe.tools.iter().map(|tool| Entry { tool: tool.clone(), source: "program".into() }));
+        let mut others = Loaded { items, problems: Vec::new() };
+        others.extend(script::load_rhai_tools(&library));
+        let servers =
+            Servers::new(&config, &self.http, &self.children, previous.map(|runtime| &runtime.toolbox.servers));
+        let toolbox = Toolbox::new(workspace, &catalog, &self.http, &self.processes, servers, others);
+        let models = Models::new(config.clone(), self.http.clone(), recipe.custom_model.clone(), recipe.offline);
+        Ok((Arc::new(Runtime { config, catalog, models, toolbox, policy, controls: self.controls.clone() }), library))
+    }
+}
+
+impl Engine {
+    /// Begins to describe an engine.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    fn new(recipe: Builder) -> Result<Self> {
+        let (grants, controls) =
+            (Arc::new(Grants::new(recipe.trust_project)), Arc::new(recipe.controls.clone().into()));
+        let (http, children, processes) = Default::default();
+        let lasting = Arc::new(Lasting { recipe, grants, http, children, processes, controls });
+        Ok(Self { loaded: Arc::new(lasting.load(None)?.into()), lasting })
+    }
+
+    /// Starts a run with no past. It fails here only if it cannot begin, as with an unknown agent or no key.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn run(&self, prompt: impl Into<String>, options: RunOptions) -> Result<Run> {
+        agent::start(&self.runtime(), prompt.into(), options)
+    }
+
+    /// Begins a conversation that lives in memory.
+    pub fn conversation(&self) -> Conversation {
+        Conversation::new(self, Chat::default())
+    }
+
+    /// Begins a conversation that is written to the state folder as it goes.
+    pub fn saved_conversation(&self) -> Conversation {
+        Conversation::new(self, Chat::saved(&self.runtime().config))
+    }
+
+    /// Opens a saved conversation, or with `None` the project's latest. One process at a time may hold it.
+    pub fn resume(&self, id: Option<&str>) -> Result<Conversation> {
+        Ok(Conversation::new(self, Chat::resume(&self.runtime().config, id)?))
+    }
+
+    /// Calls a tool through the gate, with a JSON object of arguments.
+    pub async fn call_tool(&self, name: &str, args: Value) -> Result<Output> {
+        let ToolCall { args, malformed: None, .. } = ToolCall::new(name, args) else {
+            return Err(Error::config("the arguments must be a JSON object"));
+        };
+        DirectCall::new("program").run(self.runtime(), name, args).await
+    }
+
+    /// Evaluates Rhai with the whole scripting API, and gives its last value. Dropping the future stops it.
+    pub async fn eval(&self, code: &str) -> Result<Value> {
+        let (invocation, ast) =
+            (Arc::new(self.invocation(CancellationToken::new())), self.library().compile("eval", code)?);
+        let evaluate = move |it: &Arc<Invocation>| match it.evaluate(&it.engine(), &mut rhai::Scope::new(), &ast) {
+            Err(_) if it.exit_code().is_some() => Ok(Value::Null),
+            last => script::to_json(&last?).map_err(Error::failed),
+        };
+        invocation.on_thread(evaluate).await
+    }
+
+    /// The agents that can be run.
+    pub fn agents(&self) -> Vec<Arc<Agent>> {
+        self.runtime().catalog.agents.in_effect().cloned().collect()
+    }
+
+    /// The tools that can be called. Servers whose tools are not yet known are started.
+    pub async fn tools(&self) -> Vec<Arc<Contract>> {
+        self.runtime()
+            .toolbox
+            .all(&|_| true, true)
+            .await
+            .items
+            .iter()
+            .map(|entry| entry.tool.contract().clone())
+            .collect()
+    }
+
+    /// What was wrong in the definitions, and so was left out or read with a doubt.
+    pub async fn problems(&self) -> Vec<Problem> {
+        problems::of(&self.runtime()).await
+    }
+
+    /// Reads settings, scripts, agents, skills and tools afresh. If that fails, the engine stays as it was.
+    pub fn reload(&self) -> Result<()> {
+        let fresh = self.lasting.load(Some(&self.runtime()))?;
+        *self.loaded.write() = fresh;
+        Ok(())
+    }
+
+    /// Closes servers' sessions, and ends every child.
+    pub async fn shutdown(&self) {
+        self.runtime().toolbox.servers.shutdown().await;
+        self.lasting.children.end_all();
+    }
+
+    /// A script's run with the whole API, ended by `cancel`.
+    pub(crate) fn invocation(&self, cancel: CancellationToken) -> Invocation {
+        Invocation::new(self.library(), Reach::Live(Arc::new(self.clone())), cancel)
+    }
+
+    pub(crate) fn runtime(&self) -> Arc<Runtime> {
+        self.loaded.read().0.clone()
+    }
+
+    pub(crate) fn library(&self) -> Arc<Library> {
+        self.loaded.read().1.clone()
+    }
+}
+
+impl Host for Engine {
+    fn runtime(&self) -> Arc<Runtime> {
+        self.runtime()
+    }
+
+    fn library(&self) -> Arc<Library> {
+        self.library()
+    }
+
+    fn reload(&self) -> Result<()> {
+        self.reload()
+    }
+}

@@ -1,0 +1,47 @@
+//! Gathers the problems of everything loaded, and finds those that show only when the parts are seen together.
+
+use crate::agent::Runtime;
+use crate::tools::Entry;
+use crate::types::{Agent, Error, Problem, ToolSet};
+
+pub async fn of(runtime: &Runtime) -> Vec<Problem> {
+    let tools = runtime.toolbox.local().await;
+    let mut problems = [&runtime.config.problems[..], &runtime.catalog.problems, &tools.problems].concat();
+    for agent in runtime.catalog.agents.in_effect() {
+        let mut warn = |key: &'static str, fault: Error| {
+            let Agent { path, name, .. } = &**agent;
+            let line = path.clone().and_then(|path| runtime.catalog.field_lines.get(&(path, key)).copied());
+            problems.push(
+                fault.in_file(path.clone().unwrap_or_else(|| format!("agent {name}").into())).at_line(line).warning(),
+            );
+        };
+        if let Some(model) = agent.model.as_ref().filter(|model| !runtime.models.is_known(model)) {
+            let unknown = Error::config(format!("unknown model `{model}`, so the caller's is used"));
+            warn("model", unknown.help("define it under [aliases] in config.toml, or write PROVIDER:ID"));
+        }
+        let ToolSet::Named(patterns) = &agent.tools else { continue };
+        for pattern in patterns.iter().filter(|pattern| !is_known_tool(runtime, &tools.items, pattern)) {
+            let help = match crate::types::nearest(pattern, tools.items.iter().map(Entry::name)) {
+                Some(near) => format!("did you mean `{near}`? `rhagent tools list` shows them all"),
+                None => "it grants nothing; `rhagent tools list` shows them all".into(),
+            };
+            warn("tools", Error::config(format!("unknown tool `{pattern}`")).help(help));
+        }
+    }
+    problems.sort_by_key(|problem| problem.severity);
+    problems
+}
+
+/// A server's tools are taken on trust, since knowing them would mean starting it.
+pub fn is_known_tool(runtime: &Runtime, tools: &[Entry], pattern: &str) -> bool {
+    let is_of_server = |server: &str| {
+        runtime
+            .config
+            .servers
+            .iter()
+            .any(|it| crate::types::text::matches_pattern(server, &crate::types::text::wire_safe(&it.name)))
+    };
+    pattern == "full"
+        || tools.iter().any(|entry| entry.fits(pattern))
+        || pattern.split_once("__").is_some_and(|(server, _)| is_of_server(server))
+}
