@@ -3,13 +3,11 @@
 use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
 use rmcp::transport::DynamicTransportError;
-use rmcp::transport::streamable_http_client::StreamableHttpError;
 
 use super::target::Hidden;
+use super::web::HttpError;
 use crate::model::describe_http_error;
 use crate::types::text::{MESSAGE_LIMIT, escape_controls, shorten};
-
-type HttpError = StreamableHttpError<reqwest::Error>;
 
 const CLOSED: &str = "it closed the connection";
 const NOT_MCP: &str = "its answer does not follow the protocol";

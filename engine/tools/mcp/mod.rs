@@ -12,6 +12,7 @@ mod process;
 mod server;
 mod session;
 mod target;
+mod web;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -13,9 +13,7 @@ use rmcp::model::{
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RequestContext, RunningService,
 };
-use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::json;
 use tokio::sync::{RwLock, mpsc, oneshot};
@@ -28,6 +26,7 @@ use super::listing::{self, Listed};
 use super::output;
 use super::process::Process;
 use super::target::{Address, Hidden, Target};
+use super::web;
 use crate::model::Http;
 use crate::sandbox::Children;
 use crate::types::text::{MESSAGE_LIMIT, escape_controls};
@@ -47,6 +46,7 @@ pub struct Session {
     peer: Peer<RoleClient>,
     handler: Handler,
     hidden: Hidden,
+    over_http: bool,
     last_abandoned: Mutex<Option<Instant>>,
     /// Cancelled when the server turns out to be gone.
     pub lost: CancellationToken,
@@ -98,6 +98,7 @@ impl Dialer<'_> {
             client: RwLock::new(client),
             handler: self.handler.clone(),
             hidden: self.target.hidden.clone(),
+            over_http: matches!(self.target.address, Address::Url(..)),
             last_abandoned: Mutex::default(),
             lost: CancellationToken::new(),
             closed: CancellationToken::new(),
@@ -120,13 +121,7 @@ impl Dialer<'_> {
                 Ok(handler.serve_with_lifecycle(transport, lifecycle).await)
             }
             Address::Url(url, headers) => {
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-                config.custom_headers = headers.clone();
-                config.max_sse_event_size = MESSAGE_LIMIT;
-                config.max_json_response_size = MESSAGE_LIMIT;
-                // The runs of a batch share one session.
-                config.max_concurrent_requests = 256;
-                let transport = StreamableHttpClientTransport::with_client(self.http.client(url)?, config);
+                let transport = web::transport(self.http.client(url)?, url, headers);
                 Ok(handler.serve_with_lifecycle(transport, lifecycle).await)
             }
         }
@@ -195,7 +190,9 @@ impl Session {
     async fn explain(&self, error: &ServiceError) -> Error {
         let cause =
             format!("MCP server `{}` failed: {}", self.name, presentable(&faults::of_request(error), &self.hidden));
-        if !faults::ends_the_session(error) {
+        // Over HTTP each call has a stream of its own, and a proxy may cut one of them.
+        let only_this_stream = self.over_http && matches!(error, ServiceError::TransportClosed) && self.is_alive();
+        if only_this_stream || !faults::ends_the_session(error) {
             return Error::failed(cause);
         }
         self.lost.cancel();

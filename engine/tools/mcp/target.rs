@@ -2,19 +2,22 @@
 //!
 //! What `${VAR}` expands to goes to the server and nowhere else: [`Hidden`] takes it back out of any error.
 
-use std::collections::HashMap;
 use std::env;
 use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 
+use super::web::Headers;
 use crate::config::{Config, Keys, ServerSettings, expand_path};
 use crate::sandbox::Launch;
 use crate::types::{Error, Result};
 
 /// All that a server gets of our environment.
 const INHERITED: [&str; 10] = ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+/// Counts the rhagents above a server, since `rhagent mcp serve` can be configured to start itself.
+const DEPTH_VARIABLE: &str = "RHAGENT_MCP_DEPTH";
+const DEEPEST: u32 = 3;
 const STARTUP_SECONDS: f64 = 30.0;
 /// Hiding a shorter value would mangle ordinary words and numbers.
 const SHORTEST_HIDDEN: usize = 4;
@@ -28,7 +31,7 @@ pub struct Target {
 
 pub enum Address {
     Command(Launch),
-    Url(Url, HashMap<HeaderName, HeaderValue>),
+    Url(Url, Headers),
 }
 
 /// Values that must not be shown, longest first, each with what stands in for it.
@@ -71,6 +74,11 @@ fn duration(setting: &str, seconds: f64) -> Result<Duration> {
 fn launch(settings: &ServerSettings, config: &Config) -> Result<Launch> {
     let (keys, root) = (&config.keys, &config.paths.root);
     let mut env: Vec<_> = INHERITED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?))).collect();
+    let depth = env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+    if depth >= DEEPEST {
+        return Err(Error::config(format!("rhagent already serves itself {DEEPEST} deep")));
+    }
+    env.push((DEPTH_VARIABLE.into(), (depth + 1).to_string().into()));
     for (name, value) in &settings.env {
         env.push((name.into(), keys.expand(value)?.into()));
     }
@@ -95,7 +103,7 @@ fn launch(settings: &ServerSettings, config: &Config) -> Result<Launch> {
 fn web_address(written: &str, settings: &ServerSettings, keys: &Keys) -> Result<Address> {
     let url = Url::parse(&keys.expand(written)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| Error::config("its `url` is not an http:// or https:// address"))?;
-    let mut headers = HashMap::new();
+    let mut headers = Headers::new();
     for (name, value) in &settings.headers {
         let invalid = |part| Error::config(format!("the {part} of the header {name:?} has a character that HTTP bans"));
         let mut value = HeaderValue::from_str(keys.expand(value)?.trim()).map_err(|_| invalid("value"))?;
