@@ -31,7 +31,11 @@ fn subagents(catalog: &Catalog) -> Vec<&Arc<Agent>> {
 }
 
 pub fn tool(catalog: &Catalog) -> FunctionTool {
-    let agents = subagents(catalog);
+    tool_for(&subagents(catalog))
+}
+
+/// The tool, described as offering these agents.
+pub fn tool_for(agents: &[&Arc<Agent>]) -> FunctionTool {
     let length = (DESCRIPTION_BUDGET / agents.len().max(1)).max(60);
     let mut description =
         "Give a task to a subagent, which sees none of this conversation. Several in one turn run side by side."

@@ -20,7 +20,7 @@ use parking_lot::RwLock;
 
 pub(crate) use conversation::{Chat, start};
 pub(crate) use direct::DirectCall;
-pub(crate) use dispatch::tool as run_agent_tool;
+pub(crate) use dispatch::{tool as run_agent_tool, tool_for as run_agent_tool_for};
 pub(crate) use journal::list_saved;
 pub use options::RunOptions;
 pub(crate) use options::{Budget, MAIN};

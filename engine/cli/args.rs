@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser};
 
-use super::{batch, definitions, extension, login, run, script, tools, trust};
+use super::{batch, definitions, extension, login, mcp, run, script, tools, trust};
 use crate::config::disk;
 use crate::types::{Error, Mode, Result};
 use crate::{RunOptions, catalog};
@@ -51,6 +51,9 @@ pub enum Command {
     /// List, show, create and remove skills
     #[command(subcommand)]
     Skills(definitions::Command),
+    /// Add, list and remove MCP servers, or serve as one
+    #[command(subcommand)]
+    Mcp(mcp::Command),
     /// List, install and remove Python extension packages
     #[command(subcommand)]
     Extension(extension::Command),

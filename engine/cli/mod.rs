@@ -7,6 +7,9 @@ mod console;
 mod definitions;
 mod extension;
 mod login;
+mod mcp;
+mod mcp_edit;
+mod mcp_serve;
 mod progress;
 mod run;
 mod script;
@@ -117,6 +120,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         Some(Command::Script(command)) => script::run(command, session).await,
         Some(Command::Agents(command)) => definitions::agents(command, session),
         Some(Command::Skills(command)) => definitions::skills(command, session),
+        Some(Command::Mcp(command)) => mcp::run(command, session).await,
         Some(Command::Extension(command)) => extension::run(command, session).await,
         Some(Command::Python { args }) => extension::python(&args, session),
         Some(Command::Tools(command)) => tools::run(command, session).await,
