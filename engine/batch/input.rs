@@ -122,11 +122,7 @@ impl Input {
 }
 
 fn read_file(path: &Path, format: Option<Format>, visit: Visit) -> Result<()> {
-    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(disk::open_regular(path)?);
-    let mut reader = BufReader::with_capacity(64 << 10, decoded);
+    let mut reader = disk::text_reader(disk::open_regular(path)?)?;
     let start = reader.fill_buf()?.trim_ascii_start();
     if start.contains(&0) {
         return Err(Error::config("this is not a text file").help("save it as UTF-8 CSV or JSON Lines"));

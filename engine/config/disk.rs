@@ -32,6 +32,14 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A file of any size as UTF-8, without its byte-order mark. The first `fill_buf` gives enough to tell what it holds.
+pub fn text_reader(file: File) -> io::Result<impl io::BufRead + Send> {
+    let mut decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut start = Vec::with_capacity(8 << 10);
+    (&mut decoded).take(8 << 10).read_to_end(&mut start)?;
+    Ok(io::Cursor::new(start).chain(io::BufReader::new(decoded)))
+}
+
 /// The text of a definition file with plain line ends, or `None` if there is no such file.
 pub fn read_optional(path: &Path) -> Result<Option<String>> {
     let bytes = match read_bytes(path, DEFINITION_LIMIT) {

@@ -1,7 +1,7 @@
 //! `read_file`: one page of numbered lines, however large the file.
 
 use std::fmt::Write;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, Read};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::workspace::absolute;
 use super::{FunctionTool, Workspace, builtin};
+use crate::config::disk;
 use crate::types::{Error, Output, Result, ToolContext};
 
 /// Room in a result for the notes that follow the page.
@@ -33,8 +34,7 @@ pub fn tool(workspace: Arc<Workspace>) -> FunctionTool {
 fn read(workspace: &Workspace, args: &Args, context: &ToolContext) -> Result<Output> {
     let file = workspace.open(&absolute(context.caller.place(), &args.path), &args.path)?;
     let size = file.metadata()?.len();
-    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut reader = BufReader::new(decoded);
+    let mut reader = disk::text_reader(file)?;
     if reader.fill_buf()?.contains(&0) {
         return Err(Error::failed(format!(
             "{} is a binary file of {size} bytes, so it cannot be shown as text",
