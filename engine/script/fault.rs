@@ -34,6 +34,7 @@ pub fn explain(library: &Library, outermost: &EvalAltResult, source: &str) -> Er
         EvalAltResult::ErrorTooManyOperations(_) => {
             "it ran too long, and was stopped at its limit on operations".into()
         }
+        EvalAltResult::ErrorStackOverflow(_) => "its calls are nested too deeply".into(),
         _ => said
             .strip_suffix(&format!(" ({})", error.position()))
             .unwrap_or(&said)

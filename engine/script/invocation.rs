@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::library::{Resolver, bare_engine};
+use super::overrides::line_of;
 use super::{Fallible, Library, natives};
 use crate::agent::{RunOptions, Runtime};
 use crate::config::Store;
@@ -171,7 +172,12 @@ impl Invocation {
     /// Calls one function of a file, after its top-level statements.
     pub fn call(&self, engine: &Engine, ast: &AST, function: &str, args: Vec<Dynamic>) -> Result<Dynamic> {
         let called = engine.call_fn_with_options(CallFnOptions::new(), &mut Scope::new(), ast, function, args);
-        called.map_err(|error| self.explain(&error, ast))
+        called.map_err(|error| {
+            let (error, source) = (self.explain(&error, ast), ast.source().unwrap_or_default());
+            // Rhai drops the place of an error that is about a limit, so the function's own line stands in.
+            let text = self.library.text_of(source).filter(|_| error.place() == source);
+            text.into_iter().fold(error, |error, text| error.at_line(line_of(&text, function)).quoting(&text))
+        })
     }
 
     /// Calls a function of a script of the library, in the version that is in effect.
