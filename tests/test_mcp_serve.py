@@ -92,6 +92,11 @@ def test_a_list_offers_only_what_it_names(world):
     assert set(got["tools"]) == {"search", "quirky__count"} and got["texts"] == ["count 1", "count 2"]
 
 
+def test_a_name_that_fits_no_tool_is_reported_on_stderr(world, capfd):
+    assert set(serve(world, flags="--tools read_file,serch")["tools"]) == {"read_file"}
+    assert "no tool fits `serch`" in capfd.readouterr().err
+
+
 def test_a_users_tool_gives_its_value_and_its_prints_stay_off_stdout(world):
     world.home_file(
         "tools/sizes.py",

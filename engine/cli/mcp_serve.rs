@@ -15,9 +15,10 @@ use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::console;
 use crate::agent::{DirectCall, MAIN, RunOptions, Runtime, run_agent_tool_for};
 use crate::tools::Entry;
-use crate::types::{Agent, Arguments, Contract, Error, Event, EventKind, Output, Result, Tool as _, ToolSet};
+use crate::types::{Agent, Arguments, Contract, Error, Event, EventKind, Loaded, Output, Result, Tool as _, ToolSet};
 
 /// The name that the policy sees as the agent's.
 const CALLER: &str = "mcp";
@@ -38,16 +39,24 @@ struct Service {
 }
 
 impl Service {
-    /// What is offered, each under the name that the client calls.
-    async fn contracts(&self) -> Vec<Arc<Contract>> {
+    /// What is offered, and why some of what was asked for is not.
+    async fn contracts(&self) -> Loaded<Arc<Contract>> {
         let agent = Agent::new(CALLER, "").tools(self.tools.clone());
-        let selection = self.runtime.toolbox.select(&agent, false, true).await;
+        let mut selection = self.runtime.toolbox.select(&agent, false, true).await;
+        if let ToolSet::Named(patterns) = &self.tools {
+            let fits_none =
+                |pattern: &&String| *pattern != "full" && !selection.items.iter().any(|it| it.fits(pattern));
+            let unknown = |pattern| {
+                Error::config(format!("no tool fits `{pattern}`")).help("`rhagent tools list` shows them all")
+            };
+            selection.problems.extend(patterns.iter().filter(fits_none).map(|pattern| unknown(pattern).warning()));
+        }
         let contract = |entry: &Entry| entry.tool.contract().clone();
         let mut contracts: Vec<_> = selection.items.iter().map(contract).collect();
         if self.tools == ToolSet::ReadOnly {
             contracts.extend(self.read_only_dispatch());
         }
-        contracts
+        Loaded { items: contracts, problems: selection.problems }
     }
 
     fn read_only_agents(&self) -> impl Iterator<Item = &Arc<Agent>> {
@@ -113,7 +122,8 @@ impl ServerHandler for Service {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let contracts = self.contracts().await;
-        let listed = contracts.iter().filter(|contract| !contract.hidden);
+        contracts.problems.iter().for_each(console::note);
+        let listed = contracts.items.iter().filter(|contract| !contract.hidden);
         Ok(ListToolsResult::with_all_items(listed.map(|contract| self.describe(contract)).collect()))
     }
 
@@ -123,7 +133,7 @@ impl ServerHandler for Service {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let contracts = self.contracts().await;
-        let Some(contract) = contracts.iter().find(|it| it.model_name() == request.name) else {
+        let Some(contract) = contracts.items.iter().find(|it| it.model_name() == request.name) else {
             return Err(ErrorData::invalid_params(format!("unknown tool `{}`", request.name), None));
         };
         let outcome = self.call(&contract.name, request.arguments.unwrap_or_default(), context.ct).await;
