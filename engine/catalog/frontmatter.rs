@@ -4,6 +4,7 @@
 
 use serde_json::Value;
 
+use crate::config::disk::DEEPEST;
 use crate::types::{Error, Result};
 
 /// These start an entry whatever their letter case.
@@ -66,6 +67,47 @@ fn entry_start(line: &str, in_description: bool) -> Option<(String, &str)> {
     (is_word && (KNOWN_KEYS.contains(&key.as_str()) || !(in_description && is_prose))).then_some((key, raw))
 }
 
+impl Entry {
+    fn value(&self) -> Result<Value> {
+        let written = self.raw.trim();
+        if written.starts_with(char::is_alphabetic) && !self.raw.contains(['\n', '#']) {
+            return Ok(written.into());
+        }
+        // These limits keep a few aliases from growing into millions of values.
+        let budget = serde_saphyr::budget! { max_depth: DEEPEST, max_nodes: 10_000, max_total_scalar_bytes: 4 << 20 };
+        let options = serde_saphyr::options! { budget: budget, with_snippet: false };
+        let parsed = serde_saphyr::from_str_with_options::<Value>(&format!("value: {}\n", self.raw), options);
+        let is_past_limit = parsed.as_ref().is_err_and(|error| {
+            matches!(error, serde_saphyr::Error::Budget { .. } | serde_saphyr::Error::AliasError { .. })
+                || written.matches(['[', '{']).count() > DEEPEST
+        });
+        let value = parsed
+            .ok()
+            .filter(|all| all.as_object().is_some_and(|all| all.len() == 1))
+            .map(|mut all| all["value"].take());
+        match value {
+            _ if self.key == "description" => {
+                Ok(value.filter(Value::is_string).unwrap_or_else(|| unquoted(written).into()))
+            }
+            Some(value) => Ok(value),
+            None if is_past_limit => {
+                let fault = format!("`{}` is nested more than {DEEPEST} deep, or expands to too many values", self.key);
+                Err(Error::config(fault).at_line(self.line).help("write it as a plain list"))
+            }
+            // An argument's meaning often holds a colon, which YAML forbids there.
+            None if self.key == "args" => {
+                let pair = |line: &str| {
+                    line.split_once(':').map(|(name, meaning)| {
+                        (name.trim_matches([' ', '\t', '-']).to_owned(), meaning.trim().to_owned())
+                    })
+                };
+                Ok(written.lines().filter_map(pair).collect())
+            }
+            None => Ok(unquoted(written).into()),
+        }
+    }
+}
+
 impl Frontmatter<'_> {
     pub fn line_of(&self, key: &str) -> Option<usize> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.line)
@@ -78,17 +120,7 @@ impl Frontmatter<'_> {
         if let Some(second) = second {
             return Err(Error::config(format!("`{key}` is set twice")).at_line(second.line).help("keep one"));
         }
-        Ok(first.map(|entry| {
-            let written = entry.raw.trim();
-            let is_prose = key == "description";
-            if written.starts_with(char::is_alphabetic) && !entry.raw.contains(['\n', '#']) {
-                return written.into();
-            }
-            let yaml = serde_saphyr::from_str::<Value>(&format!("value: {}\n", entry.raw)).ok();
-            let yaml =
-                yaml.filter(|all| all.as_object().is_some_and(|all| all.len() == 1)).map(|mut all| all["value"].take());
-            yaml.filter(|value| !is_prose || value.is_string()).unwrap_or_else(|| unquoted(written).into())
-        }))
+        first.map(Entry::value).transpose()
     }
 
     /// The entry as one trimmed text, unless it is empty.

@@ -109,6 +109,8 @@ async fn supervise(cli: Cli) -> Exit {
 }
 
 async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
+    // Once caught, this signal no longer kills: a write past the limit on file size fails as on a full disk.
+    let _too_large = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
     // These start no child, and Ctrl-C should end their prompts in the ordinary way.
     if !matches!(cli.command, Some(Command::Login(_) | Command::Trust(_))) {
         session.watch_signals()?;

@@ -10,6 +10,8 @@ use crate::types::{Error, Result};
 
 /// The most that a config, agent, skill or script file may hold.
 pub const DEFINITION_LIMIT: u64 = 1 << 20;
+/// How deep the values in such a file may be nested.
+pub const DEEPEST: usize = 64;
 
 /// Opens a regular file. A FIFO or a device is refused without waiting on it.
 pub fn open_regular(path: &Path) -> io::Result<File> {

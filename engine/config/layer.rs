@@ -21,7 +21,11 @@ impl Layer {
     }
 
     pub fn parse(file: &Path, text: &str, problems: &mut Vec<Problem>) -> Result<Self> {
-        let table = parse_toml(file, text)?;
+        let table: Table = parse_toml(file, text)?;
+        if let Some((key, _)) = table.iter().find(|(_, value)| depth(value) > disk::DEEPEST) {
+            let fault = Error::config(format!("`{key}` is nested more than {} deep", disk::DEEPEST));
+            return Err(fault.in_file(file).at_line(line_of(std::slice::from_ref(key), text)));
+        }
         let mut unknown = Vec::new();
         toml::Deserializer::parse(text)
             .and_then(|parser| serde_ignored::deserialize::<_, _, Settings>(parser, |key| unknown.push(keys_of(&key))))
@@ -56,6 +60,11 @@ fn located(error: &toml::de::Error, file: &Path, text: &str) -> Error {
     };
     let error_line = error.span().map(|span| line_at(text, span.start));
     Error::config(message).in_file(file).at_line(error_line).help("correct that line, and try again")
+}
+
+fn depth(value: &Value) -> usize {
+    let inner = value.as_array().into_iter().flatten().chain(value.as_table().into_iter().flat_map(Table::values));
+    inner.map(|inner| depth(inner) + 1).max().unwrap_or(0)
 }
 
 /// Lays `over` on `base`, key by key.
