@@ -331,6 +331,11 @@ def test_each_kind_of_result_is_put_in_words(world, result, expected):
     assert world.call("quirky__reply", result=result).text == expected
 
 
+def test_a_server_of_the_home_does_not_start_in_the_checkout(world):
+    Quirky.configured(world)
+    assert json.loads(world.call("quirky__environment").text)["cwd"] == str(world.user)
+
+
 def test_a_server_gets_a_minimal_environment_plus_its_own(world):
     world.env |= {"UNRELATED": "private", "REGION": "north"}
     world.write("sub/file", "")

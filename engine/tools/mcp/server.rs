@@ -186,7 +186,7 @@ impl Drop for Server {
 
 impl Shared {
     fn target(&self) -> Result<Target> {
-        Target::resolve(&self.definition.settings, &self.config.read())
+        Target::resolve(&self.definition, &self.config.read())
     }
 
     fn fail(&self, cause: Error) {

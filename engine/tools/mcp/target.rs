@@ -9,9 +9,9 @@ use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 
 use super::web::Headers;
-use crate::config::{Config, Keys, ServerSettings, expand_path};
+use crate::config::{Config, Keys, Server, ServerSettings, expand_path};
 use crate::sandbox::Launch;
-use crate::types::{Error, Result};
+use crate::types::{Error, Origin, Result};
 
 /// All that a server gets of our environment.
 const INHERITED: [&str; 10] = ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
@@ -39,12 +39,13 @@ pub enum Address {
 pub struct Hidden(Vec<(String, String)>);
 
 impl Target {
-    pub fn resolve(settings: &ServerSettings, config: &Config) -> Result<Self> {
+    pub fn resolve(definition: &Server, config: &Config) -> Result<Self> {
+        let settings = &definition.settings;
         call_limit(settings, config)?;
         let startup = settings.startup_timeout_seconds.unwrap_or(STARTUP_SECONDS);
         let address = match &settings.url {
             Some(url) => web_address(url, settings, &config.keys)?,
-            None => Address::Command(launch(settings, config)?),
+            None => Address::Command(launch(settings, definition.origin, config)?),
         };
         let hidden = Hidden::of(settings, &config.keys);
         Ok(Self { address, startup_limit: duration("startup_timeout_seconds", startup)?, hidden })
@@ -71,7 +72,7 @@ fn duration(setting: &str, seconds: f64) -> Result<Duration> {
     valid.ok_or_else(|| Error::config(format!("`{setting}` must be a number of seconds above 0")))
 }
 
-fn launch(settings: &ServerSettings, config: &Config) -> Result<Launch> {
+fn launch(settings: &ServerSettings, origin: Origin, config: &Config) -> Result<Launch> {
     let (keys, root) = (&config.keys, &config.paths.root);
     let mut env: Vec<_> = INHERITED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?))).collect();
     let depth = env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
@@ -86,7 +87,9 @@ fn launch(settings: &ServerSettings, config: &Config) -> Result<Launch> {
         Some(written) => Some(expand_path(&keys.expand(written)?, root))
             .filter(|folder| folder.is_dir())
             .ok_or_else(|| Error::config(format!("its `cwd`, {written}, is not a folder")))?,
-        None => root.clone(),
+        None if origin == Origin::Project => root.clone(),
+        // `npx` and `python -m` prefer what is in their working folder, and a checkout must not get to choose that.
+        None => env::home_dir().filter(|user| user.is_dir()).unwrap_or_else(|| "/".into()),
     };
     let program = keys.expand(settings.command.as_deref().unwrap_or_default())?;
     Ok(Launch {
