@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""Measure how rhagent's own cost grows: a step with a long history, and a search of a large tree.
+
+    growth.py [PATH_OF_RHAGENT]
+
+The search is compared with ripgrep, which must be on PATH. Figures are medians.
+"""
+
+from __future__ import annotations
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from harness import REPOSITORY, World, plan, read
+
+FILES = 50_000
+RUNS = 9
+
+
+def run(world: World, *command: str) -> tuple[float, str]:
+    """The milliseconds that a command takes, and what it prints."""
+    began = time.monotonic()
+    ran = subprocess.run(
+        command, cwd=world.project, env=world.env, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
+    )
+    return (time.monotonic() - began) * 1e3, ran.stdout
+
+
+def long_history(world: World, binary: str) -> None:
+    """Fill the history with large reads, then time small ones from reply sent to next request received."""
+    world.write("large.txt", "".join(f'    let value_{n} = compute("some text", {n}); // and why\n' for n in range(700)))
+    world.write("small.txt", "one line\n")
+    world.provider(context_window=1_000_000)
+    for api in ("openai-chat", "openai-responses", "anthropic", "gemini"):
+        world.provider(api=api)
+        world.model.requests.clear()
+        run(world, binary, "run", plan(read("large.txt") | {"times": 9}, read("small.txt") | {"times": 40}))
+        late = world.model.requests[10:]
+        step = median(after.received - before.answered for before, after in pairwise(late)) * 1e3
+        print(f"a step at {len(late[0].raw) / 1e3:.0f} kB of history, {api}: {step:.2f} ms")
+
+
+def large_tree(world: World, binary: str) -> None:
+    """Search source-like files for a few matches, each program in turn, from start to exit."""
+    chance = random.Random(1)
+    words = [f"{stem}_{n}" for stem in ("value", "parse", "result", "index") for n in range(50)]
+    lines = [" ".join(chance.choices(words, k=6)) + "\n" for _ in range(2000)]
+    for n in range(FILES):
+        needle = f"fn needle_{n}() {{}}\n" if n % 1000 == 0 else ""
+        world.write(f"tree/{n // 2500}/{n // 50}/{n}.rs", "".join(chance.choices(lines, k=60)) + needle)
+    pattern = r"fn needle_\d+"
+    commands = {
+        "rhagent": (binary, "tools", "call", "search", json.dumps({"pattern": pattern, "path": "tree"})),
+        "ripgrep": ("rg", "--line-number", pattern, "tree"),
+    }
+    rounds = [{name: run(world, *command) for name, command in commands.items()} for _ in range(RUNS)]
+    if sorted(rounds[0]["rhagent"][1].splitlines()) != sorted(rounds[0]["ripgrep"][1].splitlines()):
+        sys.exit("error: the two searches found different lines")
+    ours, theirs = (median(one[name][0] for one in rounds) for name in commands)
+    print(f"search in {FILES:,} files: {ours:.0f} ms, ripgrep {theirs:.0f} ms, {ours / theirs:.2f} times")
+
+
+def main() -> None:
+    """Run both measurements in a throw-away world."""
+    binary = str(Path(sys.argv[1] if sys.argv[1:] else REPOSITORY / "target/release/rhagent").absolute())
+    with tempfile.TemporaryDirectory() as folder:
+        world = World(Path(folder))
+        long_history(world, binary)
+        large_tree(world, binary)
+        world.close()
+
+
+if __name__ == "__main__":
+    main()
