@@ -216,15 +216,19 @@ async fn result_of(call: &ToolCall, admitted: gate::Admitted) -> Message {
 
 /// One reply, with retries. Its pieces become events only if it is `aloud`.
 pub async fn respond(worker: &Worker, model: &Chosen, request: Request<'_>, aloud: bool) -> Result<Reply, ModelError> {
+    let keys = &worker.runtime().config.keys;
     let report = |progress| match progress {
         Progress::Retry { attempt, wait, reason } => {
             worker.emit(EventKind::Retry { attempt, wait_ms: wait.as_millis() as u64, reason })
         }
-        Progress::Delta(Delta::Text(text)) if aloud => worker.emit(EventKind::Text { text }),
-        Progress::Delta(Delta::Reasoning(text)) if aloud => worker.emit(EventKind::Reasoning { text }),
+        Progress::Delta(Delta::Text(text)) if aloud => worker.emit(EventKind::Text { text: keys.mask(&text).into() }),
+        Progress::Delta(Delta::Reasoning(text)) if aloud => {
+            worker.emit(EventKind::Reasoning { text: keys.mask(&text).into() })
+        }
         Progress::Delta(_) => {}
     };
-    let reply = respond_with_retries(model, request, &worker.runtime().config.settings.limits, &report).await?;
+    let mut reply = respond_with_retries(model, request, &worker.runtime().config.settings.limits, &report).await?;
+    keys.mask_in_place(&mut reply.text);
     worker.spend(reply.usage);
     Ok(reply)
 }
