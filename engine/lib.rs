@@ -56,6 +56,9 @@ mod batch;
 #[doc(hidden)]
 pub mod cli;
 
+#[cfg(feature = "python")]
+mod python;
+
 pub use agent::{Run, RunOptions};
 pub use async_trait::async_trait;
 pub use engine::{Builder, Conversation, Engine};

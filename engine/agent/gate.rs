@@ -218,7 +218,8 @@ impl Admitted {
         let ToolRequest { agent, tool, args, path, blocked, .. } = request.clone();
         let diff =
             entry.tool.preview(&args, &self.context)?.map(|diff| worker.runtime().config.keys.mask(&diff).into());
-        match user.approve(ApprovalRequest { id: self.call.id.clone(), agent, tool, args, path, diff, blocked }).await {
+        let (id, requester) = (self.call.id.clone(), worker.shared.requester);
+        match user.approve(ApprovalRequest { id, agent, tool, args, path, diff, blocked, requester }).await {
             Approval::Allow => {
                 report("approved");
                 Ok(())

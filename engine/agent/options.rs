@@ -37,6 +37,8 @@ pub struct RunOptions {
     /// A budget shared with other runs.
     pub(crate) budget: Option<Arc<Budget>>,
     pub(crate) parent: Option<CancellationToken>,
+    /// A number by which an embedding program knows this run's calls and approvals from those of its others.
+    pub(crate) requester: u64,
 }
 
 impl RunOptions {

@@ -26,6 +26,7 @@ pub struct Shared {
     pub runtime: Arc<Runtime>,
     pub place: Place,
     pub effort: Option<String>,
+    pub requester: u64,
     pub budgets: Vec<Arc<Budget>>,
     /// Some call needed an approval that nobody was there to give.
     pub blocked: AtomicBool,
@@ -45,6 +46,7 @@ impl Shared {
             place: options.place.clone().unwrap_or_else(|| Place { root: paths.root.clone(), cwd: paths.cwd.clone() }),
             effort: effort.or_else(|| settings.reasoning_effort.clone()),
             budgets: own_budget.into_iter().chain(options.budget.clone()).collect(),
+            requester: options.requester,
             blocked: false.into(),
             subagent_slots: Semaphore::new(settings.limits.subagents.get() as usize),
             escalation: Default::default(),
@@ -152,6 +154,11 @@ impl Worker {
 impl Caller for Worker {
     fn place(&self) -> &Place {
         &self.shared.place
+    }
+
+    #[cfg(feature = "python")]
+    fn requester(&self) -> u64 {
+        self.shared.requester
     }
 
     fn tools(&self) -> Vec<Arc<Contract>> {

@@ -28,7 +28,7 @@ pub(crate) use layer::parse_toml;
 /// The scripts and data files that ship inside the program.
 pub(crate) static SHIPPED: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/scripts");
 /// The Rhai and Python modules that users import.
-pub(crate) static STDLIB: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/stdlib");
+pub(crate) static STDLIB: include_dir::Dir = include_dir::include_dir!("$OUT_DIR/stdlib");
 
 /// The settings that a project may choose without approval.
 const FREE_PROJECT_SETTINGS: [&str; 2] = ["model", "theme"];

@@ -118,8 +118,14 @@ impl Engine {
 
     /// Evaluates Rhai with the whole scripting API, and gives its last value. Dropping the future stops it.
     pub async fn eval(&self, code: &str) -> Result<Value> {
-        let (invocation, ast) =
-            (Arc::new(self.invocation(CancellationToken::new())), self.library().compile("eval", code)?);
+        self.eval_with(code, RunOptions::new()).await
+    }
+
+    /// Like [`eval`](Self::eval), with the options that the script's runs and calls start from.
+    pub(crate) async fn eval_with(&self, code: &str, options: RunOptions) -> Result<Value> {
+        let (mut invocation, ast) = (self.invocation(CancellationToken::new()), self.library().compile("eval", code)?);
+        invocation.options = options;
+        let invocation = Arc::new(invocation);
         let evaluate = move |it: &Arc<Invocation>| match it.evaluate(&it.engine(), &mut rhai::Scope::new(), &ast) {
             Err(_) if it.exit_code().is_some() => Ok(Value::Null),
             last => script::to_json(&last?).map_err(Error::failed),

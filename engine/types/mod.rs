@@ -9,7 +9,7 @@ mod event;
 mod message;
 mod model;
 mod policy;
-mod schema;
+pub(crate) mod schema;
 pub(crate) mod table;
 pub(crate) mod text;
 mod tool;

@@ -103,6 +103,9 @@ pub struct ApprovalRequest {
     pub diff: Option<String>,
     /// The command has already run read-only and hit the wall.
     pub blocked: bool,
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "python"), allow(dead_code))]
+    pub(crate) requester: u64,
 }
 
 /// A person's answer to an [`ApprovalRequest`].

@@ -104,6 +104,8 @@ pub(crate) struct FileChange<'a> {
 #[async_trait]
 pub(crate) trait Caller: Send + Sync {
     fn place(&self) -> &Place;
+    #[cfg(feature = "python")]
+    fn requester(&self) -> u64;
     fn tools(&self) -> Vec<Arc<Contract>>;
     /// Calls one of the caller's own tools, through the gate, on behalf of the call that `context` belongs to.
     async fn call(self: Arc<Self>, name: &str, args: Arguments, context: &ToolContext) -> Result<Output>;

@@ -1,0 +1,247 @@
+//! An engine on a runtime of its own, whose work Python starts and cancels as numbered jobs.
+//!
+//! A job's last letter is always `done` or `fault`, unless the engine is closed first.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use indexmap::IndexMap;
+use parking_lot::{Mutex, RwLock};
+use pyo3::prelude::*;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
+
+use super::post::{InProcessTool, Post, fault};
+use super::read;
+use crate::agent::Budget;
+use crate::batch::{self, Item};
+use crate::catalog::agent_from_fields;
+use crate::types::{Arguments, Contract, Error, Origin, Result, Status};
+use crate::{Builder, RunOptions};
+
+/// How long a closing engine waits for its tasks.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// The arguments of Python's `Engine(...)`.
+#[derive(Deserialize)]
+struct Recipe {
+    model: Option<String>,
+    mode: Option<String>,
+    config: Option<String>,
+    cwd: Option<PathBuf>,
+    home: Option<PathBuf>,
+    state_dir: Option<PathBuf>,
+    project: bool,
+    tools: Vec<Arc<Contract>>,
+    agents: IndexMap<String, Arguments>,
+    scripts: HashMap<String, String>,
+    approves: bool,
+    prints: bool,
+}
+
+impl Recipe {
+    fn builder(self, post: &Arc<Post>) -> Result<Builder> {
+        let mut builder = Builder { config: self.config, scripts: self.scripts, ..Builder::default() };
+        (builder.roots.cwd, builder.roots.home, builder.roots.state) = (self.cwd, self.home, self.state_dir);
+        builder.roots.project = self.project;
+        builder.controls.model = self.model;
+        builder.controls.mode = self.mode.map(|mode| mode.parse()).transpose()?;
+        for contract in self.tools {
+            builder = builder.tool(InProcessTool { contract, post: post.clone() });
+        }
+        for (name, fields) in &self.agents {
+            builder = builder.agent(agent_from_fields(name, fields, Origin::Program)?);
+        }
+        if self.approves {
+            let post = post.clone();
+            builder = builder.approve(move |request| post.clone().approve(request));
+        }
+        if self.prints {
+            let post = post.clone();
+            builder = builder.on_print(move |line| post.send(0, "print", line));
+        }
+        Ok(builder)
+    }
+}
+
+#[pyclass(frozen, module = "rhagent._native")]
+pub struct Engine {
+    open: RwLock<Option<(crate::Engine, Runtime)>>,
+    post: Arc<Post>,
+    jobs: Arc<Mutex<HashMap<u64, CancellationToken>>>,
+}
+
+#[pyclass(frozen, module = "rhagent._native")]
+pub struct Conversation(crate::Conversation);
+
+#[pyclass(frozen, module = "rhagent._native")]
+pub struct Work(Arc<batch::Work>);
+
+impl Engine {
+    /// Uses the engine inside its runtime, with the GIL released.
+    fn with<T: Send>(&self, python: Python<'_>, act: impl FnOnce(&crate::Engine) -> Result<T> + Send) -> Result<T> {
+        python.detach(|| {
+            let open = self.open.read();
+            let (engine, runtime) = open.as_ref().ok_or_else(|| Error::config("the engine is closed"))?;
+            let _inside = runtime.enter();
+            act(engine)
+        })
+    }
+
+    fn spawn(&self, job: u64, cancel: CancellationToken, work: impl Future<Output = Result<Value>> + Send + 'static) {
+        let (post, jobs) = (self.post.clone(), self.jobs.clone());
+        jobs.lock().insert(job, cancel);
+        tokio::spawn(async move {
+            let ended = AssertUnwindSafe(work).catch_unwind().await;
+            jobs.lock().remove(&job);
+            match ended.unwrap_or_else(|_| Err(Error::failed("the engine panicked"))) {
+                Ok(value) => post.send(job, "done", value),
+                Err(error) => post.send(job, "fault", fault(&error)),
+            }
+        });
+    }
+
+    /// Like `spawn`, for work that stops by being dropped.
+    fn spawn_droppable(&self, job: u64, work: impl Future<Output = Result<Value>> + Send + 'static) {
+        let cancel = CancellationToken::new();
+        let ended = cancel.clone().run_until_cancelled_owned(work);
+        self.spawn(job, cancel, ended.map(|ended| ended.unwrap_or_else(|| Err(Error::interrupted()))));
+    }
+}
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(python: Python<'_>, recipe: &[u8]) -> Result<Self> {
+        python.detach(|| {
+            let post = Arc::new(Post::default());
+            let mut runtime = tokio::runtime::Builder::new_multi_thread();
+            let runtime =
+                runtime.enable_all().thread_name("rhagent").thread_stack_size(8 << 20).max_blocking_threads(32);
+            let runtime = runtime.build()?;
+            let engine = runtime.block_on(async { read::<Recipe>(recipe)?.builder(&post)?.build() })?;
+            let seconds = engine.runtime().config.settings.limits.call_seconds.get();
+            post.longest_call.get_or_init(|| Duration::from_secs(seconds));
+            Ok(Self { open: Some((engine, runtime)).into(), post, jobs: Arc::default() })
+        })
+    }
+
+    /// `request` is the prompt, the options, and whether to post the events.
+    fn run(&self, python: Python<'_>, job: u64, request: &[u8], within: Option<&Conversation>) -> Result<()> {
+        self.with(python, |engine| {
+            let (prompt, fields, posts_events): (String, Arguments, bool) = read(request)?;
+            let options = RunOptions { requester: job, ..RunOptions::new() }.with_fields(&fields)?;
+            let run = match within {
+                Some(conversation) => conversation.0.send(prompt, options)?,
+                None => engine.run(prompt, options)?,
+            };
+            let (post, cancel) = (self.post.clone(), run.canceller());
+            let result = run.watch(move |event| {
+                if posts_events {
+                    post.send(job, "event", event);
+                }
+            });
+            self.spawn(job, cancel, result.map(|result| Ok(json!(result))));
+            Ok(())
+        })
+    }
+
+    fn eval(&self, python: Python<'_>, job: u64, code: String) -> Result<()> {
+        self.with(python, |engine| {
+            let (engine, options) = (engine.clone(), RunOptions { requester: job, ..RunOptions::new() });
+            self.spawn_droppable(job, async move { engine.eval_with(&code, options).await });
+            Ok(())
+        })
+    }
+
+    fn problems(&self, python: Python<'_>, job: u64) -> Result<()> {
+        self.with(python, |engine| {
+            let engine = engine.clone();
+            self.spawn_droppable(
+                job,
+                async move { Ok(engine.problems().await.iter().map(ToString::to_string).collect()) },
+            );
+            Ok(())
+        })
+    }
+
+    fn conversation(&self, python: Python<'_>, save: bool) -> Result<Conversation> {
+        self.with(python, |engine| {
+            Ok(Conversation(if save { engine.saved_conversation() } else { engine.conversation() }))
+        })
+    }
+
+    fn resume(&self, python: Python<'_>, id: Option<&str>) -> Result<Conversation> {
+        self.with(python, |engine| engine.resume(id).map(Conversation))
+    }
+
+    /// `task` is the prompt, the script and the options of a batch.
+    fn work(&self, python: Python<'_>, task: &[u8]) -> Result<Work> {
+        self.with(python, |engine| {
+            let (prompt, script, fields): (Option<String>, Option<String>, Arguments) = read(task)?;
+            let mut options = RunOptions::new().with_fields(&fields)?;
+            options.budget = options.max_tokens.take().map(|tokens| Arc::new(Budget::new(tokens)));
+            if script.is_none() {
+                options.resolve(&engine.runtime())?;
+            }
+            let script = script.as_deref().map(|text| ("script", text));
+            Ok(Work(Arc::new(batch::Work::new(engine.clone(), prompt.as_deref(), script, options)?)))
+        })
+    }
+
+    /// Does one row. The job faults if the row's end means that the whole batch must stop.
+    fn perform(&self, python: Python<'_>, job: u64, work: &Work, line: usize, row: &[u8]) -> Result<()> {
+        self.with(python, |_| {
+            let (work, item, cancel) = (work.0.clone(), Item::new(line, read(row)), CancellationToken::new());
+            self.spawn(job, cancel.clone(), async move {
+                let outcome = work.perform(&item, RunOptions { requester: job, ..work.options.clone() }, cancel).await;
+                if outcome.hopeless {
+                    let cause = outcome.error.unwrap_or_default();
+                    return Err(Error::failed(format!("the batch stopped, since no row can succeed: {cause}")));
+                }
+                let is_out_of_tokens = work.options.budget.as_ref().is_some_and(|budget| budget.is_spent());
+                Ok(if outcome.status == Status::Limit && is_out_of_tokens { Value::Null } else { json!(outcome) })
+            });
+            Ok(())
+        })
+    }
+
+    fn cancel(&self, job: u64) {
+        self.jobs.lock().get(&job).inspect(|cancel| cancel.cancel());
+    }
+
+    fn collect(&self, python: Python<'_>) -> Vec<String> {
+        python.detach(|| self.post.collect())
+    }
+
+    fn answer(&self, question: u64, answer: &[u8]) {
+        self.post.answer(question, read(answer).unwrap_or_else(|error| json!({ "error": error.to_string() })));
+    }
+
+    fn close(&self, python: Python<'_>) {
+        python.detach(|| {
+            let Some((engine, runtime)) = self.open.write().take() else { return };
+            self.jobs.lock().values().for_each(CancellationToken::cancel);
+            runtime.block_on(engine.shutdown());
+            runtime.shutdown_timeout(GRACE);
+            self.post.close();
+        });
+    }
+}
+
+#[pymethods]
+impl Conversation {
+    fn id(&self) -> Option<String> {
+        self.0.id()
+    }
+
+    fn messages(&self) -> Result<String> {
+        Ok(json!(self.0.messages()?).to_string())
+    }
+}

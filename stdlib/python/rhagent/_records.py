@@ -1,0 +1,100 @@
+"""The values that go into an engine and come out of it. The dicts are the JSON that the command prints."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypedDict, TypeVar
+
+T = TypeVar("T")
+Status = Literal["ok", "failed", "limit", "blocked", "interrupted"]
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that steer a run, besides `schema`."""
+
+    agent: str | None
+    model: str | None
+    effort: str | None
+    tools: str | Sequence[str] | None
+    max_steps: int | None
+    max_tokens: int | None
+    timeout_seconds: float | None
+    images: Sequence[Mapping[str, str]] | None
+
+
+class Usage(TypedDict):
+    """Tokens spent, subagents included. The cached ones are part of the input."""
+
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+
+
+@dataclass(frozen=True)
+class Result(Generic[T]):
+    """The end of a run. `data` is the answer in the form of the run's `schema`, and None without one."""
+
+    status: Status
+    text: str
+    data: T
+    usage: Usage
+    steps: int
+    conversation: str | None
+    error: str | None
+
+
+class _EveryEvent(TypedDict):
+    type: Literal["start", "text", "reasoning", "tool_call", "approval", "tool_result", "retry", "notice", "result"]
+    agent: str
+    run: str
+
+
+class Event(_EveryEvent, total=False):
+    """One line of `rhagent run --json`. Its `type` decides which of these keys it has."""
+
+    parent: str
+    model: str
+    task: str
+    text: str
+    id: str
+    tool: str
+    args: dict[str, Any]
+    outcome: str
+    is_error: bool
+    diff: str
+    attempt: int
+    wait_ms: int
+    reason: str
+    level: str
+    status: Status
+    data: Any
+    usage: Usage
+    conversation: str | None
+    error: str | None
+    steps: int
+
+
+class Row(TypedDict):
+    """One line of the results of `rhagent batch`."""
+
+    id: Any
+    status: Status
+    text: str
+    data: Any
+    usage: Usage
+    error: str | None
+    version: int
+    fingerprint: str
+
+
+class ApprovalRequest(TypedDict):
+    """A call that waits for a yes or no. `blocked` says that the command has run read-only and hit the wall."""
+
+    id: str
+    agent: str
+    tool: str
+    args: dict[str, Any]
+    path: str | None
+    diff: str | None
+    blocked: bool
