@@ -62,10 +62,10 @@ mod python;
 pub use agent::{Run, RunOptions};
 pub use async_trait::async_trait;
 pub use engine::{Builder, Conversation, Engine};
-pub use rhai;
 pub use tools::FunctionTool;
 pub use types::{
     Agent, Approval, ApprovalRequest, Arguments, Contract, Delta, Error, ErrorKind, Event, EventKind, Gate, Image,
     Message, Mode, Model, ModelError, Origin, Output, Problem, Reply, Request, Result, RunResult, Severity, Status,
     Tag, Tool, ToolCall, ToolContext, ToolResult, ToolSet, Usage,
 };
+pub use {rhai, schemars, serde_json};

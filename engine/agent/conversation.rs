@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::history::History;
@@ -118,13 +119,13 @@ impl Chat {
         let cancel = options.parent.as_ref().map(|parent| parent.child_token()).unwrap_or_default();
         let (run, sink) = Run::new(cancel.clone());
         let shared = Shared::new(runtime.clone(), sink, self.log.clone(), &options);
-        let history = self.history.clone();
-        // Taken now if it is free, so that turns run in the order they were sent.
-        let at_once = history.clone().try_lock_owned().ok();
+        // The first poll takes a place in the lock's queue, so that turns run in the order they were sent.
+        let mut in_line = Box::pin(self.history.clone().lock_owned());
+        let at_once = tokio::task::unconstrained(&mut in_line).now_or_never();
         tokio::spawn(async move {
             let mut history = match at_once {
                 Some(history) => history,
-                None => history.lock_owned().await,
+                None => in_line.await,
             };
             let worker = Worker::hire(shared, agent, Some(model.clone()), None, cancel).await;
             let mut result = match prompt {

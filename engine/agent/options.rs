@@ -21,6 +21,7 @@ pub(crate) const MAIN: &str = "main";
 /// let options = rhagent::RunOptions::new().agent("explore").max_steps(10);
 /// ```
 #[derive(Clone, Default)]
+#[must_use]
 pub struct RunOptions {
     pub(crate) agent: Option<String>,
     /// An agent that is in no roster.
@@ -87,7 +88,7 @@ impl RunOptions {
         Self { schema: Some(Arc::new(Schema::new(schema))), ..self }
     }
 
-    /// Like [`schema`](Self::schema), with the schema of a type that `data` then deserializes into.
+    /// Like [`schema`](Self::schema), with the schema of a type that [`RunResult::parse`](crate::RunResult::parse) then gives.
     pub fn schema_of<T: schemars::JsonSchema>(self) -> Self {
         self.schema(schemars::schema_for!(T).to_value())
     }

@@ -12,6 +12,26 @@ use tokio_util::sync::CancellationToken;
 use crate::types::{Error, Event, EventKind, EventSink, RunResult};
 
 /// A run: a stream of events that ends with its result. Await it for the result alone. Dropping it cancels it.
+///
+/// ```
+/// # use rhagent::*;
+/// # struct Parrot;
+/// # #[async_trait] impl Model for Parrot {
+/// #     async fn respond(&self, it: Request<'_>, _: &(dyn Fn(Delta) + Send + Sync)) -> Result<Reply, ModelError> {
+/// #         Ok(Reply::answer(it.messages[0].text()))
+/// #     }
+/// # }
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let engine = Engine::builder().custom_model(Parrot).build()?;
+/// let (mut run, mut shown) = (engine.run("Hello", RunOptions::new())?, String::new());
+/// while let Some(event) = run.next_event().await {
+///     if let EventKind::Text { text, .. } = event.kind {
+///         shown.push_str(&text);
+///     }
+/// }
+/// assert_eq!(shown, run.await.text);
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
     events: mpsc::UnboundedReceiver<Event>,
@@ -40,7 +60,7 @@ impl Run {
     }
 
     /// Waits for the result, showing each event on the way.
-    pub(crate) async fn watch(mut self, mut on_event: impl FnMut(Event)) -> RunResult {
+    pub async fn watch(mut self, mut on_event: impl FnMut(Event)) -> RunResult {
         while let Some(event) = self.next().await {
             on_event(event);
         }
@@ -75,5 +95,11 @@ impl IntoFuture for Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.cancel.cancel();
+    }
+}
+
+impl std::fmt::Debug for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Run").field("result", &self.result).finish_non_exhaustive()
     }
 }

@@ -74,6 +74,15 @@ impl Builder {
     }
 
     /// Gives scripts and hooks the functions of a Rhai module. Scripts that a model writes do not get them.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> rhagent::Result<()> {
+    /// let mut module = rhagent::rhai::Module::new();
+    /// module.set_native_fn("double", |number: i64| Ok(2 * number));
+    /// let engine = rhagent::Engine::builder().functions(module).build()?;
+    /// assert_eq!(engine.eval("double(21)").await?, 42);
+    /// # Ok(()) }
+    /// ```
     pub fn functions(mut self, module: rhai::Module) -> Self {
         self.functions.push(Arc::new(module));
         self

@@ -27,6 +27,14 @@ use crate::types::{Agent, Contract, Error, Loaded, Output, Problem, Result, Tool
 /// Runs agents, tools and scripts. Clones are handles to the same engine; two built apart share nothing.
 ///
 /// Its children end when the last handle and the last run are dropped, or at [`shutdown`](Self::shutdown).
+///
+/// ```
+/// # #[tokio::main] async fn main() -> rhagent::Result<()> {
+/// let engine = rhagent::Engine::builder().build()?;
+/// assert!(engine.tools().await.iter().any(|tool| tool.name == "read_file"));
+/// engine.shutdown().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) lasting: Arc<Lasting>,
@@ -78,6 +86,10 @@ impl Engine {
     }
 
     fn new(recipe: Builder) -> Result<Self> {
+        // Going on without it would drop its policy and rules unnoticed.
+        if let Some(home) = recipe.roots.home.as_ref().filter(|home| !home.is_dir()) {
+            return Err(Error::config("no such folder").in_file(home));
+        }
         let (grants, controls) =
             (Arc::new(Grants::new(recipe.trust_project)), Arc::new(recipe.controls.clone().into()));
         let (http, children, processes) = Default::default();
@@ -109,6 +121,16 @@ impl Engine {
     }
 
     /// Calls a tool through the gate, with a JSON object of arguments.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> rhagent::Result<()> {
+    /// # let folder = tempfile::tempdir()?;
+    /// std::fs::write(folder.path().join("notes.txt"), "teal")?;
+    /// let engine = rhagent::Engine::builder().cwd(folder.path()).build()?;
+    /// let output = engine.call_tool("read_file", serde_json::json!({ "path": "notes.txt" })).await?;
+    /// assert!(output.text.contains("teal"));
+    /// # Ok(()) }
+    /// ```
     pub async fn call_tool(&self, name: &str, args: Value) -> Result<Output> {
         let ToolCall { args, malformed: None, .. } = ToolCall::new(name, args) else {
             return Err(Error::config("the arguments must be a JSON object"));
@@ -117,6 +139,13 @@ impl Engine {
     }
 
     /// Evaluates Rhai with the whole scripting API, and gives its last value. Dropping the future stops it.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> rhagent::Result<()> {
+    /// let engine = rhagent::Engine::builder().build()?;
+    /// assert_eq!(engine.eval(r#"agent("explore").name"#).await?, "explore");
+    /// # Ok(()) }
+    /// ```
     pub async fn eval(&self, code: &str) -> Result<Value> {
         self.eval_with(code, RunOptions::new()).await
     }
@@ -193,5 +222,11 @@ impl Host for Engine {
 
     fn reload(&self) -> Result<()> {
         self.reload()
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Engine").field("cwd", &self.runtime().config.paths.cwd).finish_non_exhaustive()
     }
 }

@@ -32,6 +32,13 @@ pub enum ToolSet {
     Named(Vec<String>),
 }
 
+impl ToolSet {
+    /// The tools with these names or patterns.
+    pub fn named(names: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self::Named(names.into_iter().map(Into::into).collect())
+    }
+}
+
 impl Serialize for ToolSet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
@@ -47,7 +54,7 @@ impl Serialize for ToolSet {
 /// ```
 /// use rhagent::{Agent, ToolSet};
 ///
-/// let critic = Agent::new("critic", "Find the flaw.").tools(ToolSet::Named(vec!["read_file".into()]));
+/// let critic = Agent::new("critic", "Find the flaw.").tools(ToolSet::named(["read_file", "search"]));
 /// assert_eq!(critic.name, "critic");
 /// ```
 #[derive(Debug, Clone, Serialize)]

@@ -149,6 +149,36 @@ pub struct RunResult {
 }
 
 impl RunResult {
+    /// The structured answer as a type of yours. It fails, with the cause, unless the run ended `ok`.
+    ///
+    /// ```
+    /// # use rhagent::*;
+    /// # struct Parrot;
+    /// # #[async_trait] impl Model for Parrot {
+    /// #     async fn respond(&self, it: Request<'_>, _: &(dyn Fn(Delta) + Send + Sync)) -> Result<Reply, ModelError> {
+    /// #         Ok(Reply::answer(it.messages[0].text().lines().next().unwrap()))
+    /// #     }
+    /// # }
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// # let engine = Engine::builder().custom_model(Parrot).build()?;
+    /// let result = engine.run("[1, 2]", RunOptions::new().schema_of::<Vec<u8>>())?.await;
+    /// assert_eq!(result.parse::<Vec<u8>>()?, [1, 2]);
+    /// # Ok(()) }
+    /// ```
+    pub fn parse<T: serde::de::DeserializeOwned>(&self) -> super::Result<T> {
+        use super::{Error, ErrorKind};
+        let (kind, cause) = match self.status {
+            Status::Ok => {
+                let misfit = |error| Error::failed(format!("the answer does not fit the type: {error}"));
+                return T::deserialize(&self.data).map_err(misfit);
+            }
+            Status::Blocked => (ErrorKind::Blocked, "a call needed an approval that nobody was there to give"),
+            Status::Interrupted => (ErrorKind::Interrupted, "interrupted"),
+            Status::Failed | Status::Limit => (ErrorKind::Failed, "the run ended without an answer"),
+        };
+        Err(Error::new(kind, self.error.as_deref().unwrap_or(cause)))
+    }
+
     pub(crate) fn new(status: Status) -> Self {
         Self {
             status,

@@ -8,6 +8,28 @@ use async_trait::async_trait;
 use super::{Contract, Message, Reply};
 
 /// Something that takes a turn in a conversation. Retries are the engine's job, not the model's.
+///
+/// ```
+/// use rhagent::{Delta, Engine, Message, Model, ModelError, Reply, Request, RunOptions, ToolCall, async_trait};
+///
+/// /// Lists the files, then says what it saw.
+/// struct Lister;
+///
+/// #[async_trait]
+/// impl Model for Lister {
+///     async fn respond(&self, request: Request<'_>, _: &(dyn Fn(Delta) + Send + Sync)) -> Result<Reply, ModelError> {
+///         Ok(match request.messages.last() {
+///             Some(Message::Tool(result)) => Reply::answer(&result.text),
+///             _ => Reply::calling([ToolCall::new("list_files", serde_json::json!({ "depth": 1 }))]),
+///         })
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> rhagent::Result<()> {
+/// let engine = Engine::builder().custom_model(Lister).build()?;
+/// assert!(engine.run("What is here?", RunOptions::new())?.await.text.contains("Cargo.toml"));
+/// # Ok(()) }
+/// ```
 #[async_trait]
 pub trait Model: Send + Sync {
     /// Answers `request`, passing pieces to `on_delta` as they come. Text that is only returned is shown whole.

@@ -12,6 +12,32 @@ use tokio_util::sync::CancellationToken;
 use super::{Answer, Arguments, Contract, Image, Question, Result, Tag};
 
 /// Something that an agent or a script can call. Dropping the future of a call must stop its work.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use rhagent::{Arguments, Contract, Engine, Gate, Output, Result, Tool, ToolContext, async_trait};
+/// use serde_json::json;
+///
+/// struct Whereabouts(Arc<Contract>);
+///
+/// #[async_trait]
+/// impl Tool for Whereabouts {
+///     fn contract(&self) -> &Arc<Contract> {
+///         &self.0
+///     }
+///
+///     async fn call(&self, _: Arguments, context: &ToolContext) -> Result<Output> {
+///         Ok(context.cwd().display().to_string().into())
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> rhagent::Result<()> {
+/// let contract = Contract::from_schema("pwd", "Name the working folder.", json!({ "type": "object" }));
+/// let engine = Engine::builder().cwd("/").tool(Whereabouts(contract.gate(Gate::None).into())).build()?;
+/// assert_eq!(engine.call_tool("pwd", json!({})).await?.text, "/");
+/// # Ok(()) }
+/// ```
 #[async_trait]
 pub trait Tool: Send + Sync {
     /// Its one description.
