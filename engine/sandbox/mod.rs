@@ -7,6 +7,7 @@ mod agreement;
 mod children;
 mod family;
 mod launch;
+mod memory;
 mod orphans;
 mod parse;
 mod process_table;
@@ -38,6 +39,7 @@ use macos as platform;
 
 pub use children::{Child, Children};
 pub use launch::{Confinement, Launch, is_hangup_ignored, raise_open_file_limit};
+pub use memory::resident_bytes;
 pub use orphans::{adopt_orphans, end_descendants};
 pub use parse::parse_command;
 

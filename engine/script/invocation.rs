@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::library::{Resolver, bare_engine};
+use super::memory::MemoryWatch;
 use super::overrides::line_of;
 use super::{Fallible, Library, natives};
 use crate::agent::{RunOptions, Runtime};
@@ -19,8 +20,12 @@ use crate::types::{Error, ErrorKind, EventSink, Result, ToolContext};
 const HOOK_OPERATIONS: u64 = 2_000_000;
 const HOOK_TIME: Duration = Duration::from_secs(5);
 const SANDBOX_OPERATIONS: u64 = 5_000_000;
+const SANDBOX_CALLS: usize = 1000;
+const SANDBOX_CALLING_TIME: Duration = Duration::from_secs(600);
 /// Room for Rhai's deepest allowed recursion. Only the pages that are touched cost memory.
 const STACK: usize = if cfg!(debug_assertions) { 64 << 20 } else { 8 << 20 };
+/// Room to drop the longest chain of closures that `SANDBOX_OPERATIONS` can build, which takes a frame for each.
+const SANDBOX_STACK: usize = 512 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
@@ -77,6 +82,8 @@ pub struct Invocation {
     thrown: Mutex<Option<Error>>,
     /// How many waits for the user or another tool are under way. That time is not the script's own.
     pub(super) waiting: std::sync::atomic::AtomicUsize,
+    began: Instant,
+    calls: std::sync::atomic::AtomicUsize,
 }
 
 impl Invocation {
@@ -93,6 +100,8 @@ impl Invocation {
             exit_code: Mutex::default(),
             thrown: Mutex::default(),
             waiting: 0.into(),
+            began: Instant::now(),
+            calls: 0.into(),
             library,
             reach,
             cancel,
@@ -133,9 +142,14 @@ impl Invocation {
         }
         let (cancel, deadline) =
             (self.cancel.clone(), matches!(self.reach, Reach::Hook).then(|| Instant::now() + HOOK_TIME));
-        let stopped = std::sync::atomic::AtomicBool::new(false);
+        let memory = matches!(self.reach, Reach::Sandbox(_)).then(MemoryWatch::start);
+        let [stopped, is_full] = [false; 2].map(std::sync::atomic::AtomicBool::new);
         engine.on_progress(move |operations| {
             use std::sync::atomic::Ordering::Relaxed;
+            if is_full.load(Relaxed) || memory.as_ref().is_some_and(MemoryWatch::is_exceeded) {
+                is_full.store(true, Relaxed);
+                return Some("it used too much memory, and was stopped".into());
+            }
             if operations % 64 != 0 && !stopped.load(Relaxed) {
                 return None;
             }
@@ -157,7 +171,8 @@ impl Invocation {
     ) -> Result<T> {
         let _ends_its_jobs_too = self.cancel.drop_guard_ref();
         let (invocation, (send, ended)) = (self.clone(), tokio::sync::oneshot::channel());
-        std::thread::Builder::new().name("script".into()).stack_size(STACK).spawn(move || {
+        let stack = if matches!(self.reach, Reach::Sandbox(_)) { SANDBOX_STACK } else { STACK };
+        std::thread::Builder::new().name("script".into()).stack_size(stack).spawn(move || {
             let _runtime = invocation.handle.as_ref().map(Handle::enter);
             let _ = send.send(work(&invocation));
         })?;
@@ -274,6 +289,23 @@ impl Invocation {
             ended = self.on_thread(work) => ended,
             () = overdue => Err(Error::failed(format!("TimeoutError: no result after {} s", limit.as_secs()))),
         }
+    }
+
+    /// Counts a call. Waiting for tools is not a script's own time, so a model's loop of calls needs limits of its own.
+    pub(super) fn count_call(&self, tool: &str) -> Fallible<()> {
+        if !matches!(self.reach, Reach::Sandbox(_)) {
+            return Ok(());
+        }
+        if tool == "run_script" {
+            return Err("a script cannot run another; write a function instead".into());
+        }
+        let calls = self.calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        if calls >= SANDBOX_CALLS || self.began.elapsed() > SANDBOX_CALLING_TIME {
+            let seconds = SANDBOX_CALLING_TIME.as_secs();
+            let why = format!("it may make {SANDBOX_CALLS} calls within {seconds} s, and was stopped");
+            return Err(EvalAltResult::ErrorTerminated(why.into(), Position::NONE).into());
+        }
+        Ok(())
     }
 
     /// The engine, for a script that may drive it.

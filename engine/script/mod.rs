@@ -8,6 +8,7 @@ mod fault;
 mod hooks;
 mod invocation;
 mod library;
+mod memory;
 mod natives;
 mod overrides;
 mod rhai_tools;

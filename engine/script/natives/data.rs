@@ -1,12 +1,15 @@
 //! Functions on values alone, which every script has, the model's included.
 
-use rhai::{Array, Dynamic, Map};
+use rhai::{Array, Dynamic, ImmutableString, Map};
 use serde_json::{Value, json};
 
 use super::{Fallible, Registrar, from_json, to_arguments, to_json};
 use crate::types::table::{self, Table};
 use crate::types::text::{escape_controls, matches_pattern, plain, shorten, substitute};
 use crate::types::{Error, Result};
+
+/// No one call builds a longer text, since no limit can interrupt it.
+const LONGEST_TEXT: usize = 1 << 28;
 
 pub fn register(add: &mut Registrar) {
     // Rhai's own `sleep` would escape every limit. Scripts that may wait get a better one.
@@ -15,11 +18,13 @@ pub fn register(add: &mut Registrar) {
 
     add.function("join", |items: &mut Array, between: &str| {
         let pieces: Vec<String> = items.iter().map(Dynamic::to_string).collect();
-        if pieces.len().saturating_mul(between.len()) > 1 << 28 {
+        if pieces.len().saturating_mul(between.len()) > LONGEST_TEXT {
             return Err("the joined text would be too long".into());
         }
         Ok(pieces.join(between))
     });
+    add.changing("replace", |text: &mut ImmutableString, old: &str, new: &str| replace(text, old, new));
+    add.changing("replace", |text: &mut ImmutableString, old: char, new: &str| replace(text, &old.to_string(), new));
     add.function("shorten", |text: &str, most: i64| Ok(shorten(text, most.max(0) as usize)));
     add.function("escape_controls", |text: &str| Ok(escape_controls(text).into_owned()));
     add.function("matches_pattern", |name: &str, pattern: &str| Ok(matches_pattern(pattern, name)));
@@ -35,9 +40,9 @@ pub fn register(add: &mut Registrar) {
     add.function("substitute", |template: &str, values: Map| {
         let (values, mut length) = (to_arguments(values)?, 0);
         let filled = substitute(template, |name| {
-            values.get(name).filter(|_| length < 1 << 28).map(plain).inspect(|value| length += value.len())
+            values.get(name).filter(|_| length < LONGEST_TEXT).map(plain).inspect(|value| length += value.len())
         });
-        if length < 1 << 28 { Ok(filled) } else { Err("the filled text would be too long".into()) }
+        if length < LONGEST_TEXT { Ok(filled) } else { Err("the filled text would be too long".into()) }
     });
 
     add.function("parse_json", |text: &str| {
@@ -59,12 +64,29 @@ pub fn register(add: &mut Registrar) {
     });
     add.function("to_csv", |rows: Array, columns: Array| {
         let columns: Vec<String> = columns.iter().map(Dynamic::to_string).collect();
+        if rows.len().saturating_mul(columns.len()) > LONGEST_TEXT {
+            return Err("the table would be too large".into());
+        }
+        if columns.iter().collect::<std::collections::HashSet<_>>().len() < columns.len() {
+            return Err("a column is named twice".into());
+        }
         let mut text = table::line(&columns.iter().map(|name| json!(name)).collect::<Vec<_>>());
         for row in rows.iter().map(to_json) {
             text += &row.map(|row| table::line(&columns.iter().map(|name| row[name].clone()).collect::<Vec<_>>()))?;
         }
         Ok(text)
     });
+}
+
+/// Rhai's own `replace` looks at the size only after it has built the text.
+fn replace(text: &mut ImmutableString, old: &str, new: &str) -> Fallible<()> {
+    if text.matches(old).count().saturating_mul(new.len().saturating_sub(old.len())) > LONGEST_TEXT {
+        return Err("the replaced text would be too long".into());
+    }
+    if !text.is_empty() {
+        *text = text.replace(old, new).into();
+    }
+    Ok(())
 }
 
 fn toml_as_json(value: toml::Value) -> Value {

@@ -64,6 +64,15 @@ impl Registrar<'_> {
         FuncRegistration::new(name).in_global_namespace().with_volatility(true).set_into_module(self.0, function);
     }
 
+    /// A function that changes its first argument, and so cannot be called on a constant.
+    pub fn changing<A: 'static, const N: usize, R: Variant + Clone>(
+        &mut self,
+        name: &str,
+        function: impl RhaiNativeFunc<A, N, false, R, true> + Send + Sync + 'static,
+    ) {
+        FuncRegistration::new(name).in_global_namespace().with_purity(false).set_into_module(self.0, function);
+    }
+
     pub fn property<A: 'static, const X: bool, R: Variant + Clone>(
         &mut self,
         name: &str,

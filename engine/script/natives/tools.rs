@@ -140,6 +140,7 @@ pub fn call(
     cancel: CancellationToken,
 ) -> Fallible<BoxFuture<'static, Result<Output>>> {
     let name = tool.0.name.clone();
+    invocation.count_call(&name)?;
     let task = match invocation.context() {
         Some(context) => {
             let context = crate::types::ToolContext { cancel, ..context.clone() };
