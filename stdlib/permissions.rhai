@@ -12,8 +12,9 @@ fn allows(request) {
         if is_protected(request.path) { return false; }
         if request.mode == "auto-edit" || rules.allow_write.some(|glob| request.path.matches_glob(glob)) { return true; }
     }
-    if runs_command(request) && shell::allowed_by(request.args.command, rules.allow_shell) { return true; }
-    rules.allow_tools.some(|pattern| request.tool.matches_pattern(pattern))
+    let by_name = rules.allow_tools.some(|pattern| request.tool.matches_pattern(pattern));
+    if !runs_command(request) { return by_name; }
+    (by_name || shell::allowed_by(request.args.command, rules.allow_shell)) && !names_protected(request.args.command)
 }
 
 /// The entry of `deny_shell` that a call runs into.
@@ -37,6 +38,13 @@ fn is_protected(path) {
 /// @returns array Their names.
 fn protected_names() {
     [".rhagent", ".visvoai", ".agents", ".mcp.json", ".env"]
+}
+
+private fn names_protected(command) {
+    let parsed = parse_shell(command);
+    let words = parsed.writes.map(|write| write.target);
+    for part in parsed.commands { words += part.words; }
+    words.some(|word| is_protected(word.split("=")[-1]))
 }
 
 private fn runs_command(request) {

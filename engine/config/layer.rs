@@ -31,12 +31,18 @@ impl Layer {
             .and_then(|parser| serde_ignored::deserialize::<_, _, Settings>(parser, |key| unknown.push(keys_of(&key))))
             .map_err(|error| located(&error, file, text))?;
         problems.extend(unknown.iter().map(|keys| unknown_setting(keys, text).in_file(file).warning()));
-        Ok(Self { file: file.to_owned(), table })
+        let layer = Self { file: file.to_owned(), table };
+        if let Some(error) = layer.list("permissions", "allow_write").find_map(|glob| globset::Glob::new(glob).err()) {
+            let line = line_of(&["permissions".into(), "allow_write".into()], text);
+            return Err(Error::config(error).in_file(file).at_line(line).help("write a glob such as `docs/**`"));
+        }
+        Ok(layer)
     }
 
-    pub fn extra_dirs<'a>(&'a self, section: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-        let dirs = self.table.get(section).and_then(|section| section.get("extra_dirs")?.as_array());
-        dirs.into_iter().flatten().filter_map(Value::as_str)
+    /// The texts in one of this layer's own lists.
+    pub fn list<'a>(&'a self, section: &str, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let list = self.table.get(section).and_then(|section| section.get(key)?.as_array());
+        list.into_iter().flatten().filter_map(Value::as_str)
     }
 
     /// The file, if it holds keys or headers and so must be hidden from agents.

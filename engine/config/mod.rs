@@ -77,7 +77,7 @@ impl Config {
                 (&extra, &paths.cwd, Origin::Program),
             ];
             let named = layers.into_iter().flat_map(|(layer, base, origin)| {
-                layer.extra_dirs(section).map(move |dir| (paths::expand(dir, base), origin))
+                layer.list(section, "extra_dirs").map(move |dir| (paths::expand(dir, base), origin))
             });
             named.collect()
         };
@@ -85,10 +85,15 @@ impl Config {
 
         let shipped = SHIPPED.get_file("providers.toml").and_then(|file| file.contents_utf8()).unwrap_or_default();
         let mut merged = shipped.parse().map_err(Error::config)?;
-        for layer in [home, project, extra] {
+        // Any other list replaces the one below it, but no layer lifts a denial.
+        let layers = [home, project, extra];
+        let denied =
+            layers.iter().flat_map(|layer| layer.list("permissions", "deny_shell")).map(String::from).collect();
+        for layer in layers {
             layer::merge(&mut merged, layer.table);
         }
-        let settings: Settings = merged.try_into().map_err(Error::config)?;
+        let mut settings: Settings = merged.try_into().map_err(Error::config)?;
+        settings.permissions.deny_shell = denied;
         files_with_keys.extend(paths.other_secrets());
         let keys = Keys::load(&paths, &settings, &trust, files_with_keys, &mut problems);
         Ok(Self { paths, settings, keys, trust, servers, agent_dirs, skill_dirs, problems })
