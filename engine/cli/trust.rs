@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::console::{self, counted};
 use super::{Exit, Session};
 use crate::types::text::escape_controls;
-use crate::types::{Error, Result};
+use crate::types::{Error, Result, Severity};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +23,10 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
         return Ok(Exit::OK);
     }
     let engine = session.adopt(crate::Builder { trust_project: false, ..session.builder() })?;
+    // What does not load cannot be approved, and would otherwise just be missing.
+    let runtime = engine.runtime();
+    let problems = runtime.config.problems.iter().chain(&runtime.catalog.problems);
+    problems.filter(|problem| problem.severity == Severity::Error).for_each(console::note);
     if session.flags.json && !args.all {
         console::out_json(&engine.runtime().config.trust.pending());
         return Ok(Exit::OK);

@@ -178,7 +178,10 @@ pub fn store_key(folder: &Path, provider: &str, key: &str) -> Result<PathBuf> {
 
 /// Reads only the lines that set one of `variables`: the rest of a `.env` is the project's own business.
 fn read_dotenv(file: &Path, variables: &Named) -> Result<Named> {
-    let text = if file.is_file() { disk::read_text(file)? } else { String::new() };
+    let bytes = if file.is_file() { disk::read_bytes(file, disk::DEFINITION_LIMIT) } else { Ok(Vec::new()) };
+    let bytes = bytes.map_err(|error| Error::config(format!("cannot read it: {error}")).in_file(file))?;
+    // Keys are ASCII, so the encoding of the other lines does not matter.
+    let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
     let mut values = Named::new();
     for (index, line) in text.lines().enumerate() {
         let name = line.trim().trim_start_matches("export ").split('=').next().unwrap_or_default().trim();

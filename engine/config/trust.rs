@@ -121,7 +121,9 @@ impl Trust {
             }
             None => definition.text.clone(),
         };
-        escape_controls(&shown).into_owned()
+        let is_invisible = |c: char| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}');
+        let spelled = |c: char| if is_invisible(c) { c.escape_default().to_string() } else { c.into() };
+        escape_controls(&shown).chars().map(spelled).collect()
     }
 
     /// Stores approvals of exactly these definitions. They take effect at the next load.
