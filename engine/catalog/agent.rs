@@ -12,7 +12,7 @@ use crate::types::text::{first_line, plain, shorten};
 use crate::types::{Agent, Arguments, Error, Origin, Problem, Result, ToolSet};
 
 /// Claude Code's and VisvoAI's names for our tools.
-const OTHER_NAMES: [(&str, &str); 12] = [
+const OTHER_NAMES: [(&str, &str); 13] = [
     ("Read", "read_file"),
     ("Grep", "search"),
     ("Glob", "list_files"),
@@ -25,6 +25,7 @@ const OTHER_NAMES: [(&str, &str); 12] = [
     ("Skill", "read_skill"),
     ("list_tree", "list_files"),
     ("Task", "run_agent"),
+    ("Agent", "run_agent"),
 ];
 const FIELDS: [&str; 7] = ["name", "description", "prompt", "tools", "disallowed_tools", "model", "max_steps"];
 
@@ -37,7 +38,7 @@ pub fn from_file(
 ) -> Result<Agent> {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let mut agent = Agent { origin, path: Some(file.to_owned()), ..Agent::new(stem, front.body) };
-    if is_under_claude(file, paths) {
+    if front.line_of("tools").is_none() && is_under_claude(file, paths) {
         agent.tools = ToolSet::Full;
     }
     for key in ["name", "description", "tools", "disallowedtools", "model", "maxturns", "maxsteps"] {

@@ -44,7 +44,7 @@ pub fn parse(text: &str) -> Result<Option<Frontmatter<'_>>> {
         let in_description = entries.last().is_some_and(|entry| entry.key == "description");
         match (entry_start(line, in_description), entries.last_mut()) {
             (Some((key, raw)), _) => entries.push(Entry { key, line: number, raw: raw.to_owned() }),
-            (None, Some(_)) if line.starts_with('#') => {}
+            (None, Some(_)) if line.starts_with('#') && !(in_description && line.starts_with("##")) => {}
             (None, Some(last)) => last.raw.extend(["\n", line]),
             (None, None) => return Err(Error::config("expected `key: value` in the frontmatter").at_line(number)),
         }
@@ -71,6 +71,11 @@ impl Entry {
     fn value(&self) -> Result<Value> {
         let written = self.raw.trim();
         if written.starts_with(char::is_alphabetic) && !self.raw.contains(['\n', '#']) {
+            return Ok(written.into());
+        }
+        // To YAML, `issue #12` ends at the `#`. Its author meant no comment.
+        let has_tag = written.split_whitespace().any(|word| word.len() > 1 && word.starts_with('#'));
+        if self.key == "description" && has_tag && written.starts_with(char::is_alphabetic) {
             return Ok(written.into());
         }
         // These limits keep a few aliases from growing into millions of values.

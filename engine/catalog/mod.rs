@@ -18,9 +18,11 @@ use serde::Serialize;
 pub(crate) use agent::{agent_from_fields, tool_set};
 pub(crate) use extension::Extension;
 pub(crate) use skill::Skill;
+pub(crate) use walk::is_reserved;
 
 use crate::config::{Config, Definition, disk};
 use crate::types::{Agent, Error, Origin, Problem, Result};
+use frontmatter::Frontmatter;
 
 /// A definition that was found, whether or not it is in effect.
 #[derive(Debug, Serialize)]
@@ -134,13 +136,20 @@ impl Catalog {
         self.agents.add(agent.name.clone(), agent.path.clone().as_deref(), agent, approved);
     }
 
+    /// A file with none is passed over, with a warning. Only a SKILL.md must have it.
+    fn frontmatter_of<'a>(&mut self, file: &Path, text: &'a str, what: &str) -> Result<Option<Frontmatter<'a>>> {
+        let front = frontmatter::parse(text).map_err(|error| error.in_file(file))?;
+        if front.is_none() && !walk::is_usual_document(file) {
+            let fault = Error::config(format!("it has no frontmatter, so it is not {what}")).in_file(file).at_line(1);
+            let fault = fault.help("begin it with `---`, `description: …` and `---`");
+            self.problems.push(if walk::is_skill_file(file) { fault.into() } else { fault.warning() });
+        }
+        Ok(front)
+    }
+
     fn load_agent(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {
         let text = disk::read_text(file)?;
-        let Some(front) = frontmatter::parse(&text).map_err(|error| error.in_file(file))? else {
-            let skipped = Error::config("it has no frontmatter, so it is not an agent").in_file(file).at_line(1);
-            self.problems.push(skipped.help("begin it with `---`, `description: …` and `---`").warning());
-            return Ok(());
-        };
+        let Some(front) = self.frontmatter_of(file, &text, "an agent")? else { return Ok(()) };
         for key in ["tools", "model"] {
             self.field_lines.extend(front.line_of(key).map(|line| ((file.to_owned(), key), line)));
         }
@@ -153,7 +162,8 @@ impl Catalog {
 
     fn load_skill(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {
         let text = disk::read_text(file)?;
-        let mut skill = Skill::parse(file, &text, origin, &mut self.problems)?;
+        let Some(front) = self.frontmatter_of(file, &text, "a skill")? else { return Ok(()) };
+        let mut skill = Skill::parse(file, &front, origin, &mut self.problems)?;
         let approved = origin != Origin::Project || {
             let resources = skill.pin_resources(&config.keys.files)?;
             config.trust.admits(Definition::new("skill", &skill.name, file, text + &*config.keys.mask(&resources)))

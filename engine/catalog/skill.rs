@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{frontmatter, walk};
+use super::frontmatter::Frontmatter;
+use super::walk;
 use crate::config::disk;
 use crate::types::text::{first_line, plain, sha256, shorten, substitute};
 use crate::types::{Arguments, Error, Origin, Problem, Result};
@@ -34,12 +35,8 @@ pub struct Skill {
 }
 
 impl Skill {
-    pub(super) fn parse(file: &Path, text: &str, origin: Origin, problems: &mut Vec<Problem>) -> Result<Self> {
+    pub(super) fn parse(file: &Path, front: &Frontmatter, origin: Origin, problems: &mut Vec<Problem>) -> Result<Self> {
         let in_file = |error: Error| error.in_file(file);
-        let front = frontmatter::parse(text).map_err(in_file)?.ok_or_else(|| {
-            let fault = Error::config("it has no frontmatter, so it is not a skill").in_file(file).at_line(1);
-            fault.help("begin it with `---`, `description: …` and `---`")
-        })?;
         let named_by =
             if walk::is_skill_file(file) { file.parent().and_then(Path::file_name) } else { file.file_stem() };
         let name = front.text("name").map_err(in_file)?.map(|name| shorten(first_line(&name), 128));
@@ -85,10 +82,17 @@ impl Skill {
         let parts = wanted.split('/').filter(|part| !matches!(*part, "" | "."));
         let name = parts.collect::<Vec<_>>().join("/");
         let mut unnamed = self.resource_names()?;
+        // Skills written where file names ignore case say FORMS.md for forms.md.
+        let exact = unnamed.iter().find(|it| **it == name);
+        let name = exact.or_else(|| unnamed.iter().find(|it| it.eq_ignore_ascii_case(&name))).cloned().unwrap_or(name);
+        let own_folder = format!("{}/", self.folder().and_then(Path::file_name).unwrap_or_default().display());
         let (mut named, mut texts) = (Vec::new(), vec![(String::new(), self.body.clone())]);
         while let Some((folder, text)) = texts.pop() {
-            let is_named =
-                |it: &mut String| names(&text, it) || it.strip_prefix(&folder).is_some_and(|near| names(&text, near));
+            let text = text.to_ascii_lowercase();
+            let is_named = |it: &mut String| {
+                let near = it.strip_prefix(&folder).unwrap_or(it);
+                [it, near].iter().any(|path| names(&text, &path.to_ascii_lowercase(), &own_folder))
+            };
             let found: Vec<String> = unnamed.extract_if(.., is_named).collect();
             if found.contains(&name) {
                 return String::from_utf8(self.read(&name)?)
@@ -180,15 +184,15 @@ fn declared(args: &Value) -> Vec<(String, String)> {
     }
 }
 
-/// Whether `text` names `resource` or a folder above it, as a whole path and not as part of another.
-fn names(text: &str, resource: &str) -> bool {
+/// Whether `text` names `resource` or a folder above it, as a whole path or after the skill's `own_folder`.
+fn names(text: &str, resource: &str, own_folder: &str) -> bool {
     let in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
     let folders = resource.match_indices('/').map(|(slash, _)| &resource[..slash]);
     folders.chain([resource]).any(|path| {
         text.match_indices(path).any(|(at, _)| {
             let (before, after) = (&text[..at], &text[at + path.len()..]);
             let continues = |rest: &str| rest.starts_with(in_name);
-            !before.strip_suffix('/').unwrap_or(before).ends_with(in_name)
+            (before.ends_with(own_folder) || !before.strip_suffix('/').unwrap_or(before).ends_with(in_name))
                 && !continues(after.strip_prefix(['/', '.']).unwrap_or(after))
         })
     })

@@ -10,7 +10,8 @@ use crate::types::Origin;
 /// These bound the cost of a stranger's link to a huge folder.
 const DEEPEST: usize = 6;
 const MOST_ENTRIES: usize = 50_000;
-const NOT_DEFINITIONS: [&str; 7] = ["readme", "license", "changelog", "contributing", "agents", "claude", "skill"];
+const NOT_DEFINITIONS: [&str; 2] = ["readme", "skill"];
+const USUAL_DOCUMENTS: [&str; 5] = ["license", "changelog", "contributing", "agents", "claude"];
 
 type Found = Vec<(PathBuf, Origin)>;
 
@@ -26,6 +27,16 @@ pub fn skill_files(folders: Found) -> Found {
 
 pub fn is_skill_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
+}
+
+/// Whether a file called `stem` is never an agent or a flat skill.
+pub fn is_reserved(stem: &str) -> bool {
+    NOT_DEFINITIONS.iter().any(|name| stem.eq_ignore_ascii_case(name))
+}
+
+/// Whether it is no surprise that this file has no frontmatter.
+pub fn is_usual_document(path: &Path) -> bool {
+    path.file_stem().is_some_and(|stem| USUAL_DOCUMENTS.iter().any(|name| stem.eq_ignore_ascii_case(name)))
 }
 
 #[derive(Default)]
@@ -69,7 +80,7 @@ impl Walk {
     fn is_wanted(&self, path: &Path, depth: usize) -> bool {
         let stem = path.file_stem().unwrap_or_default();
         let is_markdown = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
-        let is_definition = is_markdown && !NOT_DEFINITIONS.iter().any(|name| stem.eq_ignore_ascii_case(name));
+        let is_definition = is_markdown && !is_reserved(&stem.to_string_lossy());
         if self.skills { is_skill_file(path) || (depth == 1 && is_definition) } else { is_definition }
     }
 }

@@ -78,8 +78,13 @@ fn rows<T: Serialize>(shelf: &Shelf<T>) -> Vec<Value> {
 
 impl Kind {
     fn run(&self, command: Command, rows: Vec<Value>, session: &Session) -> Result<Exit> {
+        let problems = session.engine()?.runtime().catalog.problems.len();
+        if problems > 0 && !matches!(command, Command::Create { .. }) {
+            let problems = console::counted(problems, "problem");
+            console::note(format_args!("warning: {problems} in agent and skill files; `rhagent check` lists them"));
+        }
         match command {
-            Command::List => self.list(rows, session)?,
+            Command::List => self.list(rows, session),
             Command::Show { name } => self.show(self.named(&rows, &name)?, session.flags.json),
             Command::Create { name, description, project } => {
                 self.create(&self.own_folder(session, project)?, &name, description, project)?
@@ -104,14 +109,7 @@ impl Kind {
         }
     }
 
-    fn list(&self, mut rows: Vec<Value>, session: &Session) -> Result<()> {
-        let problems = session.engine()?.runtime().catalog.problems.len();
-        if problems > 0 {
-            console::note(format_args!(
-                "warning: {} in agent and skill files; `rhagent check` lists them",
-                console::counted(problems, "problem")
-            ));
-        }
+    fn list(&self, mut rows: Vec<Value>, session: &Session) {
         rows.retain(|row| row["shadowed"] == false);
         rows.iter_mut()
             .filter_map(Value::as_object_mut)
@@ -126,7 +124,6 @@ impl Kind {
                     .map(|row| [plain(&row["name"]), plain(&row["source"]), standing(row), plain(&row["description"])]),
             );
         }
-        Ok(())
     }
 
     /// Shows the one in effect, or failing that the one that waits for approval.
@@ -150,11 +147,11 @@ impl Kind {
     fn create(&self, folder: &Path, name: &str, description: Option<String>, in_project: bool) -> Result<()> {
         if !name.starts_with(char::is_alphanumeric)
             || name.len() > 64
+            || crate::catalog::is_reserved(name)
             || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
         {
-            return Err(
-                Error::config(format!("`{name}` cannot be a name")).help("use at most 64 letters, digits, `-` and `_`")
-            );
+            return Err(Error::config(format!("`{name}` cannot be a name"))
+                .help("use at most 64 letters, digits, `-` and `_`, and neither `readme` nor `skill`"));
         }
         let file = folder.join((self.file)(name));
         if let Some(taken) =

@@ -7,7 +7,7 @@ use crate::types::{Agent, Error, Problem, ToolSet};
 pub async fn of(runtime: &Runtime) -> Vec<Problem> {
     let tools = runtime.toolbox.local().await;
     let mut problems = [&runtime.config.problems[..], &runtime.catalog.problems, &tools.problems].concat();
-    for agent in runtime.catalog.agents.in_effect() {
+    for agent in runtime.catalog.agents.all.iter().filter(|listed| !listed.shadowed).map(|listed| &listed.item) {
         let mut warn = |key: &'static str, fault: Error| {
             let Agent { path, name, .. } = &**agent;
             let line = path.clone().and_then(|path| runtime.catalog.field_lines.get(&(path, key)).copied());
