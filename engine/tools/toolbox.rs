@@ -87,7 +87,8 @@ impl Toolbox {
             Entry::built_in(FileTool::<Edit>::new(workspace.clone())),
         ];
         items.extend(processes.tools(&workspace).map(Entry::built_in));
-        items.push(Entry::built_in(web::tool(http.clone())));
+        let longest_call = std::time::Duration::from_secs(workspace.config.settings.limits.call_seconds.get());
+        items.push(Entry::built_in(web::tool(http.clone(), longest_call)));
         items.extend(others.items);
         Self {
             servers,

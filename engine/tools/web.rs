@@ -22,13 +22,13 @@ struct Args {
     url: String,
 }
 
-pub fn tool(http: Arc<Http>) -> FunctionTool {
+pub fn tool(http: Arc<Http>, longest_call: Duration) -> FunctionTool {
+    let patience = LONGEST_WAIT.min(longest_call);
     let run = move |args: Args, _| {
         let http = http.clone();
         async move {
-            let fetched =
-                tokio::time::timeout(LONGEST_WAIT, async { read(follow(&http, &args.url).await?).await }).await;
-            fetched.map_err(|_| Error::failed(format!("timed out after {} s", LONGEST_WAIT.as_secs())))?
+            let fetched = tokio::time::timeout(patience, async { read(follow(&http, &args.url).await?).await }).await;
+            fetched.map_err(|_| Error::failed(format!("timed out after {} s", patience.as_secs())))?
         }
     };
     builtin("web_fetch", "Fetch a web page as Markdown.", run).tag(Tag::Observation)
@@ -68,9 +68,9 @@ async fn read(mut response: Response) -> Result<Output> {
     {
         bytes.extend(chunk);
     }
-    let charset = kind
-        .split_once("charset=")
-        .and_then(|(_, label)| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]).to_lowercase();
+    let in_meta = || start.split("<meta").skip(1).find_map(|tag| charset(tag.split('>').next()?));
+    let charset = charset(&kind).or_else(|| kind.contains("html").then(in_meta)?);
     let mut text = charset.unwrap_or(encoding_rs::UTF_8).decode(&bytes).0.into_owned();
     if text.contains('\0') {
         return Err(Error::failed(format!("it is binary ({kind}), not text")));
@@ -85,6 +85,12 @@ async fn read(mut response: Response) -> Result<Output> {
         text += "\n[the page is larger than the limit of 5 MB, and is cut here]";
     }
     Ok(text.into())
+}
+
+/// The encoding that a content type or a `<meta>` tag names.
+fn charset(declaration: &str) -> Option<&'static encoding_rs::Encoding> {
+    let label = declaration.split_once("charset=")?.1.split(['"', '\'', ';', ' ', '/']).find(|it| !it.is_empty())?;
+    encoding_rs::Encoding::for_label(label.as_bytes())
 }
 
 /// The converter recurses once for each level of nesting, which the page's author chooses.
