@@ -59,7 +59,7 @@ impl Library {
     pub fn compile(&self, source: &str, text: &str) -> Result<AST> {
         self.texts.lock().insert(source.to_owned(), text.into());
         // Rhai knows a shebang line only in files that it reads itself.
-        let uncommented = text.strip_prefix("#!").map(|rest| format!("//{rest}"));
+        let uncommented = text.strip_prefix("#!").map(|rest| format!("// {rest}"));
         let mut ast = bare_engine().compile(uncommented.as_deref().unwrap_or(text)).map_err(|error| {
             Error::new(ErrorKind::Script, &error.0).in_file(source).at_line(error.1.line()).quoting(text)
         })?;
