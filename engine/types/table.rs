@@ -1,5 +1,6 @@
 //! CSV and TSV as spreadsheets save them: rows in from any reader, and lines out that stay text.
 
+use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Cursor, Read};
 
 use serde_json::Value;
@@ -11,6 +12,7 @@ const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How much is looked at to find the separator and the header.
 const SAMPLE_BYTES: u64 = 64 << 10;
 const SAMPLE_ROWS: usize = 50;
+const UNCLOSED_QUOTE: &str = "a quote opens in this row and never closes";
 
 type Source = Box<dyn Read + Send>;
 
@@ -18,8 +20,8 @@ type Source = Box<dyn Read + Send>;
 pub struct Table {
     pub columns: Vec<String>,
     reader: csv::Reader<Quotes>,
-    /// Lines above what the reader sees.
-    skipped: usize,
+    /// The header has a space after each separator, so that space is no part of a cell.
+    padded: bool,
     ended: bool,
 }
 
@@ -52,6 +54,9 @@ impl Table {
         (&mut source).take(SAMPLE_BYTES).read_to_end(&mut sample)?;
         (&mut source).take(MESSAGE_LIMIT as u64).read_until(b'\n', &mut sample)?;
         let mut body = sample.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&sample);
+        if body.starts_with(b"```") {
+            return Err(Error::config("it starts with a Markdown fence").at_line(1).help("delete the lines of ```"));
+        }
         let mut declared = None;
         if let [b's', b'e', b'p', b'=', mark, b'\r' | b'\n', rest @ ..] = body {
             (declared, body) = (Some(*mark), rest.strip_prefix(b"\n").unwrap_or(rest));
@@ -61,14 +66,26 @@ impl Table {
             candidates.iter().rev().map(|mark| (*mark, find_header(body, *mark))).max_by_key(|(_, (_, fit))| *fit);
         let (separator, (titles, _)) = best.unwrap_or_default();
 
+        let first_row = reader(body, separator).byte_records().flatten().filter(|row| width(row) > 0).nth(titles + 1);
         let inner: Source = Box::new(Cursor::new(body.to_vec()).chain(source));
-        let reader = reader(Quotes { inner, separator, state: Cell::Start, row_bytes: 0 }, separator);
-        let mut table = Self { columns: Vec::new(), reader, skipped: declared.iter().count(), ended: false };
+        let (line, rows) = (1 + declared.iter().count(), VecDeque::new());
+        let quotes = Quotes { inner, separator, state: Cell::Start, row_bytes: 0, line, previous: 0, rows };
+        let reader = reader(quotes, separator);
+        let mut table = Self { columns: Vec::new(), reader, padded: false, ended: false };
         let header = std::iter::from_fn(|| table.next_cells()).nth(titles);
         let (line, names) =
             header.ok_or_else(|| Error::config("it is empty").help("the first row must name the columns"))?;
-        for name in names.map_err(|error| error.at_line(line))? {
+        let names = names.map_err(|error| error.at_line(line))?;
+        table.padded = names.len() > 1 && !names[0].starts_with(' ') && names[1..].iter().all(|it| it.starts_with(' '));
+        for (at, name) in names.iter().enumerate() {
             let name = name.trim().to_owned();
+            // A first column with no name is a row number, as pandas and R write it.
+            let below = first_row.as_ref().and_then(|row| row.get(at)).unwrap_or_default();
+            if at > 0 && name.is_empty() && !below.trim_ascii().is_empty() {
+                return Err(Error::config(format!("column {} has values but no name", at + 1))
+                    .at_line(line)
+                    .help("name it, or if the names are in the next row, delete this one"));
+            }
             if !name.is_empty() && table.columns.contains(&name) {
                 return Err(Error::config(format!("two columns are called `{name}`")).at_line(line).help("rename one"));
             }
@@ -77,13 +94,25 @@ impl Table {
         Ok(table)
     }
 
+    /// Visits each row. A fault that hides the rows below it is the whole table's.
+    pub fn each_row(mut self, mut visit: impl FnMut(usize, Result<Arguments>) -> Result<()>) -> Result<()> {
+        while let Some((line, row)) = self.next() {
+            visit(line, if self.ended { Ok(row?) } else { row })?;
+        }
+        Ok(())
+    }
+
     /// The next row that is not blank.
     fn next_cells(&mut self) -> Option<(usize, Result<Vec<String>>)> {
         let mut row = csv::ByteRecord::new();
         while !self.ended {
             let read = self.reader.read_byte_record(&mut row);
-            let line = row.position().map_or(0, |at| at.line() as usize) + self.skipped;
+            let RowStart { line, has_stray_quote } = self.reader.get_mut().rows.pop_front().unwrap_or_default();
             match read {
+                Ok(true) if has_stray_quote => {
+                    self.ended = true;
+                    return Some((line, Err(Error::failed(UNCLOSED_QUOTE))));
+                }
                 Ok(true) if width(&row) == 0 => {}
                 Ok(true) => {
                     let cells = row.iter().map(|cell| str::from_utf8(cell).map(|cell| cell.replace("\r\n", "\n")));
@@ -112,24 +141,38 @@ impl Iterator for Table {
                 return Err(Error::config(fault).help("put quotes around a cell that holds the separator"));
             }
             cells.resize(self.columns.len(), String::new());
-            Ok(self
-                .columns
-                .iter()
-                .cloned()
-                .zip(cells.into_iter().map(Value::from))
-                .filter(|(name, _)| !name.is_empty())
-                .collect())
+            let field = |(at, (name, cell)): (usize, (&String, &String))| {
+                let cell = cell.strip_prefix(' ').filter(|_| self.padded && at > 0).unwrap_or(cell);
+                match name.as_str() {
+                    "" if cell.trim().is_empty() => None,
+                    "" => Some((format!("column_{}", at + 1), cell.into())),
+                    _ => Some((name.clone(), cell.into())),
+                }
+            };
+            Ok(self.columns.iter().zip(&cells).enumerate().filter_map(field).collect())
         });
         Some((line, named.map_err(|error| error.at_line(line))))
     }
 }
 
-/// Follows the quoting as bytes pass. The CSV reader would let an unclosed quote swallow the rest of the file.
+/// Follows lines and quoting as bytes pass. The CSV reader would let an unclosed quote swallow the rows below it, and
+/// its line numbers are off after a CRLF or an empty line.
 struct Quotes {
     inner: Source,
     separator: u8,
     state: Cell,
     row_bytes: usize,
+    line: usize,
+    previous: u8,
+    /// The rows that have passed here, and that the CSV reader has yet to give.
+    rows: VecDeque<RowStart>,
+}
+
+#[derive(Default)]
+struct RowStart {
+    line: usize,
+    /// A quote ran on over a line end, until the opening quote of a later row closed it.
+    has_stray_quote: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -143,24 +186,35 @@ enum Cell {
 impl Read for Quotes {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let length = self.inner.read(buffer)?;
-        for byte in &buffer[..length] {
-            self.state = match (self.state, *byte) {
+        for &byte in &buffer[..length] {
+            let ends_line = matches!(byte, b'\n' | b'\r');
+            if self.row_bytes == 0 && !ends_line {
+                self.rows.push_back(RowStart { line: self.line, has_stray_quote: false });
+            }
+            self.row_bytes += 1;
+            self.state = match (self.state, byte) {
                 (Cell::Quoted, b'"') => Cell::AfterQuote,
                 (Cell::Quoted, _) | (Cell::Start | Cell::AfterQuote, b'"') => Cell::Quoted,
-                (_, b'\n' | b'\r') => {
+                _ if ends_line => {
                     self.row_bytes = 0;
                     Cell::Start
                 }
-                (_, other) if other == self.separator => Cell::Start,
-                _ => Cell::Bare,
+                _ if byte == self.separator => Cell::Start,
+                (state, _) => {
+                    if let (Cell::AfterQuote, Some(row)) = (state, self.rows.back_mut()) {
+                        row.has_stray_quote |= row.line < self.line && byte != b' ';
+                    }
+                    Cell::Bare
+                }
             };
-            self.row_bytes += 1;
+            self.line += usize::from(ends_line && (self.previous, byte) != (b'\r', b'\n'));
+            self.previous = byte;
         }
         if self.row_bytes > MESSAGE_LIMIT {
             return Err(std::io::Error::other("this row is larger than the limit of 16 MB"));
         }
         if length == 0 && self.state == Cell::Quoted {
-            return Err(std::io::Error::other("a quote opens in this row and never closes"));
+            return Err(std::io::Error::other(UNCLOSED_QUOTE));
         }
         Ok(length)
     }

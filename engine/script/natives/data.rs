@@ -57,10 +57,9 @@ pub fn register(add: &mut Registrar) {
     });
     add.function("to_toml", |value: Map| Ok(toml::to_string(&to_arguments(value)?).map_err(Error::config)?));
     add.function("parse_csv", |text: &str| {
-        let rows = Table::open(std::io::Cursor::new(text.to_owned()), None)?
-            .map(|(_, row)| row)
-            .collect::<Result<Vec<_>>>()?;
-        Ok(from_json(&json!(rows)))
+        let rows = Table::open(std::io::Cursor::new(text.to_owned()), None)
+            .and_then(|table| table.map(|(_, row)| row).collect::<Result<Vec<_>>>());
+        Ok(from_json(&json!(rows.map_err(|error| error.in_file("CSV"))?)))
     });
     add.function("to_csv", |rows: Array, columns: Array| {
         let columns: Vec<String> = columns.iter().map(Dynamic::to_string).collect();
