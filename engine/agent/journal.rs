@@ -97,7 +97,11 @@ impl Journal {
             let damaged = |error| {
                 Error::config(format!("this line is damaged: {error}")).help("delete the line, and resume again")
             };
-            match serde_json::from_slice(line).map_err(|error| damaged(error).in_file(&path).at_line(number))? {
+            let record = match serde_json::from_slice(line) {
+                Err(_) if is_of_a_newer_kind(line) => continue,
+                read => read.map_err(|error| damaged(error).in_file(&path).at_line(number))?,
+            };
+            match record {
                 Record::Conversation { version, .. } if version > VERSION => {
                     return Err(Error::config("a newer rhagent wrote this conversation")
                         .in_file(&path)
@@ -144,6 +148,12 @@ impl Journal {
         }
         Ok(fork)
     }
+}
+
+fn is_of_a_newer_kind(line: &[u8]) -> bool {
+    const KINDS: [&str; 8] = ["conversation", "turn", "message", "subagent", "summary", "edit", "spent", "undo"];
+    serde_json::from_slice::<serde_json::Map<String, Value>>(line)
+        .is_ok_and(|record| record.len() == 1 && record.keys().all(|kind| !KINDS.contains(&kind.as_str())))
 }
 
 fn id_of(path: &Path) -> String {
