@@ -142,6 +142,7 @@ impl Chat {
             worker.record(&mut history, Record::Spent(result.usage));
             result.conversation = worker.shared.release_log();
             drop(history);
+            options.on_end.iter().for_each(|on_end| on_end(&result));
             worker.emit(EventKind::Result(result));
         });
         Ok(run)

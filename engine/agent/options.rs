@@ -10,10 +10,13 @@ use tokio_util::sync::CancellationToken;
 use super::Runtime;
 use super::schema::Schema;
 use crate::model::Chosen;
-use crate::types::{Agent, Arguments, Error, Image, Place, Result, ToolSet};
+use crate::types::{Agent, Arguments, Error, Image, Place, Result, RunResult, ToolSet};
 
 /// The agent that the user talks to.
 pub(crate) const MAIN: &str = "main";
+
+/// Told of a run's result, whoever reads its events.
+type OnEnd = Arc<dyn Fn(&RunResult) + Send + Sync>;
 
 /// Choices for one run. The default is the agent `main` as it is configured.
 ///
@@ -40,6 +43,9 @@ pub struct RunOptions {
     pub(crate) parent: Option<CancellationToken>,
     /// A number by which an embedding program knows this run's calls and approvals from those of its others.
     pub(crate) requester: u64,
+    /// Ends the background processes that the run starts, which otherwise last as long as the engine.
+    pub(crate) ends_processes: CancellationToken,
+    pub(crate) on_end: Option<OnEnd>,
 }
 
 impl RunOptions {

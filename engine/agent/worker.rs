@@ -33,6 +33,7 @@ pub struct Shared {
     pub subagent_slots: Semaphore,
     /// Keeps in order the commands that began as reads side by side, and turned out to write.
     pub escalation: tokio::sync::Mutex<()>,
+    ends_processes: CancellationToken,
     sink: EventSink,
     log: Mutex<Option<Arc<Mutex<Log>>>>,
 }
@@ -50,6 +51,7 @@ impl Shared {
             blocked: false.into(),
             subagent_slots: Semaphore::new(settings.limits.subagents.get() as usize),
             escalation: Default::default(),
+            ends_processes: options.ends_processes.clone(),
             sink,
             log: Some(log).into(),
             runtime,
@@ -159,6 +161,10 @@ impl Caller for Worker {
     #[cfg(feature = "python")]
     fn requester(&self) -> u64 {
         self.shared.requester
+    }
+
+    fn ends_processes(&self) -> &CancellationToken {
+        &self.shared.ends_processes
     }
 
     fn tools(&self) -> Vec<Arc<Contract>> {

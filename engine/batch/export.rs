@@ -9,9 +9,9 @@ use std::path::Path;
 use indexmap::IndexSet;
 use serde_json::Value;
 
+use super::Input;
 use super::plan::key;
 use super::results::each_line;
-use super::{Input, Item};
 use crate::types::{Error, Result, table};
 
 const MOST_DATA_COLUMNS: usize = 200;
@@ -39,6 +39,7 @@ pub fn to_csv(input: &Input, columns: &IndexSet<String>, results: &Path, target:
     };
 
     let folder = std::path::absolute(target)?.with_file_name("");
+    std::fs::create_dir_all(&folder)?;
     let draft = tempfile::Builder::new()
         .prefix(".rhagent-")
         .permissions(PermissionsExt::from_mode(0o666))
@@ -47,8 +48,7 @@ pub fn to_csv(input: &Input, columns: &IndexSet<String>, results: &Path, target:
     let headings: Vec<Value> = columns.iter().cloned().chain(pointers.iter().map(heading)).map(Value::from).collect();
     // Without the mark, Excel would not read it as UTF-8.
     write!(writer, "\u{feff}{}", table::line(&headings))?;
-    input.each_row(&mut |line, row| {
-        let item = Item::new(line, row);
+    input.each_item(|_, item| {
         let (start, length) = places.get(&key(&item.id)).copied().unwrap_or_default();
         let mut bytes = vec![0; length];
         results.read_exact_at(&mut bytes, start)?;

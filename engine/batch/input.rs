@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::{Deserializer, Error as _, SeqAccess, Visitor};
 use serde_json::Value;
 
+use super::Item;
 use crate::config::disk;
 use crate::tools::files_matching;
 use crate::types::table::Table;
@@ -37,7 +38,7 @@ impl std::str::FromStr for Format {
 }
 
 /// Takes a row and its line, or its number where there are no lines. An error stops the reading.
-pub type Visit<'a> = &'a mut dyn FnMut(usize, Result<Arguments>) -> Result<()>;
+type Visit<'a> = &'a mut dyn FnMut(usize, Result<Arguments>) -> Result<()>;
 
 pub enum Input {
     File {
@@ -81,13 +82,17 @@ impl Input {
     }
 
     /// A row for each matching file: its `id` and `path`, and its `content` if that is wanted.
-    pub fn glob(cwd: &Path, pattern: &str, with_content: bool) -> Result<Self> {
-        Ok(Self::Glob {
-            pattern: pattern.into(),
-            cwd: cwd.into(),
-            files: files_matching(cwd, pattern)?.collect(),
-            with_content,
-        })
+    /// The batch's own `outputs` are left out, or a second run would take them for rows.
+    pub fn glob(cwd: &Path, pattern: &str, with_content: bool, outputs: &[PathBuf]) -> Result<Self> {
+        let outputs: Vec<PathBuf> = outputs.iter().filter_map(|file| file.canonicalize().ok()).collect();
+        let is_output = |file: &str| {
+            outputs.iter().any(|output| {
+                output.file_name() == Path::new(file).file_name()
+                    && cwd.join(file).canonicalize().is_ok_and(|real| real == *output)
+            })
+        };
+        let files = files_matching(cwd, pattern)?.filter(|file| !is_output(file)).collect();
+        Ok(Self::Glob { pattern: pattern.into(), cwd: cwd.into(), files, with_content })
     }
 
     pub fn name(&self) -> &Path {
@@ -97,25 +102,25 @@ impl Input {
         }
     }
 
-    pub fn each_row(&self, visit: Visit) -> Result<()> {
+    /// Takes each row with its line. An error from `visit` stops the reading.
+    pub fn each_item(&self, mut visit: impl FnMut(usize, Item) -> Result<()>) -> Result<()> {
         let name = self.name();
         match self {
             Self::File { path, format, .. } => {
                 let mut stopped = None;
                 let read = read_file(path, *format, &mut |line, row| {
-                    visit(line, row.map_err(|error| error.in_file(name)))
+                    visit(line, Item::new(line, row.map_err(|error| error.in_file(name))))
                         .inspect_err(|error| stopped = Some(error.clone()))
                 });
                 stopped.map_or(read.map_err(|error| error.in_file(name).with_kind(crate::ErrorKind::Config)), Err)
             }
             Self::Glob { cwd, files, with_content, .. } => files.iter().zip(1..).try_for_each(|(path, number)| {
-                let mut row: Arguments =
-                    ["id", "path"].into_iter().map(|name| (name.into(), path.as_str().into())).collect();
                 let content = with_content.then(|| disk::read_text(&cwd.join(path))).transpose();
-                visit(
-                    number,
-                    content.map(|content| row.extend(content.map(|it| ("content".into(), it.into())))).map(|()| row),
-                )
+                let row = content.map(|content| {
+                    let fields = [("id", Some(path.clone())), ("path", Some(path.clone())), ("content", content)];
+                    fields.into_iter().filter_map(|(name, text)| Some((name.into(), text?.into()))).collect()
+                });
+                visit(number, Item { id: path.as_str().into(), row })
             }),
         }
     }
@@ -127,12 +132,17 @@ fn read_file(path: &Path, format: Option<Format>, visit: Visit) -> Result<()> {
     if start.contains(&0) {
         return Err(Error::config("this is not a text file").help("save it as UTF-8 CSV or JSON Lines"));
     }
+    if matches!(format, Some(Format::Json)) && [&b"```"[..], b"//", b"/*", b"#"].iter().any(|it| start.starts_with(it))
+    {
+        return Err(Error::config("it starts with a comment or a Markdown fence, which JSON does not have")
+            .help("delete those lines"));
+    }
     let opens_array = start.strip_prefix(b"[").map(<[u8]>::trim_ascii_start);
     let looks_like_json =
         start.starts_with(b"{") || opens_array.is_some_and(|it| it.first().is_none_or(|byte| b"{\"]".contains(byte)));
     match format.unwrap_or(if looks_like_json { Format::Json } else { Format::Lines }) {
-        Format::Csv => Table::open(reader, None)?.try_for_each(|(line, row)| visit(line, row)),
-        Format::Tsv => Table::open(reader, Some(b'\t'))?.try_for_each(|(line, row)| visit(line, row)),
+        Format::Csv => Table::open(reader, None)?.each_row(visit),
+        Format::Tsv => Table::open(reader, Some(b'\t'))?.each_row(visit),
         Format::Json if opens_array.is_some() => read_array(reader, visit),
         Format::Json => each_line(reader, &mut |number, line| {
             if line.as_deref().is_ok_and(|line| line == "{") {

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::template::{Template, field};
 use crate::script::{Invocation, from_json, row_function, to_json};
 use crate::types::text::{plain, sha256};
-use crate::types::{Arguments, Error, Event, EventKind, EventSink, Result, RunResult, Status, Usage};
+use crate::types::{Arguments, Error, EventSink, Result, RunResult, Status, Usage};
 use crate::{Engine, RunOptions};
 
 /// What is done with each row.
@@ -126,6 +126,8 @@ impl Work {
 
     /// Does the task for one row. Whatever goes wrong is that row's outcome.
     pub async fn perform(&self, item: &Item, options: RunOptions, cancel: CancellationToken) -> Outcome {
+        let options = RunOptions { ends_processes: CancellationToken::new(), ..options };
+        let _servers_end_with_the_row = options.ends_processes.clone().drop_guard();
         let attempt = async {
             match (&self.task, &item.row) {
                 (Task::Script { ast, function }, Ok(row)) => {
@@ -170,22 +172,19 @@ impl Work {
     ) -> RunResult {
         // What the script's runs have spent, and the worst that befell one of them.
         let seen = Arc::new(Mutex::new(RunResult::new(Status::Ok)));
-        let (tally, events, budget) = (seen.clone(), self.events.clone(), options.budget.clone());
-        let mut invocation = self.engine.invocation(cancel.child_token());
-        invocation.options = options;
-        invocation.events = Arc::new(move |event: Event| {
-            if let (EventKind::Result(result), None) = (&event.kind, &event.parent) {
-                let mut tally = tally.lock();
-                tally.usage += result.usage;
-                let is_out_of_tokens =
-                    result.status == Status::Limit && budget.as_ref().is_some_and(|budget| budget.is_spent());
-                if result.hopeless || is_out_of_tokens {
-                    (tally.status, tally.error, tally.hopeless) =
-                        (result.status, result.error.clone(), result.hopeless);
-                }
+        let (tally, budget) = (seen.clone(), options.budget.clone());
+        let on_end = move |result: &RunResult| {
+            let mut tally = tally.lock();
+            tally.usage += result.usage;
+            let is_out_of_tokens =
+                result.status == Status::Limit && budget.as_ref().is_some_and(|budget| budget.is_spent());
+            if result.hopeless || is_out_of_tokens {
+                (tally.status, tally.error, tally.hopeless) = (result.status, result.error.clone(), result.hopeless);
             }
-            events(event);
-        });
+        };
+        let mut invocation = self.engine.invocation(cancel.child_token());
+        invocation.options = RunOptions { on_end: Some(Arc::new(on_end)), ..options };
+        invocation.events = self.events.clone();
         let row = from_json(&json!(row));
         let call = move |it: &Arc<Invocation>| match it.call(&it.engine(), &ast, &function, vec![row]) {
             Err(_) if it.exit_code().is_some() => {

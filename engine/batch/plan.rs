@@ -10,7 +10,7 @@ use super::item::{content_hash, own_prompt};
 use super::template::field;
 use super::{Input, Item, Task, Work};
 use crate::types::text::plain;
-use crate::types::{Error, Result};
+use crate::types::{Arguments, Error, Result};
 
 const PREVIEWED: usize = 3;
 const MOST_WARNINGS: usize = 5;
@@ -66,6 +66,10 @@ pub struct Plan {
     /// The rows of this shard.
     pub total: u64,
     pub columns: IndexSet<String>,
+    /// The batch's own agents may edit such rows, so a change in one does not void its result.
+    pub rows_are_files: bool,
+    /// How many files have changed since their results.
+    pub changed_files: usize,
     /// The first ids and prompts.
     pub preview: Vec<(String, String)>,
     pub warnings: Vec<Error>,
@@ -78,8 +82,8 @@ impl Plan {
         let (mut plan, mut has_prompt, mut has_sound_row) = (Self::default(), false, false);
         let mut unseen: Vec<&str> =
             if let Task::Template(template) = &work.task { template.fields().collect() } else { Vec::new() };
-        input.each_row(&mut |line, row| {
-            let item = Item::new(line, row);
+        plan.rows_are_files = matches!(input, Input::Glob { .. });
+        input.each_item(|line, item| {
             if let Ok(row) = &item.row {
                 unseen.retain(|name| field(row, name).is_none());
                 (has_prompt, has_sound_row) = (has_prompt || own_prompt(row).is_some(), true);
@@ -103,6 +107,8 @@ impl Plan {
         };
         let fault = match (plan.warnings.first(), unseen.first()) {
             (Some(first), _) if !has_sound_row => return Err(first.clone().with_kind(crate::ErrorKind::Config)),
+            _ if !has_sound_row && plan.rows_are_files => Error::config("no file matches")
+                .help("files that git ignores are left out, and only `**` crosses folders"),
             _ if !has_sound_row => Error::config("it has no rows"),
             (_, Some(name)) => Error::config(format!("no row has a field for the placeholder `${name}`"))
                 .help(advice() + "; $$ is a dollar sign"),
@@ -142,10 +148,23 @@ impl Plan {
             Err(error) if item.row.is_ok() => self.warn(here(error)),
             Err(error) => self.warn(error),
         }
+        if let Some(doubt) = item.row.as_ref().ok().and_then(doubt_about) {
+            self.warn(here(Error::config(format!("{doubt}; it runs like any other, so delete it if it is not data"))));
+        }
         Ok(())
     }
 
     fn warn(&mut self, warning: Error) {
         if self.warnings.len() < MOST_WARNINGS { self.warnings.push(warning) } else { self.unlisted += 1 }
     }
+}
+
+/// Spreadsheets keep units and totals in rows of their own. Only the user can tell, so these are named and not dropped.
+fn doubt_about(row: &Arguments) -> Option<&'static str> {
+    let first = row.values().next().and_then(Value::as_str).unwrap_or_default().trim().trim_end_matches(':');
+    if ["total", "totals", "subtotal", "grand total"].iter().any(|word| first.eq_ignore_ascii_case(word)) {
+        return Some("this row looks like a total");
+    }
+    let lacks_id = row.iter().any(|(name, id)| name.eq_ignore_ascii_case("id") && plain(id).trim().is_empty());
+    lacks_id.then_some("this row's id is empty")
 }

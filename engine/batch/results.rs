@@ -25,8 +25,10 @@ pub fn each_line(mut file: &File, mut visit: impl FnMut(usize, u64, &[u8]) -> Re
     for number in 1.. {
         line.clear();
         reader.read_until(b'\n', &mut line)?;
-        // Only the start of one of our own lines counts as torn. Anything else is somebody's data.
-        let is_torn = b"{\"id\":".starts_with(&line) || line.starts_with(b"{\"id\":");
+        // Only the start of one of our own lines counts as torn, or the zeros that a power cut can leave after it.
+        // Anything else is somebody's data.
+        let written = &line[..line.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)];
+        let is_torn = b"{\"id\":".starts_with(written) || written.starts_with(b"{\"id\":");
         if !line.ends_with(b"\n") && is_torn && serde_json::from_slice::<serde::de::IgnoredAny>(&line).is_err() {
             break;
         }
@@ -93,7 +95,9 @@ impl Results {
             };
             known += 1;
             let (is_ok, has_changed) = (outcome.status == Status::Ok, row.stamp != row_stamp);
-            if is_ok && has_changed {
+            if is_ok && has_changed && plan.rows_are_files {
+                plan.changed_files += 1;
+            } else if is_ok && has_changed {
                 let changed =
                     refusal(&format!("the prompt of row `{}` has changed since this result", plain(&outcome.id)));
                 return Err(changed

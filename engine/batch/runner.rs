@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -61,40 +62,48 @@ impl Runner {
     ) -> Result<()> {
         let (sender, mut waiting) = mpsc::channel(64);
         let reader = tokio::task::spawn_blocking(move || feed(&input, plan, &sender));
-        let (mut running, mut fault, mut input_is_open) = (JoinSet::new(), None, true);
+        let (mut running, mut refusals) = (JoinSet::new(), Refusals::default());
+        let (mut fault, mut input_is_open, mut started) = (None, true, 0);
         let abort = self.abort.child_token();
         let is_out_of_tokens = || self.work.options.budget.as_ref().is_some_and(|budget| budget.is_spent());
+        let mut record = |outcome: Outcome, tally: &mut Tally| {
+            results.append(&outcome)?;
+            tally.count(outcome.status);
+            on_outcome(tally, &outcome);
+            Ok(())
+        };
         loop {
-            let may_start = input_is_open && fault.is_none() && !self.wind_down.is_cancelled() && !is_out_of_tokens();
+            let is_stopping = fault.is_some() || self.wind_down.is_cancelled() || is_out_of_tokens();
+            let may_start = input_is_open && !is_stopping && !refusals.are_too_many();
             tokio::select! {
                 biased;
                 Some(ended) = running.join_next() => {
-                    let outcome: Outcome = ended.map_err(Error::failed)?;
+                    let (number, outcome): (u64, Outcome) = ended.map_err(Error::failed)?;
                     tally.usage += outcome.usage;
                     let was_cut_off = (outcome.status == Status::Interrupted && abort.is_cancelled())
                         || (outcome.status == Status::Limit && is_out_of_tokens());
-                    if outcome.hopeless {
-                        let cause = outcome.error.unwrap_or_default();
-                        fault.get_or_insert(Error::failed(format!("the batch stopped, since no row can succeed: {cause}")));
-                    } else if !was_cut_off {
-                        match results.append(&outcome) {
-                            Ok(()) => {
-                                tally.count(outcome.status);
-                                on_outcome(tally, &outcome);
-                            }
-                            Err(error) => {
-                                fault.get_or_insert(error);
-                                abort.cancel();
-                            }
-                        }
+                    let ready = if was_cut_off { Vec::new() } else { refusals.settle(number, started, outcome) };
+                    if let Err(error) = ready.into_iter().try_for_each(|outcome| record(outcome, tally)) {
+                        fault.get_or_insert(error);
+                        abort.cancel();
                     }
                 }
                 item = waiting.recv(), if may_start && running.len() < self.jobs => match item {
-                    Some(item) => drop(running.spawn(perform(self.work.clone(), self.worktrees.clone(), item, abort.child_token()))),
+                    Some(item) => {
+                        started += 1;
+                        let row = perform(self.work.clone(), self.worktrees.clone(), item, abort.child_token());
+                        running.spawn(row.map(move |outcome| (started, outcome)));
+                    }
                     None => input_is_open = false,
                 },
                 else => break,
             }
+        }
+        if !input_is_open && !refusals.are_too_many() && tally.ok > 0 {
+            refusals.held.into_iter().try_for_each(|(_, outcome)| record(outcome, tally))?;
+        } else if let Some((_, outcome)) = refusals.held.pop().filter(|_| refusals.since_success > 0) {
+            let cause = outcome.error.unwrap_or_default();
+            fault.get_or_insert(Error::failed(format!("the batch stopped, since the provider refuses it: {cause}")));
         }
         drop(waiting);
         let read = reader.await.map_err(Error::failed)?;
@@ -103,9 +112,40 @@ impl Runner {
     }
 }
 
+/// Rows that were refused as a bad key would be. Some providers refuse a single prompt in that way too, so each is
+/// held back until a row that started after it succeeds.
+#[derive(Default)]
+struct Refusals {
+    /// Each outcome, after the number of rows that had started when it came.
+    held: Vec<(u64, Outcome)>,
+    since_success: usize,
+}
+
+impl Refusals {
+    const MOST: usize = 5;
+
+    fn are_too_many(&self) -> bool {
+        self.since_success >= Self::MOST
+    }
+
+    /// Takes the outcome of the `number`th row to start, and gives those that can now be recorded.
+    fn settle(&mut self, number: u64, started: u64, outcome: Outcome) -> Vec<Outcome> {
+        if outcome.hopeless {
+            self.held.push((started, outcome));
+            self.since_success += 1;
+            return Vec::new();
+        }
+        if outcome.status != Status::Ok {
+            return vec![outcome];
+        }
+        self.since_success = 0;
+        let own_fault = self.held.extract_if(.., |(before, _)| *before < number);
+        own_fault.map(|(_, outcome)| outcome).chain([outcome]).collect()
+    }
+}
+
 fn feed(input: &Input, mut plan: Plan, sender: &mpsc::Sender<Item>) -> Result<()> {
-    input.each_row(&mut |line, row| {
-        let item = Item::new(line, row);
+    input.each_item(|_, item| {
         let is_due = plan
             .rows
             .get_mut(&key(&item.id))

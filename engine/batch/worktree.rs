@@ -40,6 +40,8 @@ impl Worktrees {
             listed.lines().filter_map(|line| line.strip_prefix("worktree ")).filter(|path| path.contains(&name))
         {
             worktrees.remove(Path::new(left_behind)).await;
+            // This succeeds once the killed batch's folder is empty.
+            let _ = Path::new(left_behind).parent().map(std::fs::remove_dir);
         }
         Ok(worktrees)
     }

@@ -83,6 +83,12 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
 
     let mut results = Results::open(out)?;
     let mut tally = results.resume(&mut plan, &work.stamp, args.retry_failed)?;
+    if plan.changed_files > 0 {
+        console::note(format_args!(
+            "note: {} changed since being done; to do one again, delete its line of the results",
+            counted(plan.changed_files, "file")
+        ));
+    }
     let worktrees = if args.worktree {
         Some(Arc::new(Worktrees::new(work.engine.library().workspace.clone(), &results.path).await?))
     } else {
@@ -98,13 +104,18 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     screen.begin(&tally);
     let explain_interrupt = async {
         session.interrupt.cancelled().await;
-        screen.note("Letting the running rows finish. Press Ctrl-C again to stop them.");
+        if !session.abort.is_cancelled() {
+            screen.note("Letting the running rows finish. Press Ctrl-C again to stop them.");
+        }
         std::future::pending().await
     };
     let ended = tokio::select! {
         ended = runner.run(input.clone(), plan, &mut results, &mut tally, |tally, outcome| screen.on_outcome(tally, outcome)) => ended,
         never = explain_interrupt => never,
     };
+    if tally.done() < tally.total && work.options.budget.as_ref().is_some_and(|budget| budget.is_spent()) {
+        screen.note("The budget of --max-tokens is spent.");
+    }
     screen.summarise(&tally, session.flags.json);
     ended?;
     if let Some(target) = &args.csv {
@@ -148,11 +159,11 @@ async fn prepare(args: &Args, session: &Session) -> Result<Work> {
 
 async fn survey(args: &Args, work: Arc<Work>) -> Result<(Arc<Input>, Plan)> {
     let (file, glob, format, shard) = (args.input.clone(), args.glob.clone(), args.format, args.shard);
+    let outputs: Vec<PathBuf> = args.out.iter().chain(&args.csv).cloned().collect();
     let read = move || {
-        let with_content =
-            matches!(&work.task, Task::Template(template) if template.fields().any(|name| name == "content"));
+        let with_content = matches!(&work.task, Task::Template(template) if template.fields().any(|name| name.eq_ignore_ascii_case("content")));
         let input = match glob {
-            Some(glob) => Input::glob(&work.engine.runtime().config.paths.cwd, &glob, with_content)?,
+            Some(glob) => Input::glob(&work.engine.runtime().config.paths.cwd, &glob, with_content, &outputs)?,
             None => Input::file(&file.unwrap_or_default(), format)?,
         };
         Plan::survey(&input, &work, shard).map(|plan| (Arc::new(input), plan))

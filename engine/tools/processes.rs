@@ -90,8 +90,8 @@ impl Processes {
         let child =
             workspace.children.spawn(workspace.launch(&["bash", "-c", &command], context.cwd(), context.confined))?;
         let unread = Mutex::new(Capture::new(workspace.config.settings.limits.result_bytes.get()));
-        let process =
-            Arc::new(Process { command, unread, code: watch::Sender::new(None), stop: CancellationToken::new() });
+        let stop = context.caller.ends_processes().child_token();
+        let process = Arc::new(Process { command, unread, code: watch::Sender::new(None), stop });
         tokio::spawn(attend(child, process.clone()));
         let number = processes.last_key_value().map_or(1, |(last, _)| last + 1);
         processes.insert(number, process);

@@ -103,10 +103,13 @@ impl Scope {
 pub fn files_matching(cwd: &Path, glob: &str) -> Result<impl Iterator<Item = String> + Send + use<>> {
     let fixed = &glob[..glob.find(['*', '?', '[', '{']).unwrap_or(glob.len())];
     let folder = &fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)];
-    let scope = Scope::new(cwd.join(folder).components().collect(), cwd, Some(&glob[folder.len()..]))?;
+    let start: PathBuf = cwd.join(folder).components().collect();
+    let scope = start.exists().then(|| Scope::new(start, cwd, Some(&glob[folder.len()..]))).transpose()?;
     let depth = (!glob.contains("**")).then(|| glob[folder.len()..].matches('/').count() + 1);
-    let entries = scope.walk().max_depth(depth).sort_by_file_name(Ord::cmp).build().flatten();
-    Ok(entries.filter_map(move |entry| (scope.matches(&entry) && entry.path().is_file()).then(|| scope.shown(&entry))))
+    Ok(scope.into_iter().flat_map(move |scope| {
+        let entries = scope.walk().max_depth(depth).sort_by_file_name(Ord::cmp).build().flatten();
+        entries.filter_map(move |entry| (scope.matches(&entry) && entry.path().is_file()).then(|| scope.shown(&entry)))
+    }))
 }
 
 fn list(args: &ListArgs, context: &ToolContext) -> Result<Output> {

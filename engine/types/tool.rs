@@ -132,6 +132,8 @@ pub(crate) trait Caller: Send + Sync {
     fn place(&self) -> &Place;
     #[cfg(feature = "python")]
     fn requester(&self) -> u64;
+    /// Cancelled when the caller's background processes should end.
+    fn ends_processes(&self) -> &CancellationToken;
     fn tools(&self) -> Vec<Arc<Contract>>;
     /// Calls one of the caller's own tools, through the gate, on behalf of the call that `context` belongs to.
     async fn call(self: Arc<Self>, name: &str, args: Arguments, context: &ToolContext) -> Result<Output>;
