@@ -21,9 +21,9 @@ pub async fn run(path: Option<PathBuf>, session: &Session) -> Result<Exit> {
             continue;
         }
         let builder = builder_for(&file, session)?;
-        let ast = Arc::new(builder.clone().build()?.library().compile(&shown, &text)?);
+        let ast = builder.clone().build()?.library().compile(&shown, &text)?;
         for name in test_names(&ast) {
-            let ended = run_one(builder.clone(), ast.clone(), name.clone(), session).await;
+            let ended = run_one(builder.clone(), &shown, &text, name.clone(), session).await;
             match &ended {
                 Err(error) if error.kind() == ErrorKind::Interrupted && session.interrupt.is_cancelled() => {
                     return Err(error.clone());
@@ -57,12 +57,16 @@ pub async fn run(path: Option<PathBuf>, session: &Session) -> Result<Exit> {
     Ok(if failed == 0 { Exit::OK } else { Exit::FAILED })
 }
 
-/// The scripts under test are those that the test file lies among: of the home around it, or else in its own folder.
+/// The scripts and settings under test are those that the test file lies among: of the home around it, or else in its own folder.
 fn builder_for(file: &Path, session: &Session) -> Result<Builder> {
     let mut builder = Builder { offline: true, ..session.builder() };
     let is_home =
         |folder: &&Path| ["scripts/policy.rhai", "scripts/roster.rhai"].iter().any(|it| folder.join(it).is_file());
-    if let Some(home) = file.ancestors().skip(1).take(3).find(is_home) {
+    let home = file.ancestors().skip(1).take(3).find(is_home);
+    if home != file.parent() {
+        builder.config = disk::read_optional(&file.with_file_name("config.toml"))?;
+    }
+    if let Some(home) = home {
         return Ok(builder.home(home));
     }
     for name in ["policy", "roster", "context"] {
@@ -73,14 +77,20 @@ fn builder_for(file: &Path, session: &Session) -> Result<Builder> {
     Ok(builder)
 }
 
-async fn run_one(builder: Builder, ast: Arc<rhai::AST>, name: String, session: &Session) -> Result<()> {
+/// Unless `--cwd` names one, a test works in an empty project, so that a call which should be refused harms nothing.
+async fn run_one(mut builder: Builder, source: &str, text: &str, name: String, session: &Session) -> Result<()> {
     let (model, state) = (Arc::new(ScriptedModel::default()), tempfile::tempdir()?);
+    let project = tempfile::tempdir()?;
+    std::fs::create_dir(project.path().join(".rhagent"))?;
+    builder.roots.cwd.get_or_insert_with(|| project.path().into());
     let engine = Builder { custom_model: Some(model.clone()), ..builder.state_dir(state.path()) }.build()?;
+    // Compiled by this engine, so that it can quote the line of a failure.
+    let ast = engine.library().compile(source, text)?;
     let invocation = Arc::new(engine.invocation(session.interrupt.child_token()));
     let test = move |it: &Arc<Invocation>| {
         it.call(it.engine().register_global_module(assertions(model).into()), &ast, &name, Vec::new())
     };
     let ended = invocation.on_thread(test).await;
     engine.shutdown().await;
-    ended.map(drop)
+    invocation.exit_code().map_or(ended.map(drop), |_| Err(Error::failed("the test called exit()")))
 }
