@@ -1,0 +1,34 @@
+import "context" as context;
+
+private fn facts() {
+    #{ agent: "main", prompt: "Be brief.", subagent: false, cwd: "/p", os: "linux", date: "2030-01-02", instructions: [] }
+}
+
+fn test_the_system_prompt_is_the_agents_own_and_the_place() {
+    assert_eq(context::system_prompt(facts()), "Be brief.\n\nWorking directory: /p (linux). Today is 2030-01-02.");
+}
+
+fn test_the_system_prompt_has_the_projects_instructions_and_a_subagents_duty() {
+    let more = #{ prompt: "", subagent: true, instructions: [#{ path: "AGENTS.md", text: "Use tabs." }] };
+    let prompt = context::system_prompt(facts() + more);
+    assert(prompt.starts_with("Only your final message"));
+    assert(prompt.ends_with("AGENTS.md:\n\nUse tabs."));
+}
+
+fn test_each_message_holds_its_facts() {
+    assert_contains(context::last_turn(#{ steps: 7 }), "all 7 steps");
+    let task = context::structured_task(#{ task: "Count.", schema: "{\"type\":\"integer\"}" });
+    assert(task.starts_with("Count.") && task.ends_with("{\"type\":\"integer\"}"));
+    assert_contains(context::invalid_answer(#{ errors: ["one", "two"] }), "- one\n- two");
+    assert_contains(context::summary_request(#{ transcript: "[user]\nhello\n" }), "[user]\nhello\n");
+    assert(context::summary_message(#{ summary: "We met." }).ends_with("We met."));
+}
+
+fn test_a_summary_is_due_near_the_limit_on_overflow_or_on_request() {
+    let keep = |tokens, reason| context::tokens_to_keep(#{ tokens: tokens, window: 1000, reason: reason });
+    assert_eq(keep.call(850, "check"), ());
+    assert_eq(keep.call(900, "check"), 180);
+    assert_eq(keep.call(100, "overflow"), 20);
+    assert_eq(keep.call(5000, "overflow"), 200);
+    assert_eq(keep.call(100, "asked"), 0);
+}
