@@ -3,6 +3,7 @@
 import pytest
 
 from harness import APIS, World
+from harness.batch import Batch
 
 
 @pytest.fixture
@@ -18,3 +19,9 @@ def api(request, world):
     """Runs the test once for each protocol, with the world's provider speaking it."""
     world.provider(api=request.param)
     return request.param
+
+
+@pytest.fixture
+def batch(world):
+    """A batch in the world's project."""
+    return Batch(world)
