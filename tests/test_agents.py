@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import ECHO, REPOSITORY, call, plan, read, say, shell, together
+from mcp_peers import Quirky
 
 READ_ONLY = {"read_file", "list_files", "search", "run_shell"}
 CLEAN = "---\ndescription: Reviews code.\ntools: [read_file]\n---\nBe careful.\n---\nVery.\n"
@@ -46,8 +47,10 @@ def request_of(world, agent="a"):
         CLEAN.replace("Reviews code.", "'Reviews code.'"),
         CLEAN.replace("description", "metadata:\n  description: Other.\n  tools: full\ndescription"),
         CLEAN.replace("tools:", "# tools: full\ntools:"),
+        CLEAN.replace("tools:", "context: fork\ntools:"),
+        CLEAN.replace("Reviews code.", '"Reviews code."\nAuthor: The team'),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_file_loads_as_the_clean_one_however_it_was_saved(world, text):
     world.home_file("agents/a.md", text)
@@ -66,8 +69,9 @@ def test_a_file_loads_as_the_clean_one_however_it_was_saved(world, text):
         "[beta] Reviews code",
         '"Deep" reviews of "risky" code',
         "*Always* use it",
+        'Use it.\nnote: often\nuser: "Fix it"\nassistant: Done',
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_description_that_is_not_strict_yaml_loads_whole(world, description):
     world.home_file("agents/a.md", CLEAN.replace("Reviews code.", description))
@@ -115,6 +119,29 @@ def test_under_claude_an_agent_with_no_tools_has_all_but_run_agent(world):
     define(world, "", folder="../.claude/agents/team")
     tools = request_of(world).tools
     assert "write_file" in tools and "run_agent" not in tools
+
+
+@pytest.mark.parametrize("fields", ["tool: Read", "allowed-tools: Read", "disallowedTools: [Write"])
+def test_a_slip_that_would_leave_every_tool_in_place_does_not(world, fields):
+    world.configure(agents={"extra_dirs": ["~/.claude/agents"]})
+    define(world, fields, folder="../.claude/agents")
+    assert set(request_of(world).tools) <= READ_ONLY and "a.md:3" in world.cli("check").stdout
+
+
+def test_disallowing_bash_leaves_no_way_to_run_a_command_and_a_mistyped_name_is_a_warning(world):
+    define(world, "tools: full\ndisallowedTools: Bash, Wrte")
+    assert not {"run_shell", "start_process"} & set(request_of(world).tools)
+    assert "a.md:4: unknown tool `Wrte`" in world.cli("check").stdout
+
+
+def test_an_agent_uses_a_listed_mcp_tool_and_a_skill_in_one_run(world):
+    Quirky.configured(world)
+    world.configure(permissions={"allow_tools": ["quirky__count"]})
+    world.home_file("skills/tally.md", "---\ndescription: Counts.\n---\nCall count.")
+    define(world, "tools: [read_skill, mcp__quirky__count]")
+    result = world.run(dispatch(call("read_skill", skill="tally"), call("quirky__count")))
+    assert [it.text for it in result.tool_results[:2]] == ["Call count.", "count 1"]
+    assert set(world.model.requests[1].tools) == {"read_skill", "quirky__count"}
 
 
 def test_claude_codes_names_for_mcp_tools_map_to_ours(world):

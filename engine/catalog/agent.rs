@@ -47,6 +47,12 @@ pub fn from_file(
             problems.extend(fault.map(|fault| fault.in_file(file).at_line(front.line_of(key)).warning()));
         }
     }
+    let mistaken = ["tool", "allowedtools"].into_iter().find_map(|key| front.line_of(key));
+    if let Some(line) = mistaken.filter(|_| front.line_of("tools").is_none()) {
+        agent.tools = ToolSet::ReadOnly;
+        let unread = Error::config("an agent has no such field, so it is read-only").in_file(file).at_line(line);
+        problems.push(unread.help("did you mean `tools`?").warning());
+    }
     if agent.description.is_empty() {
         agent.description = shorten(first_line(front.body), 200);
         let vague = Error::config("it has no `description`, so its first line stands in").in_file(file).at_line(1);
@@ -85,8 +91,11 @@ fn set(agent: &mut Agent, key: &str, value: &Value) -> Result<()> {
         "disallowedtools" => {
             agent.disallowed_tools = vec!["*".into()];
             // `Bash(rm:*)` cannot be honoured in part, so it takes the whole tool away.
-            let names = names(value)?.into_iter().map(|name| our_name(name.split('(').next().unwrap_or_default()));
-            agent.disallowed_tools = names.collect();
+            let names = names(value)?;
+            let whole = names.iter().map(|name| name.split('(').next().unwrap_or_default());
+            agent.disallowed_tools = whole.clone().map(our_name).collect();
+            // Claude Code's `Bash` also runs commands in the background.
+            agent.disallowed_tools.extend(whole.filter(|name| *name == "Bash").take(1).map(|_| "start_process".into()));
         }
         _ => {
             let steps = text.parse().ok().filter(|steps| *steps > 0);

@@ -8,7 +8,8 @@ use crate::config::disk::DEEPEST;
 use crate::types::{Error, Result};
 
 /// These start an entry whatever their letter case.
-const KNOWN_KEYS: [&str; 7] = ["name", "description", "tools", "model", "args", "disallowedtools", "maxturns"];
+const KNOWN_KEYS: [&str; 8] =
+    ["name", "description", "tools", "model", "args", "disallowedtools", "maxturns", "maxsteps"];
 /// These start a line of an example inside a description.
 const DIALOGUE: [&str; 6] = ["user", "assistant", "commentary", "context", "example", "examples"];
 
@@ -32,6 +33,8 @@ pub fn parse(text: &str) -> Result<Option<Frontmatter<'_>>> {
     });
     let Some(("---", opening, _)) = lines.find(|(line, ..)| !line.is_empty()) else { return Ok(None) };
     let (mut entries, mut indent) = (Vec::<Entry>::new(), None);
+    // The description's place in `entries` and where its text starts, until a key that we know follows it.
+    let mut open_description: Option<(usize, usize)> = None;
     for (line, number, end) in lines {
         if line == "---" {
             return Ok(Some(Frontmatter { entries, body: text[end..].trim_start_matches('\n').trim_end() }));
@@ -41,9 +44,25 @@ pub fn parse(text: &str) -> Result<Option<Frontmatter<'_>>> {
         }
         let indent = *indent.get_or_insert(&line[..line.len() - line.trim_start().len()]);
         let line = line.strip_prefix(indent).unwrap_or(line);
-        let in_description = entries.last().is_some_and(|entry| entry.key == "description");
+        // A dialogue shows that the `note: …` lines before it were prose too.
+        if let Some((at, start)) =
+            open_description.filter(|_| line.starts_with("user:") || line.starts_with("assistant:"))
+            && entries.len() > at + 1
+        {
+            entries.truncate(at + 1);
+            entries[at].raw = text[start..end].trim_end().to_owned();
+            continue;
+        }
+        let in_description = entries.last().is_some_and(|it| it.key == "description" && !is_quoted(it.raw.trim()));
         match (entry_start(line, in_description), entries.last_mut()) {
-            (Some((key, raw)), _) => entries.push(Entry { key, line: number, raw: raw.to_owned() }),
+            (Some((key, raw)), _) => {
+                if KNOWN_KEYS.contains(&key.as_str()) {
+                    let start = text[..end].trim_end().len() - raw.len();
+                    open_description =
+                        (key == "description" && !is_quoted(raw.trim())).then_some((entries.len(), start));
+                }
+                entries.push(Entry { key, line: number, raw: raw.to_owned() });
+            }
             (None, Some(_)) if line.starts_with('#') && !(in_description && line.starts_with("##")) => {}
             (None, Some(last)) => last.raw.extend(["\n", line]),
             (None, None) => return Err(Error::config("expected `key: value` in the frontmatter").at_line(number)),
@@ -63,7 +82,10 @@ fn entry_start(line: &str, in_description: bool) -> Option<(String, &str)> {
     let is_word =
         written.starts_with(char::is_alphabetic) && written.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     let key = normal_key(written);
-    let is_prose = written.starts_with(char::is_uppercase) || DIALOGUE.contains(&key.as_str()) || raw.starts_with('/');
+    // `context: fork` is a setting, where `Context: CI is red` is prose.
+    let is_setting = written == "context" && raw.split_whitespace().count() == 1;
+    let looks_like_prose = written.starts_with(char::is_uppercase) || DIALOGUE.contains(&key.as_str());
+    let is_prose = (looks_like_prose && !is_setting) || raw.starts_with('/');
     (is_word && (KNOWN_KEYS.contains(&key.as_str()) || !(in_description && is_prose))).then_some((key, raw))
 }
 
@@ -132,6 +154,11 @@ impl Frontmatter<'_> {
     pub fn text(&self, key: &str) -> Result<Option<String>> {
         Ok(self.get(key)?.map(|value| crate::types::text::plain(&value).trim().to_owned()).filter(|it| !it.is_empty()))
     }
+}
+
+/// Whether the text is one quoted string, which nothing can continue.
+fn is_quoted(text: &str) -> bool {
+    text.chars().next().is_some_and(|quote| "\"'".contains(quote) && !unquoted(text).contains(quote))
 }
 
 fn unquoted(text: &str) -> &str {

@@ -87,7 +87,7 @@ pub(crate) struct Catalog {
     pub extensions: Vec<Extension>,
     pub instructions: Vec<instructions::Instructions>,
     pub problems: Vec<Problem>,
-    /// The lines of each agent file's `tools` and `model`, for faults that show only once tools and models are known.
+    /// The lines of each agent file's fields, for faults that show only once tools and models are known.
     pub field_lines: HashMap<(PathBuf, &'static str), usize>,
 }
 
@@ -150,7 +150,7 @@ impl Catalog {
     fn load_agent(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {
         let text = disk::read_text(file)?;
         let Some(front) = self.frontmatter_of(file, &text, "an agent")? else { return Ok(()) };
-        for key in ["tools", "model"] {
+        for key in ["tools", "disallowedtools", "model"] {
             self.field_lines.extend(front.line_of(key).map(|line| ((file.to_owned(), key), line)));
         }
         let agent = agent::from_file(file, &front, origin, &config.paths, &mut self.problems)?;

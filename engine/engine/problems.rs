@@ -19,13 +19,16 @@ pub async fn of(runtime: &Runtime) -> Vec<Problem> {
             let unknown = Error::config(format!("unknown model `{model}`, so the caller's is used"));
             warn("model", unknown.help("define it under [aliases] in config.toml, or write PROVIDER:ID"));
         }
-        let ToolSet::Named(patterns) = &agent.tools else { continue };
-        for pattern in patterns.iter().filter(|pattern| !is_known_tool(runtime, &tools.items, pattern)) {
-            let help = match crate::types::nearest(pattern, tools.items.iter().map(Entry::name)) {
-                Some(near) => format!("did you mean `{near}`? `rhagent tools list` shows them all"),
-                None => "it grants nothing; `rhagent tools list` shows them all".into(),
-            };
-            warn("tools", Error::config(format!("unknown tool `{pattern}`")).help(help));
+        let granted = if let ToolSet::Named(patterns) = &agent.tools { &patterns[..] } else { &[] };
+        let lists = [("tools", granted, "grants"), ("disallowedtools", &agent.disallowed_tools[..], "takes away")];
+        for (key, patterns, effect) in lists {
+            for pattern in patterns.iter().filter(|pattern| !is_known_tool(runtime, &tools.items, pattern)) {
+                let help = match crate::types::nearest(pattern, tools.items.iter().map(Entry::name)) {
+                    Some(near) => format!("did you mean `{near}`? `rhagent tools list` shows them all"),
+                    None => format!("it {effect} nothing; `rhagent tools list` shows them all"),
+                };
+                warn(key, Error::config(format!("unknown tool `{pattern}`")).help(help));
+            }
         }
     }
     problems.sort_by_key(|problem| problem.severity);
