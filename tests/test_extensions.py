@@ -129,6 +129,13 @@ def test_dependencies_go_into_an_environment_of_our_own(world, wheels):
     assert not list(world.home.rglob("tinydep*"))
 
 
+def test_pip_under_rhagent_python_installs_into_that_environment(world, wheels):
+    wheels("tinydep", "1.0")
+    assert world.cli("python", "-m", "pip", "install", "tinydep").code == 0
+    assert len(list((world.user / ".local/state/rhagent").rglob("tinydep.py"))) == 1
+    assert world.cli("python", "-c", "import tinydep").code == 0
+
+
 def test_a_dependency_that_cannot_be_had_installs_nothing(world, wheels):
     result = package(world, dependencies=["tinydep"])
     assert result.code == 1 and "tinydep" in result.stderr and names(world, "extension", "list") == []

@@ -67,6 +67,11 @@ def test_a_tool_asks_unless_its_gate_says_otherwise_and_a_tag_grants_nothing(wor
     assert world.run(call("t")).status == status
 
 
+def test_a_second_gate_does_not_override_the_first(world):
+    define(world, "1", "@gate approve\n/// @gate none")
+    assert own_tools(world) == [] and "given twice" in world.cli("check").stdout
+
+
 @pytest.mark.parametrize("marks", ["@param x: int", "@gate non", "@gate", "@gat none", "@tag read", "@cap 0"])
 def test_a_slip_in_the_comment_is_a_load_error_for_that_tool_alone(world, marks):
     world.home_file("tools/t.rhai", f"/// A.\n/// {marks}\nfn a(y) {{ 1 }}\n{REPEAT}")

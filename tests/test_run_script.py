@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness import REPOSITORY, call, plan, say
+from mcp_peers import Quirky
 
 DOUBLE = "/// Double a number.\n/// @param n: int The number to double.\n/// @gate none\nfn double(n) { n * 2 }"
 MEGABYTE = 'let big = "a"; for i in 0..20 { big += big; }'
@@ -116,6 +117,16 @@ def test_the_index_replaces_the_schemas_of_the_users_tools(world):
     assert "- double: Double a number." in first.tools["run_script"]["description"]
     assert b"The number to double" not in first.raw and "The number to double" in result.tool_results[0].text
     assert result.tool_results[-1].text == "42"
+
+
+def test_the_index_covers_mcp_tools_and_they_keep_their_gate(world):
+    world.configure(tools={"index": True})
+    Quirky.configured(world)
+    count = script('tool("quirky__count").run()')
+    assert world.run(count).status == "blocked"
+    offered = world.model.requests[0].tools
+    assert "quirky__count" not in offered and "- quirky__count" in offered["run_script"]["description"]
+    assert world.run(count, flags="--yes").tool_results[-1].text == "count 1"
 
 
 def test_with_no_tools_of_the_users_the_index_changes_nothing(world):

@@ -32,6 +32,9 @@ pub fn contract_of(function: &Function, strict: bool) -> Result<Contract> {
                 described.push(name);
             }
             "returns" | "return" => returns = typed(rest, false)?.0,
+            _ if marks.iter().any(|(earlier, _)| *earlier == mark) => {
+                return Err(Error::config(format!("`@{mark}` is given twice")).help("keep one"));
+            }
             "gate" | "tag" | "cap" => marks.push((mark, first_word(rest).0)),
             _ => return Err(Error::unknown("annotation", mark, ["param", "returns", "gate", "tag", "cap"])),
         }
