@@ -88,3 +88,10 @@ if __name__ == "__main__":
 def test_a_slip_is_a_usage_error_with_a_hint(world, command, hint):
     result = world.cli(*command.split())
     assert result.code == 2 and hint in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("page", "example"), [("agents.md", "agents/reviewer.md"), ("skills.md", "skills/release-notes/SKILL.md")]
+)
+def test_the_manual_quotes_the_example_exactly(page, example):
+    assert (EXAMPLES / example).read_text() in (REPOSITORY / "docs" / page).read_text()

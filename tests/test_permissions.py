@@ -61,11 +61,22 @@ def test_deny_shell_beats_every_rule_and_mode(world):
     assert_commands(world, dict.fromkeys(denied, "refused") | {"echo git push": "runs"}, "--yes")
 
 
-def test_a_read_runs_confined_and_asks_when_it_hits_the_wall(world):
+@pytest.mark.parametrize(
+    "command", ["touch a", "touch a | cat", "echo > a; true", 'python3 -c \'open("a", "w")\' | cat']
+)
+def test_a_read_runs_confined_and_asks_when_it_hits_the_wall(world, command):
     world.home_file("scripts/std/shell.rhai", "fn only_reads(command) { true }")
-    result = world.run(shell("touch a"))
+    result = world.run(shell(command))
     assert result.status == "blocked" and not world.exists("a")
     assert "Not run again unconfined" in result.tool_results[0].text
+
+
+def test_reading_about_a_refusal_or_searching_past_a_key_file_does_not_ask(world):
+    world.provider(api_key_env="TEST_KEY")
+    world.write(".env", "TEST_KEY=sk-test-0123456789\n")
+    world.write("app.log", "open: Permission denied\n")
+    assert_commands(world, dict.fromkeys(["cat app.log", "grep -rn denied . | head", "grep -r TODO ."], "runs"))
+    assert "hidden from agents" in world.model.requests[-1].texts("result")[-1]
 
 
 def test_a_policy_may_run_it_again_unconfined(world):

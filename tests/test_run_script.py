@@ -1,6 +1,7 @@
 """Rhai that the model wrote has its agent's tools, and nothing else."""
 
 import json
+import re
 import resource
 import sys
 
@@ -37,6 +38,13 @@ def test_it_calls_tools_and_gets_values(world):
     world.write("a.txt", "one\ntwo\n")
     code = 'tool("search").run(#{ pattern: "two" }).map(|hit| `${hit.path}@${hit.line}`).join(",")'
     assert outcomes(world, code, tools="search") == ["a.txt@2"]
+
+
+def test_the_example_of_the_manual_runs(world):
+    world.write("a.rs", "// TODO")
+    world.write("b.md", "TODO")
+    example = (REPOSITORY / "docs/tools.md").read_text().split("```rhai\n")[-1].split("```")[0]
+    assert outcomes(world, example, tools="search") == ["1"]
 
 
 def test_it_sees_only_its_agents_tools(world):
@@ -76,30 +84,29 @@ def test_an_error_gives_its_line_and_what_was_printed(world):
     assert "missing" in text and "script:2" in text and "so far" in text
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "loop { try { loop {} } catch {} }",
-        "fn f() { f() } f()",
-        'let s = "a"; loop { s += s; }',
-        "let a = [1]; loop { a += a; }",
-        "let a = []; a.pad(1 << 40, 0)",
-        "let m = #{}; loop { m = #{ a: m, b: m }; }",
-        MEGABYTE + 'let f = Fn("f"); loop { f = f.curry(big + 1); }',
-        MEGABYTE + "let f = || 0; loop { let g = f; let more = big + 1; f = || [g, more]; }",
-        "let f = || 0; loop { let g = f; f = || g; }",
-        MEGABYTE + 'let copy = big; big.replace("a", copy)',
-        MEGABYTE + "let copy = big; big.replace('a', copy)",
-        MEGABYTE + 'let rows = []; rows.pad(40000, #{}); let names = []; names.pad(40000, "a"); to_csv(rows, names)',
-        "(" * 500 + "1" + ")" * 500,
-        'loop { try { tool("read_file").run(#{ path: "missing" }); } catch {} }',
-        'tool("run_script").run(#{ code: "1" })',
-    ],
-    ids=lambda code: code.removeprefix(MEGABYTE)[:30],
-)
+ENDLESS = {
+    "loop { try { loop {} } catch {} }": "operations|TimeoutError",
+    "fn f() { f() } f()": "nested too deeply",
+    'let s = "a"; loop { s += s; }': "too large",
+    "let a = [1]; loop { a += a; }": "too large",
+    "let a = []; a.pad(1 << 40, 0)": "too large",
+    "let m = #{}; loop { m = #{ a: m, b: m }; }": "too large",
+    MEGABYTE + 'let f = Fn("f"); loop { f = f.curry(big + 1); }': "too much memory",
+    MEGABYTE + "let f = || 0; loop { let g = f; let more = big + 1; f = || [g, more]; }": "too much memory",
+    "let f = || 0; loop { let g = f; f = || g; }": "operations|TimeoutError",
+    MEGABYTE + 'let copy = big; big.replace("a", copy)': "too long",
+    MEGABYTE + "let copy = big; big.replace('a', copy)": "too long",
+    'let rows = []; rows.pad(40000, #{}); let names = []; names.pad(40000, "a"); to_csv(rows, names)': "too large",
+    "(" * 500 + "1" + ")" * 500: "complexity",
+    'loop { try { tool("read_file").run(#{ path: "missing" }); } catch {} }': "1000 calls",
+    'tool("run_script").run(#{ code: "1" })': "cannot run another",
+}
+
+
+@pytest.mark.parametrize("code", ENDLESS, ids=lambda code: code.removeprefix(MEGABYTE)[:30])
 def test_a_script_that_would_never_end_or_fill_the_memory_is_stopped(world, code):
-    *_, stopped, after = outcomes(world, code, "1")
-    assert stopped.startswith("ERROR") and after == "1"
+    stopped, after = outcomes(world, code, "1")
+    assert re.match(f"ERROR.*({ENDLESS[code]})", stopped) and after == "1"
 
 
 def test_slow_steps_run_into_the_time_limit(world):

@@ -1,6 +1,7 @@
 //! `run_shell`, and the running of a program to its end.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,18 +62,40 @@ async fn run(workspace: Arc<Workspace>, args: Args, context: ToolContext) -> Res
         Error::failed(format!("{why}. For a server or a watcher, use start_process.\n{so_far}"))
     })?;
     output.value = Some(json!({ "output": output.text, "code": code }));
-    output.hit_the_wall = context.confined && sandbox::hit_the_wall(&output.text);
+    let refusals = output.text.lines().filter(|line| {
+        context.confined && (code != 0 || is_complaint(line, &args.command)) && sandbox::hit_the_wall(line)
+    });
+    // A key file is hidden on purpose, so that is no reason to offer an unconfined run.
+    let (of_keys, others): (Vec<_>, Vec<_>) = refusals.partition(|line| names_any(line, &workspace.config.keys.files));
+    let met_keys = !of_keys.is_empty();
+    output.hit_the_wall = !others.is_empty();
     let notes = [
         (output.text.is_empty(), "[no output]"),
         (code != 0, &format!("[exit code {code}]")),
         (output.hit_the_wall, "[This shell is read-only and has no network. Trying again will not help.]"),
-        (context.confined && code != 0 && !output.hit_the_wall, "[Reminder: this command ran read-only.]"),
+        (met_keys, "[Files that may hold keys are hidden from agents.]"),
+        (context.confined && code != 0 && !output.hit_the_wall && !met_keys, "[Reminder: this command ran read-only.]"),
     ];
     for (_, note) in notes.into_iter().filter(|(applies, _)| *applies) {
         let gap = if output.text.is_empty() || output.text.ends_with('\n') { "" } else { "\n" };
         output.text.extend([gap, note]);
     }
     Ok(output)
+}
+
+/// Whether a line reads as a program's own message, such as `sort: …`, and not as text that the program printed.
+fn is_complaint(line: &str, command: &str) -> bool {
+    line.split_once(": ").is_some_and(|(speaker, _)| {
+        ["bash", "sh", "fatal", "error", "warning"].contains(&speaker)
+            || (speaker.ends_with("Error") && speaker.chars().all(|c| c.is_alphanumeric() || c == '.'))
+            || command.split(|c: char| !(c.is_alphanumeric() || "-_".contains(c))).any(|word| word == speaker)
+    })
+}
+
+/// Whether a message speaks of a file with the name of one of `files`.
+fn names_any(line: &str, files: &[PathBuf]) -> bool {
+    let is_hidden = |word: &str| files.iter().any(|file| file.ends_with(word) && file.exists());
+    line.split([' ', '/', ':', '\'', '"']).any(|word| !word.is_empty() && is_hidden(word))
 }
 
 /// Runs a program until it exits, keeping `keep` bytes of each end of its output. Dropping the future kills it.
