@@ -4,6 +4,7 @@ import pytest
 
 from harness import APIS, World
 from harness.batch import Batch
+from harness.terminal import Terminal
 
 
 @pytest.fixture
@@ -25,3 +26,17 @@ def api(request, world):
 def batch(world):
     """A batch in the world's project."""
     return Batch(world)
+
+
+@pytest.fixture
+def repl(world):
+    """Starts the REPL in a terminal: `repl(*flags, columns=100, rows=30)`."""
+    started = []
+
+    def start(*flags, **size):
+        started.append(Terminal(world, *flags, **size))
+        return started[-1]
+
+    yield start
+    for terminal in started:
+        terminal.close()

@@ -11,6 +11,7 @@ mod mcp;
 mod mcp_edit;
 mod mcp_serve;
 mod progress;
+mod repl;
 mod run;
 mod script;
 mod script_test;
@@ -111,6 +112,10 @@ async fn supervise(cli: Cli) -> Exit {
 async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
     // Once caught, this signal no longer kills: a write past the limit on file size fails as on a full disk.
     let _too_large = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
+    if cli.command.is_none() && cli.run.prompt.is_empty() && !session.flags.json {
+        session.watch_endings()?;
+        return repl::run(cli.run, session).await;
+    }
     // These start no child, and Ctrl-C should end their prompts in the ordinary way.
     if !matches!(cli.command, Some(Command::Login(_) | Command::Trust(_))) {
         session.watch_signals()?;

@@ -53,6 +53,11 @@ impl Session {
                 token.cancel();
             }
         });
+        self.watch_endings()
+    }
+
+    /// Watches the signals that abort, and leaves Ctrl-C to the caller.
+    pub fn watch_endings(&self) -> Result<()> {
         let hangup = (!crate::sandbox::is_hangup_ignored()).then(SignalKind::hangup);
         for kind in [SignalKind::terminate(), SignalKind::quit()].into_iter().chain(hangup) {
             let (mut signals, abort, signalled) = (signal(kind)?, self.abort.clone(), self.signalled.clone());

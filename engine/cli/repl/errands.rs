@@ -1,0 +1,166 @@
+//! What other threads want done on the script's thread: dialogs, events, keys and ticks.
+//!
+//! They are done one at a time, so questions from parallel subagents queue.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use rhai::Dynamic;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+use super::Repl;
+use super::text::Text;
+use crate::script::{Attendant, from_json, to_json};
+use crate::types::{Answer, Approval, ApprovalRequest, Event, Mode, Question, User};
+
+const TICK: Duration = Duration::from_millis(80);
+/// Time for the events that led up to a question to reach the script before it.
+const SETTLING: Duration = Duration::from_millis(10);
+
+pub enum Errand {
+    Tick,
+    Key(String),
+    Event(Box<Event>),
+    /// A hook to call, what to give it, and where its answer goes.
+    Dialog(&'static str, Value, oneshot::Sender<Value>),
+}
+
+pub struct Errands {
+    sender: mpsc::UnboundedSender<Errand>,
+    receiver: Mutex<mpsc::UnboundedReceiver<Errand>>,
+    is_running: AtomicBool,
+    next_tick: Mutex<tokio::time::Instant>,
+    /// Where the answer to the open dialog goes.
+    asker: Mutex<Option<oneshot::Sender<Value>>>,
+    is_dialog_new: AtomicBool,
+}
+
+impl Default for Errands {
+    fn default() -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let (is_running, asker, is_dialog_new) = Default::default();
+        let next_tick = tokio::time::Instant::now().into();
+        Self { sender, receiver: receiver.into(), is_running, next_tick, asker, is_dialog_new }
+    }
+}
+
+impl Errands {
+    pub fn send(&self, errand: Errand) {
+        let _ = self.sender.send(errand);
+    }
+
+    /// Whether the script is putting an agent's or a tool's question, which the user did not ask for.
+    pub fn is_asking(&self) -> bool {
+        self.asker.lock().is_some()
+    }
+
+    pub fn is_withdrawn(&self) -> bool {
+        self.asker.lock().as_ref().is_some_and(oneshot::Sender::is_closed)
+    }
+
+    /// Whether such a question has yet to be drawn, so that no key can be meant for it.
+    pub fn is_dialog_new(&self) -> bool {
+        self.is_dialog_new.load(Relaxed)
+    }
+
+    pub fn note_dialog_seen(&self) {
+        self.is_dialog_new.store(false, Relaxed);
+    }
+}
+
+/// Does every errand that is waiting.
+pub fn catch_up(repl: &Arc<Repl>) {
+    let next = || repl.errands.receiver.lock().try_recv().ok();
+    std::iter::from_fn(next).for_each(|errand| run(repl, errand));
+}
+
+fn run(repl: &Arc<Repl>, errand: Errand) {
+    let errands = &repl.errands;
+    errands.is_running.store(true, Relaxed);
+    match errand {
+        Errand::Tick if repl.is_plain => {}
+        Errand::Tick => {
+            // An error here would be reported a dozen times a second, so it stands in the live area instead.
+            let lines = repl.scripts().call(repl, "activity", []).unwrap_or_else(|error| error.to_string().into());
+            repl.screen.lock().set_status(lines_of(&lines));
+        }
+        Errand::Key(action) => drop(repl.hook("on_key", [action.into()])),
+        Errand::Event(event) => drop(repl.hook("on_event", [from_json(&json!(event))])),
+        Errand::Dialog(_, _, asker) if asker.is_closed() => {}
+        Errand::Dialog(hook, question, asker) => {
+            *errands.asker.lock() = Some(asker);
+            errands.is_dialog_new.store(true, Relaxed);
+            let answer = repl.hook(hook, [from_json(&question)]).and_then(|answer| to_json(&answer).ok());
+            errands.note_dialog_seen();
+            errands.asker.lock().take().map(|asker| asker.send(answer.unwrap_or_default()));
+        }
+    }
+    errands.is_running.store(false, Relaxed);
+}
+
+/// An array of texts as lines, or one text as one.
+pub fn lines_of(value: &Dynamic) -> Vec<Text> {
+    match value.as_array_ref() {
+        Ok(lines) => lines.iter().map(Text::of).collect(),
+        Err(_) => Vec::from_iter((!value.is_unit()).then(|| Text::of(value))),
+    }
+}
+
+/// The REPL, as the engine and a waiting script see it.
+pub struct Desk(pub Arc<Repl>);
+
+impl Attendant for Desk {
+    fn next(&self) -> BoxFuture<'_, Box<dyn FnOnce() + Send>> {
+        let (repl, errands) = (self.0.clone(), &self.0.errands);
+        Box::pin(async move {
+            if errands.is_running.load(Relaxed) {
+                std::future::pending::<()>().await;
+            }
+            let (sent, due) =
+                (std::future::poll_fn(|context| errands.receiver.lock().poll_recv(context)), *errands.next_tick.lock());
+            let errand = tokio::time::timeout_at(due, sent).await.ok().flatten().unwrap_or_else(|| {
+                *errands.next_tick.lock() = tokio::time::Instant::now() + TICK;
+                Errand::Tick
+            });
+            Box::new(move || run(&repl, errand)) as Box<dyn FnOnce() + Send>
+        })
+    }
+}
+
+impl Desk {
+    async fn put(&self, hook: &'static str, question: Value) -> Value {
+        tokio::time::sleep(SETTLING).await;
+        let (asker, answer) = oneshot::channel();
+        self.0.errands.send(Errand::Dialog(hook, question, asker));
+        self.0.wake.store(true, Relaxed);
+        answer.await.unwrap_or_default()
+    }
+}
+
+#[async_trait]
+impl User for Desk {
+    async fn approve(&self, request: ApprovalRequest) -> Approval {
+        if self.0.flags["yes"] == true && self.0.engine.runtime().mode() == Mode::AcceptAll {
+            return Approval::Allow;
+        }
+        // Only `true` approves, so a script that fails or forgets to answer declines.
+        match self.put("on_approval", json!(request)).await {
+            Value::Bool(true) => Approval::Allow,
+            answer => Approval::Decline(answer.as_str().unwrap_or_default().into()),
+        }
+    }
+
+    async fn ask(&self, agent: &str, question: Question) -> Answer {
+        let mut question = json!(question);
+        question["agent"] = agent.into();
+        match self.put("on_question", question).await {
+            Value::Object(values) => Answer::Submitted(values),
+            _ => Answer::Cancelled,
+        }
+    }
+}

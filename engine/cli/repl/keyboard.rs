@@ -1,0 +1,159 @@
+//! Keys, whenever the line editor is not reading them: during a turn, and in a dialog.
+//!
+//! What is typed ahead is kept for the next prompt, and never answers a dialog.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+
+use super::Repl;
+use super::errands::Errand;
+
+const FRAME: Duration = Duration::from_millis(16);
+/// Keys are left for the line editor unless a script has been busy this long.
+const BRIEF: Duration = Duration::from_millis(60);
+/// A key that follows typing within this time is more of that typing.
+const TYPING_PAUSE: Duration = Duration::from_millis(700);
+
+/// Actions by the names of their keys.
+pub type Bindings = HashMap<String, String>;
+
+/// What the next prompt starts with.
+#[derive(Default)]
+pub struct Ahead {
+    pub draft: String,
+    /// Where the cursor is in the draft, if not at its end.
+    pub cursor: Option<usize>,
+    /// Lines that were entered, and wait their turn.
+    pub queued: VecDeque<String>,
+    pub last_typed: Option<Instant>,
+}
+
+impl Ahead {
+    /// Turns the queued lines back into a draft, since what they were to follow did not happen.
+    pub fn unqueue(&mut self) {
+        let lines = self.queued.drain(..).chain(Some(std::mem::take(&mut self.draft)).filter(|it| !it.is_empty()));
+        (self.draft, self.cursor) = (lines.collect::<Vec<_>>().join("\n"), None);
+    }
+
+    fn take(&mut self, key: &Key, action: Option<&str>) {
+        (self.last_typed, self.cursor) = (Some(Instant::now()), None);
+        match key.name.as_str() {
+            _ if action == Some("newline") => self.draft.push('\n'),
+            "enter" if self.draft.ends_with('\\') => self.draft.push('\n'),
+            "enter" if !self.draft.trim().is_empty() => self.queued.push_back(std::mem::take(&mut self.draft)),
+            "backspace" | "ctrl+h" => drop(self.draft.pop()),
+            "ctrl+w" | "alt+backspace" => self.draft.truncate(self.draft.trim_end().rfind(' ').map_or(0, |at| at + 1)),
+            "ctrl+u" => self.draft.clear(),
+            "up" => self.unqueue(),
+            _ => self.draft += &key.text,
+        }
+    }
+}
+
+/// A key or a paste.
+pub struct Key {
+    /// Such as `a`, `enter`, `ctrl+t`, `shift+tab` or `paste`.
+    pub name: String,
+    /// What it types, if anything.
+    pub text: String,
+}
+
+impl Key {
+    pub fn of(event: &KeyEvent) -> Self {
+        let has = |modifier| event.modifiers.contains(modifier);
+        // AltGr arrives as both, and types a character.
+        let is_chord = has(KeyModifiers::CONTROL) != has(KeyModifiers::ALT);
+        let base = match event.code {
+            KeyCode::Char(c) if !is_chord => {
+                return Self { name: if c == ' ' { "space".into() } else { c.into() }, text: c.into() };
+            }
+            KeyCode::Char(' ') => "space".into(),
+            KeyCode::Char(c) => c.to_lowercase().to_string(),
+            KeyCode::BackTab => return Self { name: "shift+tab".into(), text: String::new() },
+            KeyCode::F(number) => format!("f{number}"),
+            other => format!("{other:?}").to_lowercase(),
+        };
+        let held = [(KeyModifiers::CONTROL, "ctrl+"), (KeyModifiers::ALT, "alt+"), (KeyModifiers::SHIFT, "shift+")];
+        let prefix: String = held.into_iter().filter(|(modifier, _)| has(*modifier)).map(|(_, name)| name).collect();
+        Self { name: format!("{prefix}{base}"), text: String::new() }
+    }
+}
+
+/// The next key, if one comes in time. A terminal that has gone ends the REPL.
+fn next_key(repl: &Repl, patience: Duration) -> Option<Key> {
+    loop {
+        match event::poll(patience).and_then(|is_ready| is_ready.then(event::read).transpose()) {
+            Ok(Some(Event::Key(key))) if key.kind != KeyEventKind::Release => return Some(Key::of(&key)),
+            Ok(Some(Event::Paste(text))) => {
+                return Some(Key { name: "paste".into(), text: text.replace("\r\n", "\n").replace('\r', "\n") });
+            }
+            Ok(Some(Event::Resize(..))) => repl.screen.lock().measure(),
+            Ok(Some(_)) => {}
+            Ok(None) => return None,
+            Err(_) => {
+                repl.end.cancel();
+                return None;
+            }
+        }
+    }
+}
+
+/// Draws frames and takes keys while a script is busy. A thread does it, so that a script that never waits can be stopped.
+pub fn attend(repl: Arc<Repl>) {
+    std::thread::spawn(move || {
+        while !repl.end.is_cancelled() {
+            std::thread::sleep(FRAME);
+            let busy_since = repl.console.lock();
+            if repl.end.is_cancelled() {
+                break;
+            }
+            while !repl.is_plain
+                && busy_since.elapsed() > BRIEF
+                && let Some(key) = next_key(&repl, Duration::ZERO)
+            {
+                type_ahead(&repl, &key);
+            }
+            repl.screen.lock().draw();
+        }
+    });
+}
+
+fn type_ahead(repl: &Repl, key: &Key) {
+    let action = repl.bindings.lock().get(&key.name).cloned();
+    match action.as_deref() {
+        _ if key.name == "ctrl+c" => repl.interrupt(),
+        Some("stop") => repl.interrupt(),
+        Some("suspend") => super::terminal::suspend(),
+        Some(action) if !super::editor::ACTIONS.contains(&action) => repl.errands.send(Errand::Key(action.into())),
+        action => {
+            repl.ahead.lock().take(key, action);
+            repl.errands.send(Errand::Tick);
+        }
+    }
+}
+
+/// Waits for a key that is meant for a dialog. There is none once the dialog's question has been withdrawn.
+pub fn read_key(repl: &Repl) -> Option<Key> {
+    let _console = repl.console.lock();
+    while let Some(key) = repl.errands.is_dialog_new().then(|| next_key(repl, Duration::ZERO)).flatten() {
+        type_ahead(repl, &key);
+    }
+    repl.errands.note_dialog_seen();
+    while !repl.is_plain && !repl.end.is_cancelled() && !repl.errands.is_withdrawn() {
+        repl.screen.lock().draw();
+        let Some(key) = next_key(repl, FRAME * 3) else { continue };
+        let is_typing = repl.ahead.lock().last_typed.is_some_and(|last| last.elapsed() < TYPING_PAUSE);
+        if key.name == "ctrl+c" {
+            repl.interrupt();
+            break;
+        } else if is_typing && repl.errands.is_asking() && key.name != "esc" {
+            type_ahead(repl, &key);
+        } else {
+            return Some(key);
+        }
+    }
+    None
+}

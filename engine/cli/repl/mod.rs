@@ -1,0 +1,181 @@
+//! The REPL's mechanism: a line editor, a screen, and calls into `scripts/repl.rhai`, which makes every choice.
+//!
+//! The script has a thread of its own. The engine's tasks reach it through [`errands`].
+
+mod driver;
+mod editor;
+mod errands;
+mod highlight;
+mod history;
+mod inline;
+mod keyboard;
+mod listings;
+mod markdown;
+mod natives;
+mod screen;
+mod scripts;
+mod table;
+mod terminal;
+mod text;
+mod theme;
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rhai::Dynamic;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::console::STDOUT_IS_TERMINAL;
+use super::{Exit, Session, run};
+use crate::types::{Error, ErrorKind, Result, Status};
+use crate::{Engine, RunOptions};
+use errands::{Desk, Errands};
+use history::History;
+use keyboard::{Ahead, Bindings};
+use screen::Screen;
+use scripts::Scripts;
+use text::Text;
+use theme::{Depth, Theme};
+
+/// All that outlives a reload.
+struct Repl {
+    engine: Engine,
+    /// The command line, as `repl.flags` shows it, and as the options that runs start from.
+    flags: Value,
+    options: RunOptions,
+    /// Lines are read and written with no editor and no styles.
+    is_plain: bool,
+    has_person: bool,
+    screen: Arc<Mutex<Screen>>,
+    /// Held by whoever reads keys or draws. It holds the moment at which the line editor last let go.
+    console: Mutex<Instant>,
+    ahead: Mutex<Ahead>,
+    bindings: Mutex<Bindings>,
+    history: Mutex<History>,
+    errands: Errands,
+    scripts: Mutex<Option<Arc<Scripts>>>,
+    /// What scripts keep on the `repl` handle.
+    state: Mutex<rhai::Map>,
+    /// Makes the line editor return.
+    wake: Arc<AtomicBool>,
+    /// How often the user has asked to stop since the last prompt, and what the script has computed since.
+    interrupts: AtomicU64,
+    operations_since: AtomicU64,
+    workbench: Mutex<natives::Workbench>,
+    end: CancellationToken,
+}
+
+pub async fn run(args: run::Args, session: &Session) -> Result<Exit> {
+    let has_person = std::io::stdin().is_terminal();
+    let is_plain = !has_person || !*STDOUT_IS_TERMINAL || std::env::var("TERM").is_ok_and(|it| it == "dumb");
+    let depth = if is_plain { Depth::Plain } else { Depth::of_terminal() };
+    let screen = Arc::new(Mutex::new(Screen::new(Theme::load(None, "default", "dark", depth)?)));
+    let (mut builder, printed) = (session.builder(), screen.clone());
+    builder.printer = Some(Arc::new(move |_, line| printed.lock().print(&Text::plain(line))));
+    // A pipe cannot look again in a moment, so it waits for servers as a headless run does.
+    builder.controls.impatient = has_person;
+    let engine = session.adopt(builder)?.clone();
+    let options = RunOptions { model: None, ..args.steering.options(&session.flags)? };
+    run::check_tool_names(&engine, &options).await?;
+    let resume = args.resume.map_or(args.latest.then_some(Value::Bool(true)), |id| Some(id.into()));
+    let flags = &session.flags;
+    let repl = Arc::new(Repl {
+        flags: json!({ "agent": options.agent, "resume": resume, "yes": flags.yes, "verbose": flags.verbose }),
+        history: History::open(&engine.runtime().config.paths).into(),
+        console: Instant::now().into(),
+        ahead: Mutex::default(),
+        bindings: Mutex::default(),
+        errands: Errands::default(),
+        scripts: Mutex::default(),
+        state: Mutex::default(),
+        wake: Arc::default(),
+        interrupts: 0.into(),
+        operations_since: 0.into(),
+        workbench: Mutex::default(),
+        end: session.abort.child_token(),
+        engine,
+        options,
+        is_plain,
+        has_person,
+        screen,
+    });
+    if has_person {
+        repl.engine.lasting.controls.write().user = Some(Arc::new(Desk(repl.clone())));
+    }
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let _hold = (!is_plain).then(terminal::Hold::take);
+    let (host, driven) = (Arc::new(repl.engine.invocation(repl.end.clone())), repl.clone());
+    let mut driving = std::pin::pin!(host.on_thread(move |_| driver::run(&driven)));
+    let (mut was_stopped, mut is_ending) = (false, false);
+    let ended = loop {
+        tokio::select! {
+            ended = &mut driving => break ended,
+            () = repl.end.cancelled(), if !is_ending => {
+                is_ending = true;
+                repl.wake.store(true, Relaxed);
+            }
+            _ = interrupts.recv() => {
+                repl.interrupt();
+                // With nobody at a keyboard, the lines still to come were not meant to run without this one.
+                was_stopped = !has_person;
+                if was_stopped {
+                    repl.end.cancel();
+                }
+            }
+        }
+    };
+    repl.screen.lock().rest();
+    if was_stopped { Ok(Status::Interrupted.into()) } else { ended }
+}
+
+impl Repl {
+    fn scripts(&self) -> Arc<Scripts> {
+        self.scripts.lock().clone().expect("scripts are loaded before anything calls them")
+    }
+
+    /// Calls a function of the script, and reports its error.
+    fn hook(self: &Arc<Self>, function: &str, args: impl IntoIterator<Item = Dynamic>) -> Option<Dynamic> {
+        self.scripts().call(self, function, args).inspect_err(|error| self.report(error)).ok()
+    }
+
+    /// An error in words. A place in a shipped script means nothing to the user, unless they ask for more.
+    fn describe(&self, error: &Error) -> String {
+        let whole = error.to_string();
+        if whole.starts_with("builtin/") && self.flags["verbose"] != true { error.message().into() } else { whole }
+    }
+
+    fn report(self: &Arc<Self>, error: &Error) {
+        if self.end.is_cancelled() {
+            return;
+        }
+        self.forget_interrupts();
+        let said = if error.kind() == ErrorKind::Interrupted { "interrupted".into() } else { self.describe(error) };
+        if self.scripts().call(self, "on_error", [said.as_str().into()]).is_err() {
+            self.screen.lock().print(&Text::plain(&format!("error: {said}")));
+        }
+    }
+
+    /// Stops the script's work, and keeps the conversation.
+    fn interrupt(&self) {
+        self.interrupts.fetch_add(1, Relaxed);
+        self.ahead.lock().unqueue();
+        self.scripts.lock().iter().for_each(|scripts| scripts.invocation.interrupt());
+    }
+
+    fn forget_interrupts(&self) {
+        self.interrupts.store(0, Relaxed);
+        self.operations_since.store(0, Relaxed);
+    }
+
+    fn set_draft(&self, draft: String) {
+        let mut ahead = self.ahead.lock();
+        if ahead.draft != draft {
+            (ahead.draft, ahead.cursor) = (draft, None);
+        }
+    }
+}

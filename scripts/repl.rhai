@@ -1,0 +1,151 @@
+//! The REPL: everything that you see and type.
+//!
+//! Override any function in your home's scripts/repl.rhai, and reach this version with
+//! `import "builtin/repl" as base;`. A function `cmd_NAME(repl, rest)` there is a new command.
+//! Modules are imported where they are used, so that the first prompt does not wait for them.
+
+import "repl/look" as look;
+
+/// Runs once, before the first prompt. A reload keeps what it stores on `repl`.
+fn init(repl) {
+    import "repl/session" as session;
+    look::restore_theme(repl);
+    session::start(repl);
+}
+
+/// The text before the cursor.
+fn prompt(repl) { paint("❯ ", "bold accent") }
+
+/// The lines under the cursor, while `line` is being typed.
+fn footer(repl, line) {
+    if line.starts_with("/") && !line.contains(" ") {
+        import "repl/input" as input;
+        return input::command_hints(line);
+    }
+    look::footer(repl, line)
+}
+
+/// The lines at the bottom of the screen while work goes on. It is asked a dozen times a second.
+fn activity(repl) { import "repl/activity" as activity; activity::lines(repl) }
+
+/// Actions by key. The line editor has `newline`, `complete`, `search`, `editor`, `suspend` and `stop`.
+/// Any other action goes to `on_key`.
+fn key_bindings(repl) {
+    #{
+        "alt+enter": "newline", "shift+enter": "newline", "ctrl+j": "newline",
+        "tab": "complete", "ctrl+r": "search", "ctrl+g": "editor", "ctrl+z": "suspend", "esc": "stop",
+        "shift+tab": "next mode", "ctrl+t": "flip theme", "ctrl+o": "/last",
+    }
+}
+
+/// Carries out a key's action. An action that starts with a slash is a command.
+fn on_key(repl, action) {
+    switch action {
+        "next mode" => repl.mode = #{ "normal": "auto-edit", "auto-edit": "accept-all" }[repl.mode] ?? "normal",
+        "flip theme" => look::choose_theme(repl, (), if repl.shade == "light" { "dark" } else { "light" }),
+        "cancel" => look::note("Press Ctrl+C again to quit."),
+        _ => if action.starts_with("/") { on_line(repl, action); },
+    }
+}
+
+/// What Tab offers for the word that `before` ends with: strings, or maps of `value` and `help`.
+fn complete(repl, before) { import "repl/input" as input; input::completions(repl, before) }
+
+/// Handles a line that was entered.
+fn on_line(repl, line) {
+    import "repl/input" as input;
+    let line = input::trimmed(line);
+    if line == "" { return; }
+    switch line[0] {
+        '!' => input::shell(repl, line.sub_string(1)),
+        '=' => input::rhai(repl, line.sub_string(1)),
+        '/' if input::is_command(line) => input::command(repl, line),
+        _ => input::message(repl, line),
+    }
+}
+
+/// Shows one event of a turn, or of a run that a script started.
+fn on_event(repl, event) { import "repl/events" as events; events::render(repl, event); }
+
+/// Asks whether a call may run. `true` approves it, and a string declines it with that reason.
+/// @param request: map Its `agent`, `tool`, `args`, `path`, `diff` and `blocked`.
+fn on_approval(repl, request) { import "repl/approval" as approval; approval::decide(repl, request) }
+
+/// Puts a tool's question. The answer is a map of values by field, or `()` if it was dismissed.
+/// @param question: map Its `agent`, `title`, `description` and `fields`.
+fn on_question(repl, question) { import "repl/dialog" as dialog; dialog::form(repl, question) }
+
+/// Shows an error that no script caught.
+fn on_error(repl, message) { show(message, #{ lead: paint("error: ", "bold error"), indent: "" }); }
+
+/// Runs when the user leaves.
+fn on_quit(repl) { import "repl/session" as session; session::farewell(repl); }
+
+/// Show the commands and keys
+fn cmd_help(repl, rest) { import "repl/help" as help; help::overview(key_bindings(repl)); }
+
+/// Choose the model: /model PROVIDER:ID [EFFORT]
+fn cmd_model(repl, rest) { import "repl/models" as models; models::choose(repl, rest); }
+
+/// Store a provider's key, or use a local server
+fn cmd_login(repl, rest) { import "repl/models" as models; models::login(repl, rest); }
+
+/// Choose what runs without asking
+fn cmd_mode(repl, rest) { import "repl/settings" as settings; settings::mode(repl, rest); }
+
+/// Choose the colours: /theme NAME [light|dark]
+fn cmd_theme(repl, rest) { import "repl/settings" as settings; settings::theme(repl, rest); }
+
+/// Read scripts, agents, skills, tools and config again
+fn cmd_reload(repl, rest) { import "repl/settings" as settings; settings::refresh(repl); }
+
+/// List the agents, or talk to one: /agents NAME
+fn cmd_agents(repl, rest) { import "repl/catalog" as catalog; catalog::list_agents(repl, rest); }
+
+/// List the skills; each is also a command
+fn cmd_skills(repl, rest) { import "repl/catalog" as catalog; catalog::list_skills(repl); }
+
+/// List the tools
+fn cmd_tools(repl, rest) { import "repl/catalog" as catalog; catalog::list_tools(); }
+
+/// List the MCP servers
+fn cmd_mcp(repl, rest) { import "repl/catalog" as catalog; catalog::list_servers(repl); }
+
+/// Review all that this project wants approved
+fn cmd_trust(repl, rest) { import "repl/catalog" as catalog; catalog::review_all(repl); }
+
+/// Describe a tool, agent, skill or function: /doc NAME
+fn cmd_doc(repl, rest) { import "repl/help" as help; help::describe(rest); }
+
+/// Search tools, agents, skills and functions: /apropos REGEX
+fn cmd_apropos(repl, rest) { import "repl/help" as help; help::find(rest); }
+
+/// List the subagents' runs, or show one: /runs N
+fn cmd_runs(repl, rest) { import "repl/work" as work; work::runs(repl, rest); }
+
+/// List background processes, or /ps ID, or /ps stop ID
+fn cmd_ps(repl, rest) { import "repl/work" as work; work::processes(rest); }
+
+/// Show the last tool result in full
+fn cmd_last(repl, rest) { import "repl/work" as work; work::last_result(repl); }
+
+/// Summarise the conversation, to free context
+fn cmd_compact(repl, rest) { import "repl/conversation" as conversation; conversation::shrink(repl); }
+
+/// Start a new conversation
+fn cmd_clear(repl, rest) { import "repl/conversation" as conversation; conversation::start_anew(repl); }
+
+/// Go back to an earlier conversation
+fn cmd_resume(repl, rest) { import "repl/conversation" as conversation; conversation::resume(repl, rest); }
+
+/// Go on in a copy of this conversation
+fn cmd_fork(repl, rest) { import "repl/conversation" as conversation; conversation::branch(repl); }
+
+/// Take back the last turn and its edits
+fn cmd_undo(repl, rest) { import "repl/conversation" as conversation; conversation::take_back(repl); }
+
+/// Save the conversation as Markdown: /export [FILE]
+fn cmd_export(repl, rest) { import "repl/conversation" as conversation; conversation::save(repl, rest); }
+
+/// Leave
+fn cmd_quit(repl, rest) { on_quit(repl); exit(); }

@@ -1,0 +1,35 @@
+//! The live lines at the bottom of the screen: calls and subagents under way, and what is being typed ahead.
+
+import "repl/look" as look;
+import "repl/calls" as calls;
+
+fn lines(repl) {
+    if repl.clock == () { repl.clock = timestamp(); }
+    let spinner = paint("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".sub_string((repl.clock.elapsed * 12.5).to_int() % 10, 1) + " ", "accent");
+    let waiting = repl.calls ?? [];
+    let lines = [];
+    for made in waiting {
+        if made.parent == () && made.tool != "run_agent" { lines.push([spinner, calls::title(made)]); }
+    }
+    for run in repl.runs ?? [] {
+        if run.result != () { continue; }
+        let now = waiting.find(|it| it.run == run.run);
+        let doing = if now != () { calls::title(now) } else { run.steps.get(-1) ?? "thinking" };
+        lines.push([spinner, paint(run.agent, "bold"), " ", look::first_line(run.task)]);
+        let progress = `${look::counted(run.steps.len(), "call")} · ${look::duration(run.began.elapsed)} · `;
+        lines.push([paint("  └ ", "border"), paint([progress, doing], "dim")]);
+    }
+    let is_idle = lines.is_empty();
+    if !is_idle && repl.in_list != true { lines.insert(0, ""); }
+
+    let facts = [paint("esc to stop", "dim"), look::mode(repl)];
+    if repl.began != () { facts.insert(0, paint(look::duration(repl.began.elapsed), "dim")); }
+    lines += ["", [if is_idle { spinner } else { "  " }, look::dotted(facts)]];
+    for line in repl.queued { lines.push(paint(`❯ ${look::first_line(line)}  (next)`, "dim")); }
+    let draft = repl.draft;
+    if draft != "" {
+        let end = draft.split("\n").pop();
+        lines.push([paint("❯ ", "accent"), end.sub_string(max(end.len() - repl.columns + 4, 0)), paint(" ", "reverse")]);
+    }
+    lines
+}

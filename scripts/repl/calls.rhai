@@ -1,0 +1,103 @@
+//! How a tool call looks: one line, and under it a diff or the end of a command's output.
+
+import "repl/look" as look;
+
+/// The verb for each built-in tool, and the argument that follows it.
+fn wording() {
+    #{
+        read_file: ["Read", "path"], list_files: ["List", "path"], search: ["Search", "pattern"],
+        write_file: ["Write", "path"], edit_file: ["Edit", "path"], run_shell: ["Run", "command"],
+        start_process: ["Start", "command"], check_process: ["Check", "process_id"],
+        stop_process: ["Stop", "process_id"], web_fetch: ["Fetch", "url"], read_skill: ["Skill", "skill"],
+    }
+}
+
+/// A call in a few words, on one line.
+fn title(made) {
+    let args = made.args;
+    let names = args.keys();
+    let known = wording()[made.tool];
+    let words = if made.tool == "run_agent" {
+        [args.agent, args.task]
+    } else if known != () {
+        [known[0], args[known[1]] ?? args.glob ?? "."]
+    } else {
+        [made.tool, names.map(|name| `${name}=${to_json(args[name])}`).join(" ")]
+    };
+    [paint(words[0], "bold"), " ", look::words(`${words[1]}`.shorten(300)).join(" ")]
+}
+
+/// Shows a call that has ended. Says whether that took more than one line.
+fn show_ended(repl, made, with_diff, in_full) {
+    let code = if made.tool == "run_shell" { made.text.find_all("(?m)^\\[exit code (\\d+)\\]$").pop() };
+    let mark = if made.is_error || code != () { paint("✗ ", "error") } else { paint("✓ ", "ok") };
+    let facts = [];
+    if made.parent != () { facts.push(made.agent); }
+    if code != () { facts.push(`exit ${code}`); }
+    if !made.is_error { facts += outcome(made); }
+    if made.seconds >= 2 && made.tool != "run_agent" && made.diff == () { facts.push(look::duration(made.seconds)); }
+    let after = if facts.is_empty() { "" } else { paint("  " + facts.join(" · "), "dim") };
+    let room = if repl.plain { 300 } else { max(repl.columns - width(after) - 2, 20) };
+    show([clip(title(made), room), after], #{ lead: mark, fit: "clip" });
+
+    if made.diff != () && !made.is_error {
+        if with_diff { show_diff(made.diff, made.args.path, if in_full { 100000 } else { 40 }); }
+        return with_diff;
+    }
+    let lines = made.text.split("\n").filter(|line| line != "" && line != "[no output]" && line != `[exit code ${code}]`);
+    if made.is_error { lines[0] = lines[0].sub_string("ERROR: ".len()); }
+    if !(made.is_error || in_full || made.tool == "run_shell") || lines.is_empty() { return false; }
+    let most = if in_full { lines.len() } else { 5 };
+    let hidden = max(lines.len() - most, 0);
+    for line in if made.is_error { lines.extract(0, most) } else { lines.extract(hidden) } {
+        let fit = if made.is_error || in_full { "words" } else { "clip" };
+        show(paint(line, "dim"), #{ indent: paint("  │ ", "border"), fit: fit });
+    }
+    if hidden > 0 { show(paint(`${look::counted(hidden, "more line")}: Ctrl+O`, "dim"), #{ lead: paint("  └ ", "border") }); }
+    true
+}
+
+/// What came of a call, in a word or two.
+fn outcome(made) {
+    if made.diff != () {
+        let marks = made.diff.find_all("(?m)^[+-]").extract(2);
+        let added = marks.filter(|mark| mark == "+").len();
+        return [`+${added} -${marks.len() - added}`];
+    }
+    let lines = made.text.find_all("(?m)^[^\\[\\n]").len();
+    switch made.tool {
+        "read_file" => [look::counted(lines, "line")],
+        "list_files" | "search" => [look::counted(lines, "result")],
+        "run_agent" => made.text.find_all(": (\\d+ steps, [^\\n]*)\\]$"),
+        "run_shell" => [],
+        _ => [look::first_line(made.text).shorten(40)],
+    }
+}
+
+/// Shows at most `most` lines of a unified diff, numbered, with the code highlighted.
+fn show_diff(diff, path, most) {
+    let lines = diff.split("\n").extract(2).filter(|line| line != "");
+    let language = if min(lines.len(), most) <= 400 { `${path}`.split(".").pop() } else { "" };
+    let before = 0;
+    let after = 0;
+    for (line, at) in lines.extract(0, most) {
+        let sign = line.sub_string(0, 1);
+        if sign == "@" {
+            let starts = line.find_all("[-+](\\d+)");
+            before = parse_int(starts[0]);
+            after = parse_int(starts[1]);
+            if at > 0 { show(paint("     ⋮", "border")); }
+            continue;
+        }
+        if sign !in ["+", "-", " "] { show(paint(line, "dim"), #{ indent: "       " }); continue; }
+        let number = `${if sign == "-" { before } else { after }}`;
+        if sign != "+" { before += 1; }
+        if sign != "-" { after += 1; }
+        let styles = #{ "+": ["ok", "added"], "-": ["error", "removed"] }[sign] ?? ["dim", ""];
+        let lead = ["  ", paint(paint([look::padded("", 4 - number.len()), `${number} ${sign} `], styles[0]), styles[1])];
+        if line.ends_with("\r") { line.pop(); }
+        let code = paint(highlight(line.sub_string(1), language), styles[1]);
+        show(code, #{ lead: lead, indent: ["  ", paint("       ", styles[1])], fit: "anywhere" });
+    }
+    if lines.len() > most { look::note(`${look::counted(lines.len() - most, "more line")}: Ctrl+O`); }
+}

@@ -1,0 +1,141 @@
+//! Menus and forms. Approvals, a tool's questions and the commands all use these.
+
+import "repl/look" as look;
+
+/// Lets the user pick one of `options`, and gives its index, or `()` if they dismiss it.
+/// An option is a string, or a map of `label`, `help` and a `key` that picks it at once.
+fn choose(repl, options, at) {
+    let options = options.map(|it| if type_of(it) == "map" { it } else { #{ label: it } });
+    if options.is_empty() { return; }
+    if repl.plain { return choose_by_number(options); }
+    let at = max(at, 0);
+    let picked = loop {
+        status(menu(repl, options, at, "enter to choose · esc to cancel"));
+        let key = read_key()?.name;
+        if key in [(), "esc", "ctrl+d"] { break; }
+        if key == "enter" { break at; }
+        for (option, index) in options {
+            if key == (option.key ?? `${index + 1}`) { status(()); return index; }
+        }
+        at = moved(at, key, options.len());
+    };
+    status(());
+    picked
+}
+
+/// Like `choose`, for any number of `labels`. Gives those that were ticked.
+fn choose_many(repl, labels, ticked) {
+    if repl.plain {
+        for (label, index) in labels { show(`  ${index + 1}. ${label}`); }
+        let numbers = read_line("Numbers: ")?.find_all("\\d+");
+        return if numbers != () { labels.filter(|label, index| `${index + 1}` in numbers) };
+    }
+    let at = 0;
+    let key = "";
+    while key !in [(), "esc", "enter"] && !labels.is_empty() {
+        let options = labels.map(|label| #{ label: label, key: if label in ticked { "■" } else { "□" } });
+        status(menu(repl, options, at, "space to tick · enter to confirm"));
+        key = read_key()?.name;
+        let label = labels[at];
+        if key == "space" { if label in ticked { ticked.retain(|it| it != label); } else { ticked.push(label); } }
+        at = moved(at, key, labels.len());
+    }
+    status(());
+    if key in ["enter", ""] { labels.filter(|label| label in ticked) }
+}
+
+/// `true` for yes, `false` for no, and `()` if dismissed.
+fn yes_or_no(repl, usual) {
+    let picked = choose(repl, [#{ label: "Yes", key: "y" }, #{ label: "No", key: "n" }], if usual { 0 } else { 1 });
+    if picked != () { picked == 0 }
+}
+
+/// Reads text that is never shown and never enters the history.
+fn secret(repl, label) {
+    if repl.plain { throw "a secret cannot be typed unseen here"; }
+    let typed = "";
+    let key = #{ name: "", text: "" };
+    while key != () && key.name !in ["enter", "esc"] {
+        if key.name == "backspace" { typed.pop(); } else if key.name == "ctrl+u" { typed = ""; } else { typed += key.text; }
+        let dots = "";
+        dots.pad(min(typed.len(), 24), '•');
+        status([[paint(`  ${label}: `, "accent"), dots, paint(" ", "reverse")]]);
+        key = read_key();
+    }
+    status(());
+    if key?.name == "enter" { typed }
+}
+
+/// Puts each field of a question in turn. Gives the values by name, or `()` if one is dismissed.
+fn form(repl, question) {
+    heading(question.title, question.agent);
+    if question.description != () { look::note(question.description); }
+    let values = #{};
+    for field in question.fields {
+        let value = fill(repl, field);
+        while field.required && value in ["", []] {
+            look::note("This one needs an answer.");
+            value = fill(repl, field);
+        }
+        if value == () { look::note("dismissed"); return; }
+        values[field.name] = value;
+    }
+    repl.in_list = false;
+    values
+}
+
+/// Opens a dialog. A subagent that asks is named.
+fn heading(title, asker) {
+    show("");
+    let who = if asker in [(), "main", "script"] { "" } else { paint(`[${asker}] `, "second") };
+    show([who, paint(title, "bold")], #{ lead: paint("? ", "bold warning") });
+}
+
+private fn fill(repl, field) {
+    let label = field.label ?? field.name;
+    let usual = field["default"];
+    if field.kind == "secret" { return secret(repl, label); }
+    if field.kind !in ["select", "multiselect", "confirm"] {
+        let typed = read_line(paint(`  ${label}${if usual == () { "" } else { ` [${usual}]` }}: `, "accent"));
+        return if typed == "" { usual ?? "" } else { typed };
+    }
+    if label != "answer" { show(paint(label, "accent"), #{ indent: "  " }); }
+    let value = switch field.kind {
+        "confirm" => yes_or_no(repl, usual == true),
+        "multiselect" => choose_many(repl, field.options, if type_of(usual) == "array" { usual } else { [] }),
+        _ => {
+            let picked = choose(repl, field.options, field.options.index_of(|it| it == usual));
+            if picked != () { field.options[picked] }
+        }
+    };
+    if value != () { look::note(`→ ${value}`); }
+    value
+}
+
+private fn moved(at, key, count) {
+    if key in ["up", "k", "ctrl+p", "shift+tab"] { return (at + count - 1) % count; }
+    if key in ["down", "j", "ctrl+n", "tab"] { (at + 1) % count } else { at }
+}
+
+/// The rows of a menu, scrolled to keep the option `at` in sight.
+private fn menu(repl, options, at, hint) {
+    let height = max(min(repl.rows - 5, 12), 1);
+    let top = max(min(at - height / 2, options.len() - height), 0);
+    let room = options.reduce(|widest, it| if it.help == () { widest } else { max(widest, width(it.label)) }, 0);
+    let rows = [""];
+    for index in top..min(top + height, options.len()) {
+        let option = options[index];
+        let key = option.key ?? if index < 9 { `${index + 1}` } else { " " };
+        let label = paint(look::padded(option.label, room), if index == at { "selected" } else { "" });
+        let pointer = paint(if index == at { "❯ " } else { "  " }, "selected");
+        rows.push([pointer, paint(`${key}  `, "dim"), label, paint(`  ${option.help}`, "dim")]);
+    }
+    rows + [paint(`  ${hint}`, "dim")]
+}
+
+private fn choose_by_number(options) {
+    let keys = options.map(|option, index| option.key ?? `${index + 1}`);
+    for (option, index) in options { show(`  ${keys[index]}. ${option.label}  ${option.help}`); }
+    let typed = read_line("Choice: ") ?? "";
+    if typed in keys { keys.index_of(typed) }
+}

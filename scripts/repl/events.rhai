@@ -1,0 +1,76 @@
+//! How the events of a run are shown. What is still under way is kept on `repl`, for repl/activity to draw.
+
+import "repl/look" as look;
+import "repl/calls" as calls;
+import "repl/session" as session;
+
+fn render(repl, event) {
+    let is_main = event.run == repl.main_run;
+    switch event.type {
+        "text" => if is_main { stream(event.text); repl.in_list = false; },
+        "reasoning" => if is_main && !repl.plain { stream(event.text, "reasoning"); repl.in_list = false; },
+        "start" => started(repl, event, is_main),
+        "tool_call" => repl.calls = (repl.calls ?? []) + [event + #{ began: timestamp() }],
+        "tool_result" => call_ended(repl, event),
+        "retry" => look::warn(`${event.reason}; trying again in ${(event.wait_ms + 999) / 1000}s`),
+        "notice" if event.level in ["warning", "error"] => look::warn(event.text),
+        "notice" if event.level == "info" || repl.flags.verbose => look::note(event.text),
+        "result" => if is_main { turn_ended(repl, event) } else { run_ended(repl, event) },
+    }
+}
+
+private fn started(repl, event, is_main) {
+    if is_main {
+        repl.main_model = event.model;
+        repl.in_list = false;
+    } else {
+        repl.runs = (repl.runs ?? []) + [event + #{ began: timestamp(), steps: [] }];
+    }
+}
+
+private fn call_ended(repl, event) {
+    let waiting = repl.calls ?? [];
+    let at = waiting.index_of(|it| it.id == event.id && it.run == event.run);
+    let made = if at < 0 { #{ args: #{}, began: timestamp() } } else { waiting.remove(at) };
+    repl.calls = waiting;
+    let made = made + event + #{ seconds: made.began.elapsed };
+    let run = run_index(repl, event);
+    if run >= 0 {
+        repl.runs[run].steps += [calls::title(made)];
+        // A subagent's reading stays in /runs. What it changes is shown.
+        if event.diff == () { return; }
+    } else if event.agent == "script" {
+        return;
+    }
+    if repl.in_list != true { show(""); }
+    repl.last_result = made;
+    let was_previewed = repl.previewed == event.id;
+    repl.in_list = !calls::show_ended(repl, made, !was_previewed, repl.flags.verbose);
+}
+
+private fn run_ended(repl, event) {
+    let at = run_index(repl, event);
+    if at < 0 { return; }
+    let run = repl.runs[at];
+    repl.runs[at] = run + #{ result: event, seconds: run.began.elapsed };
+    repl.cost = (repl.cost ?? 0.0) + session::cost(run.model, event.usage);
+    // The turn's own usage will count these tokens again, at its own model's price.
+    if event.parent != () { repl.cost -= session::cost(repl.main_model, event.usage); }
+}
+
+private fn turn_ended(repl, event) {
+    repl.cost = (repl.cost ?? 0.0) + session::cost(repl.main_model ?? look::model_now(repl)?.name, event.usage);
+    if event.status == "ok" { return; }
+    show("");
+    switch event.status {
+        "interrupted" => look::warn("Interrupted. The conversation is kept."),
+        "blocked" => look::warn("A call needed an approval that nobody was there to give."),
+        "limit" => look::warn(`Stopped: ${event.error}`),
+        _ => run_hook("on_error", event.error),
+    }
+}
+
+private fn run_index(repl, event) {
+    let runs = repl.runs ?? [];
+    runs.index_of(|it| it.run == event.run)
+}

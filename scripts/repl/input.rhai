@@ -1,0 +1,116 @@
+//! What a typed line means, and how it is completed.
+
+import "repl/look" as look;
+
+fn trimmed(text) { text.trim(); text }
+
+/// A path such as /etc/hosts starts a message, not a command.
+fn is_command(line) { !line.split()[0].sub_string(1).contains("/") }
+
+/// Runs a `cmd_*` function, or else a skill. A start that fits only one name will do.
+fn command(repl, line) {
+    let word = line.split()[0];
+    let rest = trimmed(line.sub_string(word.len()));
+    let fitting = commands(if word == "/exit" { "/quit" } else { word });
+    let found = fitting.find(|it| it.value == word) ?? if fitting.len() == 1 { fitting[0] };
+    if found == () {
+        let hint = if fitting.is_empty() { "/help lists them" } else { fitting.map(|it| it.value).join(" or ") + "?" };
+        throw `there is no command ${word}; ${hint}`;
+    }
+    let name = found.value.sub_string(1);
+    if found.is_skill { use_skill(repl, skill(name), rest) } else { run_hook("cmd_" + name, rest) }
+}
+
+/// Sends a skill's instructions. Words like name=value or name="two words" are its arguments.
+fn use_skill(repl, skill, rest) {
+    import "repl/turn" as turn;
+    let args = #{};
+    for pair in rest.find_all(`(?:^|\s)([\w-]+=(?:"[^"]*"|\S*))`) {
+        let parts = pair.split("=", 2);
+        args[parts[0]] = parts[1].find_all(`^"([^"]*)"$`).get(0) ?? parts[1];
+        rest.replace(pair, "");
+    }
+    turn::take(repl, trimmed(skill.read(args) + "\n\n" + trimmed(rest)), #{});
+}
+
+/// Sends a message, with each @file that exists and the output of earlier !commands.
+fn message(repl, line) {
+    import "repl/turn" as turn;
+    line.replace("\\\n", "\n");
+    let images = [];
+    let seen = [];
+    for word in line.find_all(`(?:^|\s)@("[^"]+"|\S+)`) {
+        let path = word.find_all(`^"(.*)"$`).get(0) ?? word;
+        if !exists(path) { path = path.find_all("^(.*?)[.,;:!?)]*$")[0]; }
+        if path == "" || path in seen || !exists(path) { continue; }
+        seen.push(path);
+        let file = read_attachment(path);
+        if file.image != () { images.push(file.image); } else { line += "\n\n" + tagged("file", path, file.text); }
+        look::note(`attached ${path}`);
+    }
+    turn::take(repl, line + (repl.shell_output ?? ""), #{ images: images });
+    repl.shell_output = "";
+}
+
+fn shell(repl, command) {
+    if trimmed(command) == "" { throw "write a command after the !"; }
+    let ran = run_shown(command);
+    if ran.code != 0 { look::note(`exit code ${ran.code ?? "unknown"}`); }
+    let record = tagged("shell", command, `${ran.output}[exit code ${ran.code}]`);
+    repl.shell_output = (repl.shell_output ?? "") + "\n\n" + record;
+}
+
+fn rhai(repl, code) {
+    let value = evaluate(code);
+    if value == () { return; }
+    if type_of(value) in ["string", "Text"] { return show(value); }
+    let text = value.to_string();
+    try { text = to_json(value); if text.len() > repl.columns { text = to_pretty_json(value); } } catch {}
+    show(highlight(text, "json"), #{ fit: "anywhere" });
+}
+
+fn completions(repl, before) {
+    let word = before.find_all("\\S*$")[0];
+    if word.starts_with("@") {
+        return find_paths(word.sub_string(1)).map(|path| if " " in path { `@"${path}"` } else { "@" + path });
+    }
+    if before.starts_with("/") && word == before { return commands(word); }
+    if before.starts_with("!") { return if word == before { [] } else { find_paths(word) }; }
+    if before.starts_with("/") { arguments(before.split()[0].sub_string(1)).filter(|it| it.starts_with(word)) }
+}
+
+/// The words that may follow a command.
+fn arguments(name) {
+    switch name {
+        "mode" => ["normal", "auto-edit", "accept-all"],
+        "theme" => listing("themes") + ["light", "dark"],
+        "agents" => agents().map(|it| it.name),
+        "login" => listing("providers").map(|it| it.name),
+        "doc" => apropos("").map(|it| it.name),
+        "resume" => conversations(20).map(|it| it.id),
+        "model" => { import "repl/models" as models; models::known() }
+        _ => (skills().find(|it| it.name == name)?.args ?? #{}).keys().map(|it| it + "="),
+    }
+}
+
+/// The commands and skills that begin with `start`, each with its `value` and `help`.
+fn commands(start) {
+    let all = [];
+    for it in listing("commands") { all.push(#{ value: "/" + it.name, help: it.help, is_skill: false }); }
+    for it in skills() {
+        let value = "/" + it.name;
+        if !all.some(|other| other.value == value) { all.push(#{ value: value, help: it.description, is_skill: true }); }
+    }
+    all.retain(|it| it.value.starts_with(start));
+    for at in 0..all.len() { all[at].help = look::first_line(all[at].help); }
+    all
+}
+
+/// The footer while a command's name is being typed.
+fn command_hints(start) {
+    let fitting = commands(start);
+    if fitting.len() == 1 { return [["  ", paint(fitting[0].value, "accent"), "  ", paint(fitting[0].help, "dim")]]; }
+    [paint("  " + fitting.map(|it| it.value).join(" "), "dim")]
+}
+
+private fn tagged(tag, name, text) { `<${tag} name=${to_json(name)}>` + "\n" + text + `${"\n"}</${tag}>` }

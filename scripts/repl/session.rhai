@@ -1,0 +1,66 @@
+//! Starting and ending, and the state that belongs to one conversation.
+
+import "repl/look" as look;
+
+fn start(repl) {
+    if repl.model == () && config().model == () { repl.model = state.get("model"); }
+    let chat = agent(repl.flags.agent ?? "main").chat(#{ save: true, resume: repl.flags.resume });
+    adopt(repl, chat);
+    if repl.flags.agent != () { repl.agent = repl.flags.agent; }
+    if repl.plain { return; }
+
+    look::banner(repl);
+    show("");
+    show_notes();
+    if repl.flags.resume != () {
+        import "repl/conversation" as conversation;
+        conversation::replay(repl);
+    }
+    if look::model_now(repl) == () {
+        import "repl/models" as models;
+        models::welcome(repl);
+    }
+    show("");
+}
+
+/// Makes `chat` the conversation, and forgets what was granted or gathered in the last one.
+fn adopt(repl, chat) {
+    let speaker = chat.agent;
+    repl.chat = chat;
+    repl.agent = if agents().some(|it| it.name == speaker) { speaker } else { "main" };
+    repl.granted = [];
+    repl.runs = [];
+    repl.shell_output = "";
+    repl.cost = cost(look::model_now(repl)?.name, chat.usage);
+    measure(repl);
+}
+
+/// Reads the conversation's size for the footer, which cannot be done during a turn.
+fn measure(repl) {
+    let usage = repl.chat.usage;
+    repl.tokens = usage.input_tokens + usage.output_tokens;
+    repl.context_tokens = repl.chat.context_tokens;
+}
+
+/// What `usage` costs at the prices configured for a model.
+fn cost(model, usage) {
+    let facts = config().models[model ?? ""] ?? #{};
+    let input = facts.input_price ?? 0.0;
+    let spent = (usage.input_tokens - usage.cached_tokens) * input
+        + usage.cached_tokens * (facts.cached_price ?? input)
+        + usage.output_tokens * (facts.output_price ?? 0.0);
+    spent / 1000000.0
+}
+
+/// Says what is broken, and what waits for approval.
+fn show_notes() {
+    for note in listing("notes") {
+        note.replace("`rhagent trust`", "/trust");
+        look::warn(note);
+    }
+}
+
+fn farewell(repl) {
+    if repl.plain || repl.chat == () || repl.context_tokens == 0 || repl.chat.id == () { return; }
+    look::note(`To go on later: ${listing("brand").name} --resume ${repl.chat.id.split("-").pop()}`);
+}

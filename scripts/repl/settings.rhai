@@ -1,0 +1,49 @@
+//! The commands that change how the REPL behaves and looks.
+
+import "repl/look" as look;
+import "repl/dialog" as dialog;
+import "repl/session" as session;
+
+fn mode(repl, name) {
+    if name == "" {
+        let modes = [
+            #{ label: "normal", help: "reading is free, and changes ask" },
+            #{ label: "auto-edit", help: "edits in the project do not ask" },
+            #{ label: "accept-all", help: "nothing asks" },
+        ];
+        let now = repl.mode;
+        let picked = dialog::choose(repl, modes, modes.index_of(|it| it.label == now));
+        if picked == () { return; }
+        name = modes[picked].label;
+    }
+    repl.mode = name;
+    look::done(["The mode is ", look::mode(repl), "."]);
+}
+
+fn theme(repl, rest) {
+    let words = look::words(rest);
+    if words.is_empty() {
+        let names = listing("themes");
+        let options = [];
+        for name in names {
+            try { set_theme(name, repl.shade); options.push(#{ label: [look::padded(name, 12), swatch()] }); } catch {
+                options.push(#{ label: name, help: "broken" });
+            }
+        }
+        set_theme(repl.palette, repl.shade);
+        let picked = dialog::choose(repl, options, names.index_of(repl.palette));
+        if picked == () { return; }
+        words = [names[picked]];
+    }
+    look::choose_theme(repl, words.find(|it| it !in ["light", "dark"]), words.find(|it| it in ["light", "dark"]));
+    look::done([`The theme is ${repl.palette}, ${repl.shade}.  `, swatch()]);
+}
+
+fn refresh(repl) {
+    reload();
+    look::restore_theme(repl);
+    look::done("Reloaded.");
+    session::show_notes();
+}
+
+private fn swatch() { ["accent", "second", "string", "number", "type"].map(|style| paint("██", style)) }

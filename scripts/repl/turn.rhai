@@ -1,0 +1,32 @@
+//! One turn of the conversation.
+
+import "repl/look" as look;
+import "repl/session" as session;
+
+/// Sends `text` and shows all that comes of it. `options` are those of `Chat.send`. Gives the result.
+fn take(repl, text, options) {
+    if look::model_now(repl) == () && !repl.plain {
+        import "repl/models" as models;
+        models::welcome(repl);
+        if look::model_now(repl) == () { repl.draft = text; return; }
+    }
+    let chat = repl.chat;
+    follow(repl, chat.send(text, #{ agent: repl.agent, model: repl.model } + options))
+}
+
+/// Shows a job's events as they come, and gives its result.
+fn follow(repl, job) {
+    repl.began = timestamp();
+    repl.main_run = ();
+    repl.calls = [];
+    let result = ();
+    for event in job {
+        if repl.main_run == () { repl.main_run = event.run; }
+        run_hook("on_event", event);
+        result = event;
+    }
+    repl.began = ();
+    status(());
+    session::measure(repl);
+    result
+}

@@ -1,0 +1,48 @@
+//! The commands that look into work: subagents' runs, background processes and the last result.
+
+import "repl/look" as look;
+import "repl/calls" as calls;
+
+fn runs(repl, number) {
+    let runs = repl.runs ?? [];
+    if runs.is_empty() { return look::note("No subagent has run since this conversation was opened."); }
+    if number == "" {
+        let rows = [];
+        for (run, at) in runs { rows.push([`${at + 1} ${run.agent}`, [summary(run), "  ", look::first_line(run.task)]]); }
+        return look::table(rows);
+    }
+    let run = runs.find(|run, at| `${at + 1}` == number);
+    if run == () { throw `there is no run ${number}; /runs lists them`; }
+    show([paint(run.agent, "bold"), "  ", summary(run)]);
+    look::note(run.task);
+    for step in run.steps { show(step, #{ lead: paint("  · ", "dim"), fit: "clip" }); }
+    if run.result != () { stream(run.result.error ?? run.result.text); }
+}
+
+fn processes(rest) {
+    let words = look::words(rest);
+    if !words.is_empty() {
+        let report = tool(if words[0] == "stop" { "stop_process" } else { "check_process" }).run(#{ process_id: words[-1] });
+        if report.output != "" { print(report.output); }
+    }
+    let rows = [];
+    for process in listing("processes") {
+        let state = if process.running { paint("running", "ok") } else { paint(`exited ${process.code}`, "dim") };
+        rows.push([process.id, [state, "  ", look::first_line(process.command)]]);
+    }
+    if rows.is_empty() { look::note("There are no background processes.") } else { look::table(rows) }
+}
+
+fn last_result(repl) {
+    if repl.last_result == () { return look::note("No tool has been called yet."); }
+    calls::show_ended(repl, repl.last_result, true, true);
+    show("");
+}
+
+private fn summary(run) {
+    let result = run.result;
+    if result == () { return paint("running", "warning"); }
+    let tokens = look::amount(result.usage.input_tokens + result.usage.output_tokens);
+    let facts = ` · ${look::counted(run.steps.len(), "call")} · ${tokens} tokens · ${look::duration(run.seconds)}`;
+    [paint(result.status, if result.status == "ok" { "ok" } else { "error" }), paint(facts, "dim")]
+}
