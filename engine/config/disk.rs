@@ -15,18 +15,22 @@ pub const DEEPEST: usize = 64;
 
 /// Opens a regular file. A FIFO or a device is refused without waiting on it.
 pub fn open_regular(path: &Path) -> io::Result<File> {
+    open_with_size(path).map(|(file, _)| file)
+}
+
+fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
     let refuse = |what: &str| Err(io::Error::other(format!("it is {what}, not a regular file")));
-    let kind = fs::metadata(path)?.file_type();
-    if !kind.is_file() {
-        return refuse(if kind.is_dir() { "a directory" } else { "a pipe, socket or device" });
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return refuse(if metadata.is_dir() { "a directory" } else { "a pipe, socket or device" });
     }
-    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+    Ok((OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?, metadata.len()))
 }
 
 /// The bytes of a regular file of at most `limit` bytes.
 pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let file = open_regular(path)?;
-    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
+    let (file, size) = open_with_size(path)?;
+    let mut bytes = Vec::with_capacity(size.min(limit) as usize + 1);
     file.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         return Err(io::Error::other(format!("it is larger than the limit of {} MB", limit >> 20)));
