@@ -5,7 +5,6 @@ import os
 import resource
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
@@ -124,9 +123,8 @@ def test_a_full_stdout_is_an_error(world):
 
 
 def test_a_closed_stdout_stops_the_run_and_its_children(world):
-    running = world.start(
-        call("start_process", command="echo $$ > pid; exec sleep 600"), shell("sleep 0.1") | {"times": 90}, flags="--yes"
-    )
+    server = call("start_process", command="echo $$ > pid; exec sleep 600")
+    running = world.start(server, shell("sleep 0.1") | {"times": 90}, flags="--yes")
     wait_until(lambda: world.exists("pid") and world.read("pid"))
     running.process.stdout.close()
     assert running.process.wait(60) == 141 and not is_running(int(world.read("pid")))
@@ -179,7 +177,8 @@ def test_processes_that_log_in_at_once_keep_every_key(world):
         login.process.stdin.write(f"key-of-{name}\n".encode())
         login.process.stdin.flush()
     assert [login.finish().code for login in logins] == [0] * len(providers)
-    assert tomllib.loads((world.home / "secrets.toml").read_text())["api_keys"] == {n: f"key-of-{n}" for n in providers}
+    stored = (world.home / "secrets.toml").read_text().splitlines()
+    assert sorted(stored) == sorted(["[api_keys]", *(f'{name} = "key-of-{name}"' for name in providers)])
 
 
 def test_processes_that_approve_at_once_keep_every_approval(world):
@@ -202,7 +201,8 @@ def test_2000_turns_of_shell_mcp_and_python_leave_descriptors_threads_and_childr
     plugin = "from rhagent.toolkit import make_cli_tool\ndef one() -> int:\n    'One.'\n    return 1\n"
     world.home_file("tools/one.py", plugin + "TOOLS = [make_cli_tool(one, gate=None)]\n")
     turns = plan(shell("echo hi"), call("quirky__count"), call("one"), say("ok"))
-    census = "cd /proc/$PPID; echo $(ls fd | wc -l) $(ls task | wc -l) $(cat task/*/children | wc -w)"
+    # The pause lets rhagent close its copies of this very command's pipes.
+    census = "sleep 0.3; cd /proc/$PPID; echo $(ls fd | wc -l) $(ls task | wc -l) $(cat task/*/children | wc -w)"
     script = f"""
         for round in 1..=500 {{
             for event in agent("main").chat().send({json.dumps(turns)}) {{

@@ -37,7 +37,7 @@ def run(world: World, *command: str) -> tuple[float, str]:
 
 def long_history(world: World, binary: str) -> None:
     """Fill the history with large reads, then time small ones from reply sent to next request received."""
-    world.write("large.txt", "".join(f'    let value_{n} = compute("some text", {n}); // and why\n' for n in range(700)))
+    world.write("large.txt", "".join(f'    let value_{n} = compute("some text", {n}); // why\n' for n in range(700)))
     world.write("small.txt", "one line\n")
     world.provider(context_window=1_000_000)
     for api in ("openai-chat", "openai-responses", "anthropic", "gemini"):
