@@ -7,7 +7,8 @@
            The second should take at most 11 times as long as the first, and 30 MB more.
 
 rhagent starts from the usual soft limit of 1,024 open files. Memory is its peak resident size. The model sends
-ready-made bytes and parses no JSON; `model cpu` shows how little of the time is its own. The exit code is 1 on a miss.
+ready-made bytes and parses no JSON. `cpu` and `model cpu` are the seconds that each side computes: if `long` takes much
+more than those, the machine was busy. The exit code is 1 on a miss.
 """
 
 from __future__ import annotations
@@ -108,7 +109,7 @@ async def measure(program: Path, task: str, load: Load) -> tuple[float, float]:
         root, peaks = Path(folder), [0.0]
         lay_out(root, load, server.sockets[0].getsockname()[1])
         batch = [str(program), "batch", "rows.jsonl", "--out", "out.jsonl", "--jobs", str(load.jobs), *TASKS[task]]
-        began, cpu_before = time.monotonic(), time.process_time()
+        began, before = time.monotonic(), os.times()
         with subprocess.Popen(
             ["sh", "-c", 'ulimit -S -n 1024 && exec "$@"', "sh", *batch],
             cwd=root / "project",
@@ -118,7 +119,7 @@ async def measure(program: Path, task: str, load: Load) -> tuple[float, float]:
         ) as process:
             threading.Thread(target=watch_memory, args=(process, peaks)).start()
             _, said = await asyncio.to_thread(process.communicate)
-        seconds, cpu = time.monotonic() - began, time.process_time() - cpu_before
+        seconds, after = time.monotonic() - began, os.times()
         server.close()
         if process.returncode:
             sys.exit(f"error: the batch failed:\n{said.decode()}")
@@ -126,7 +127,8 @@ async def measure(program: Path, task: str, load: Load) -> tuple[float, float]:
             finished = sorted(it["id"] for it in map(json.loads, lines) if it["text"] == "finished")
         if finished != list(range(load.rows)):
             sys.exit(f"error: {len(finished)} results for {load.rows} rows")
-    print(f"{task:8}{load.rows:9}{load.jobs:7}{seconds:10.2f}{max(peaks):8.1f}{cpu:12.2f}", flush=True)
+    model_cpu, cpu = sum(after[:2]) - sum(before[:2]), sum(after[2:4]) - sum(before[2:4])
+    print(f"{task:8}{load.rows:9}{load.jobs:7}{seconds:10.2f}{max(peaks):8.1f}{cpu:8.2f}{model_cpu:12.2f}", flush=True)
     return seconds, max(peaks)
 
 
@@ -143,7 +145,7 @@ def main() -> None:
     def run(task: str, load: Load) -> tuple[float, float]:
         return asyncio.run(measure(options.program.absolute(), task, load))
 
-    print(f"{'task':8}{'rows':>9}{'jobs':>7}{'seconds':>10}{'MB':>8}{'model cpu':>12}")
+    print(f"{'task':8}{'rows':>9}{'jobs':>7}{'seconds':>10}{'MB':>8}{'cpu':>8}{'model cpu':>12}")
     checks: list[tuple[str, float, float]] = []
     for task in TASKS:
         if options.only != "long":
