@@ -130,7 +130,8 @@ fn read_file(path: &Path, format: Option<Format>, visit: Visit) -> Result<()> {
     let mut reader = disk::text_reader(disk::open_regular(path)?)?;
     let start = reader.fill_buf()?.trim_ascii_start();
     if start.contains(&0) {
-        return Err(Error::config("this is not a text file").help("save it as UTF-8 CSV or JSON Lines"));
+        return Err(Error::config("this is not a text file, since it holds a NUL byte")
+            .help("save it as UTF-8 CSV or JSON Lines"));
     }
     if matches!(format, Some(Format::Json)) && [&b"```"[..], b"//", b"/*", b"#"].iter().any(|it| start.starts_with(it))
     {
