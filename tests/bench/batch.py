@@ -3,7 +3,7 @@
 
     wide   1,000 rows at --jobs 1000, each of 4 file reads and an answer, at 2 s a turn.
            It should take at most 1.3 times the ideal 10 s, and 250 MB.
-    long   10,000 and then 100,000 rows of one turn, which is answered at once.
+    long   10,000 rows (the median of three runs) and 100,000 rows of one turn, which is answered at once.
            The second should take at most 11 times as long as the first, and 30 MB more.
 
 rhagent starts from the usual soft limit of 1,024 open files. Memory is its peak resident size. The model sends
@@ -152,7 +152,8 @@ def main() -> None:
             seconds, memory = run(task, Load(1000, 1000, reads=4, turn_seconds=2))
             checks += [(f"wide, {task}: times the ideal", seconds / 10, 1.3), (f"wide, {task}: MB", memory, 250)]
         if options.only != "wide":
-            few, many = (run(task, Load(rows, 64)) for rows in (10_000, 100_000))
+            before, many, *after = (run(task, Load(rows, 64)) for rows in (10_000, 100_000, 10_000, 10_000))
+            few = sorted([before, *after])[1]
             checks.append((f"long, {task}: times as long", many[0] / few[0], 11))
             checks.append((f"long, {task}: MB more", many[1] - few[1], 30))
     print()
