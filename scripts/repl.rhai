@@ -34,7 +34,7 @@ fn key_bindings(repl) {
     #{
         "alt+enter": "newline", "shift+enter": "newline", "ctrl+j": "newline",
         "tab": "complete", "ctrl+r": "search", "ctrl+g": "editor", "ctrl+z": "suspend", "esc": "stop",
-        "shift+tab": "next mode", "ctrl+t": "flip theme", "ctrl+o": "/last",
+        "shift+tab": "next mode", "ctrl+t": "flip theme", "ctrl+o": "show last",
     }
 }
 
@@ -43,6 +43,7 @@ fn on_key(repl, action) {
     switch action {
         "next mode" => repl.mode = #{ "normal": "auto-edit", "auto-edit": "accept-all" }[repl.mode] ?? "normal",
         "flip theme" => look::choose_theme(repl, (), if repl.shade == "light" { "dark" } else { "light" }),
+        "show last" => cmd_last(repl, ""),
         "cancel" => look::note("Press Ctrl+C again to quit."),
         _ => if action.starts_with("/") { on_line(repl, action); },
     }

@@ -41,12 +41,19 @@ def test_an_answer_is_on_the_screen_before_it_has_ended(world, repl):
     terminal.expect("esc to stop")
 
 
-def test_an_answer_taller_than_the_window_is_in_the_scrollback_exactly_once(repl):
-    terminal = repl(rows=10)
-    words = [f"w{number}" for number in range(900)]
-    terminal.turn(say(" ".join(words)))
-    assert terminal.text.split()[-900 - 10 :].count("w450") == 1
-    assert " ".join(words) in " ".join(terminal.text.split())
+def test_an_answer_taller_than_the_window_is_in_the_scrollback_exactly_once(world, repl):
+    words = [f"w{number}" for number in range(2000)]
+    world.model.queue(stream(*events_of("openai-chat", Turn(" ".join(words)))))
+    assert repl(rows=10).enter("count").split("❯")[1].split() == ["count", *words]
+
+
+def test_a_large_paste_arrives_whole(world, repl):
+    text = "".join(f"line {number} é\n" for number in range(3000))
+    terminal = repl().ready()
+    terminal.paste(text)
+    terminal.expect("line 2999")
+    terminal.enter("end")
+    assert last_said(world) == text + "end"
 
 
 def test_reasoning_is_dimmed(repl):
@@ -131,6 +138,12 @@ def test_shift_tab_cycles_the_mode_and_keeps_what_was_typed(repl):
         terminal.ready().press(SHIFT_TAB)
         terminal.expect(f"❯ half\n  test:scripted · {mode}")
     assert terminal.text.count("❯") == 1
+
+
+def test_a_key_in_a_burst_of_typing_erases_nothing_above_the_prompt(repl):
+    terminal = repl(columns=80).ready()
+    terminal.press(f"one{ALT_ENTER}two{ALT_ENTER}three{SHIFT_TAB}")
+    terminal.expect("for the shell\n\n❯ one\n  two\n  three\n  test:scripted · auto-edit")
 
 
 def test_a_message_may_have_several_lines_and_a_paste_does_not_send_it(world, repl):
@@ -227,7 +240,9 @@ def test_escape_sequences_from_a_model_or_a_tool_never_reach_the_terminal(world,
 def test_a_narrow_window_wraps_between_words_and_counts_wide_characters(repl):
     terminal = repl(columns=40)
     shown = terminal.turn(say("- " + "漢字" * 15 + "\n- " + "several short words " * 3))
-    assert f"• {'漢字' * 9}漢\n  字{'漢字' * 5}\n• several short words several short\n  words several short words" in shown
+    assert (
+        f"• {'漢字' * 9}漢\n  字{'漢字' * 5}\n• several short words several short\n  words several short words" in shown
+    )
     assert terminal.lines[-2:] == ["  test:scripted · normal", "  0% context · 15 tokens"]
 
 
@@ -246,8 +261,10 @@ def test_a_failed_request_is_reported_and_the_repl_goes_on(world, repl):
 
 def test_ctrl_c_clears_the_line_and_twice_more_leaves(repl):
     terminal = repl().ready()
-    terminal.press("oops" + ctrl("c"))
-    terminal.expect("❯ oops\n❯\n")
+    terminal.press("oops")
+    terminal.expect("❯ oops")
+    terminal.press(ctrl("c"))
+    terminal.until(lambda: terminal.text.count("❯") == 2)
     terminal.ready().press(ctrl("c"))
     terminal.expect("again to quit")
     terminal.ready().press(ctrl("c"))

@@ -138,7 +138,9 @@ def test_the_flags_of_a_run_apply_to_the_repl(world, repl):
 
 
 def test_a_skill_is_a_command_with_arguments(world, repl):
-    skill = "---\ndescription: Write notes.\nargs:\n  from_tag: Start\n  tone: Voice\n---\nSince $from_tag, in a $tone way."
+    skill = (
+        "---\ndescription: Write notes.\nargs:\n  from_tag: Start\n  tone: Voice\n---\nSince $from_tag, in a $tone way."
+    )
     world.home_file("skills/release-notes/SKILL.md", skill)
     terminal = repl()
     assert "/release-notes  Write notes." in terminal.enter("/help")
@@ -163,6 +165,11 @@ def test_a_theme_and_its_shade_survive_a_restart(repl):
     light = accent(first)
     first.quit()
     assert accent(repl()) == light not in (usual, dark)
+
+
+@pytest.mark.parametrize(("background", "shade"), [("ffff/ffff/f0f0", "light"), ("1010/1010/2020", "dark")])
+def test_the_shade_follows_the_terminals_background(repl, background, shade):
+    assert f"default, {shade}" in repl(background=background).enter("/theme default")
 
 
 def test_each_palette_has_its_own_light_and_dark(repl):

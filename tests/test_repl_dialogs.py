@@ -3,7 +3,7 @@
 import pytest
 
 from harness import call, plan, say, shell, together
-from harness.terminal import DOWN, ENTER, ESC, SHIFT_TAB
+from harness.terminal import DOWN, ENTER, ESC, SHIFT_TAB, UP
 
 EDIT = call("edit_file", path="a.txt", old_string="old", new_string="new")
 
@@ -12,6 +12,12 @@ def answer(terminal, keys):
     """Wait for a menu, and press `keys` at it."""
     terminal.expect("enter to ")
     terminal.press(keys)
+
+
+def choose_the_test_provider(terminal):
+    answer(terminal, UP)
+    terminal.expect("❯    test")
+    terminal.press(ENTER)
 
 
 def results(world):
@@ -169,7 +175,7 @@ def test_a_first_start_with_no_key_leads_to_a_working_model(world, repl):
     world.provider(api_key_env="TEST_KEY", default_model="scripted")
     terminal = repl()
     terminal.expect("Where should the model come from?")
-    answer(terminal, "k" + ENTER)
+    choose_the_test_provider(terminal)
     terminal.expect("Key:")
     terminal.paste("sk-typed-at-login\n")
     terminal.press(ENTER)
@@ -181,7 +187,7 @@ def test_a_first_start_with_no_key_leads_to_a_working_model(world, repl):
 def test_a_local_server_chosen_at_the_first_start_is_remembered(world, repl):
     world.configure(model=None)
     first = repl()
-    answer(first, "k" + ENTER)
+    choose_the_test_provider(first)
     first.expect("Which model")
     first.enter("tiny")
     first.quit()

@@ -93,7 +93,9 @@ def test_the_plan_example_only_reads_until_the_plan_is_accepted(world, repl):
     install(world, "plan-then-act")
     terminal = repl("--yes")
     assert "plan ❯" in terminal.enter("/plan")
-    terminal.start(call("write_file", path="early", content=""), say("1. Write"), call("write_file", path="a", content=""))
+    terminal.start(
+        call("write_file", path="early", content=""), say("1. Write"), call("write_file", path="a", content="")
+    )
     terminal.expect("y  Yes")
     assert not world.exists("a")
     terminal.press("y")

@@ -5,14 +5,15 @@ import "repl/calls" as calls;
 
 fn lines(repl) {
     if repl.clock == () { repl.clock = timestamp(); }
-    let spinner = paint("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".sub_string((repl.clock.elapsed * 12.5).to_int() % 10, 1) + " ", "accent");
+    let frame = (repl.clock.elapsed * 12.5).to_int() % 10;
+    let spinner = paint(["⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".sub_string(frame, 1), " "], "accent");
     let waiting = repl.calls ?? [];
     let lines = [];
     for made in waiting {
         if made.parent == () && made.tool != "run_agent" { lines.push([spinner, calls::title(made)]); }
     }
     for run in repl.runs ?? [] {
-        if run.result != () { continue; }
+        if run.result != () || run.parent !in [(), repl.main_run] { continue; }
         let now = waiting.find(|it| it.run == run.run);
         let doing = if now != () { calls::title(now) } else { run.steps.get(-1) ?? "thinking" };
         lines.push([spinner, paint(run.agent, "bold"), " ", look::first_line(run.task)]);
@@ -28,8 +29,9 @@ fn lines(repl) {
     for line in repl.queued { lines.push(paint(`❯ ${look::first_line(line)}  (next)`, "dim")); }
     let draft = repl.draft;
     if draft != "" {
-        let end = draft.split("\n").pop();
-        lines.push([paint("❯ ", "accent"), end.sub_string(max(end.len() - repl.columns + 4, 0)), paint(" ", "reverse")]);
+        let last = draft.split("\n").pop();
+        let end = last.sub_string(max(last.len() - repl.columns + 4, 0));
+        lines.push([paint("❯ ", "accent"), end, paint(" ", "reverse")]);
     }
     lines
 }

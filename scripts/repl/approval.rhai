@@ -47,8 +47,9 @@ fn present(request) {
         dialog::heading(`${calls::wording()[request.tool]?.get(0) ?? request.tool} ${request.path}?`, request.agent);
         calls::show_diff(request.diff, request.path, request.diff.len());
     } else if request.tool in ["run_shell", "start_process"] {
-        let verb = if request.tool == "run_shell" { "Run this command" } else { "Start this in the background" };
-        dialog::heading(if request.blocked { "It failed read-only. Run it again unconfined?" } else { verb + "?" }, request.agent);
+        let question = if request.tool == "run_shell" { "Run this command?" } else { "Start this in the background?" };
+        if request.blocked { question = "It failed read-only. Run it again unconfined?"; }
+        dialog::heading(question, request.agent);
         show(highlight(request.args.command, "sh"), bar);
     } else {
         dialog::heading(`Call ${request.tool}?`, request.agent);

@@ -44,16 +44,22 @@ fn show_ended(repl, made, with_diff, in_full) {
         if with_diff { show_diff(made.diff, made.args.path, if in_full { 100000 } else { 40 }); }
         return with_diff;
     }
-    let lines = made.text.split("\n").filter(|line| line != "" && line != "[no output]" && line != `[exit code ${code}]`);
-    if made.is_error { lines[0] = lines[0].sub_string("ERROR: ".len()); }
-    if !(made.is_error || in_full || made.tool == "run_shell") || lines.is_empty() { return false; }
+    (made.is_error || in_full || made.tool == "run_shell") && show_output(made, in_full)
+}
+
+/// Shows the start of an error, or the end of some output. Says whether there was any.
+fn show_output(made, in_full) {
+    let text = if made.is_error { made.text.sub_string("ERROR: ".len()) } else { made.text };
+    let lines = text.split("\n");
+    lines.retain(|line| (in_full || line != "") && line != "[no output]" && !line.starts_with("[exit code "));
+    if lines.is_empty() { return false; }
     let most = if in_full { lines.len() } else { 5 };
     let hidden = max(lines.len() - most, 0);
     for line in if made.is_error { lines.extract(0, most) } else { lines.extract(hidden) } {
         let fit = if made.is_error || in_full { "words" } else { "clip" };
         show(paint(line, "dim"), #{ indent: paint("  │ ", "border"), fit: fit });
     }
-    if hidden > 0 { show(paint(`${look::counted(hidden, "more line")}: Ctrl+O`, "dim"), #{ lead: paint("  └ ", "border") }); }
+    if hidden > 0 { show_more(hidden); }
     true
 }
 
@@ -94,10 +100,15 @@ fn show_diff(diff, path, most) {
         if sign != "+" { before += 1; }
         if sign != "-" { after += 1; }
         let styles = #{ "+": ["ok", "added"], "-": ["error", "removed"] }[sign] ?? ["dim", ""];
-        let lead = ["  ", paint(paint([look::padded("", 4 - number.len()), `${number} ${sign} `], styles[0]), styles[1])];
+        let gutter = paint([look::padded("", 4 - number.len()), `${number} ${sign} `], styles[0]);
+        let lead = ["  ", paint(gutter, styles[1])];
         if line.ends_with("\r") { line.pop(); }
         let code = paint(highlight(line.sub_string(1), language), styles[1]);
         show(code, #{ lead: lead, indent: ["  ", paint("       ", styles[1])], fit: "anywhere" });
     }
-    if lines.len() > most { look::note(`${look::counted(lines.len() - most, "more line")}: Ctrl+O`); }
+    if lines.len() > most { show_more(lines.len() - most); }
+}
+
+private fn show_more(lines) {
+    show(paint(`${look::counted(lines, "more line")}: Ctrl+O`, "dim"), #{ lead: paint("  └ ", "border") });
 }

@@ -56,7 +56,11 @@ fn secret(repl, label) {
     let typed = "";
     let key = #{ name: "", text: "" };
     while key != () && key.name !in ["enter", "esc"] {
-        if key.name == "backspace" { typed.pop(); } else if key.name == "ctrl+u" { typed = ""; } else { typed += key.text; }
+        switch key.name {
+            "backspace" => typed.pop(),
+            "ctrl+u" => typed = "",
+            _ => typed += key.text,
+        }
         let dots = "";
         dots.pad(min(typed.len(), 24), '•');
         status([[paint(`  ${label}: `, "accent"), dots, paint(" ", "reverse")]]);

@@ -29,7 +29,7 @@ fn action_meanings() {
         "stop": "Stop the turn; so does ctrl+c",
         "next mode": "Cycle the approval mode",
         "flip theme": "Flip light and dark",
-        "/last": "Show the last tool result in full",
+        "show last": "Show the last tool result in full",
     }
 }
 

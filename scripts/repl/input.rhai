@@ -97,9 +97,10 @@ fn arguments(name) {
 fn commands(start) {
     let all = [];
     for it in listing("commands") { all.push(#{ value: "/" + it.name, help: it.help, is_skill: false }); }
+    let taken = all.map(|it| it.value);
     for it in skills() {
         let value = "/" + it.name;
-        if !all.some(|other| other.value == value) { all.push(#{ value: value, help: it.description, is_skill: true }); }
+        if value !in taken { all.push(#{ value: value, help: it.description, is_skill: true }); }
     }
     all.retain(|it| it.value.starts_with(start));
     for at in 0..all.len() { all[at].help = look::first_line(all[at].help); }

@@ -1,9 +1,9 @@
 //! The theme, the banner, the footer, and the small shapes that every command prints in.
 
-/// Applies the theme that was last chosen, or else the configured one.
+/// Applies the theme that was last chosen, or else the configured palette in the terminal's own shade.
 fn restore_theme(repl) {
-    let background = (env("COLORFGBG") ?? "").split(";").pop();
-    repl.shade = state.get("shade") ?? if background in ["7", "15"] { "light" } else { "dark" };
+    let hinted = if (env("COLORFGBG") ?? "").split(";").pop() in ["7", "15"] { "light" } else { "dark" };
+    repl.shade = state.get("shade") ?? repl.shade ?? repl.background ?? hinted;
     repl.palette = state.get("palette") ?? config().theme ?? "default";
     try { set_theme(repl.palette, repl.shade); } catch (error) {
         repl.palette = "default";
@@ -102,7 +102,8 @@ fn counted(count, noun) { `${count} ${noun}${if count == 1 { "" } else { "s" }}`
 
 fn amount(count) {
     if count < 1000 { return `${count}`; }
-    if count < 1000000 { `${count / 1000}.${count % 1000 / 100}k` } else { `${count / 1000000}.${count % 1000000 / 100000}M` }
+    if count < 1000000 { return `${count / 1000}.${count / 100 % 10}k`; }
+    `${count / 1000000}.${count / 100000 % 10}M`
 }
 
 fn dollars(cost) {

@@ -63,7 +63,8 @@ fn login(repl, name) {
         if key == () { return; }
         look::done(`Stored the key in ${look::short_path(store_key(name, key))}`);
         reload();
-        if look::model_now(repl)?.name?.starts_with(name + ":") == true { return switch_to(repl, look::model_now(repl).name); }
+        let current = look::model_now(repl)?.name ?? "";
+        if current.starts_with(name + ":") { return look::done(`The model is ${current}.`); }
     }
     let id = provider.default_model ?? read_line(paint(`  Which model does ${provider.base_url} serve? `, "accent"));
     if id !in [(), ""] { switch_to(repl, `${name}:${id}`); }
@@ -77,6 +78,7 @@ private fn choose_provider(repl, providers) {
         #{ label: it.name, help: if facts.api_key_env == () { `no key: ${facts.base_url}` } else { need } }
     });
     dialog::heading("Where should the model come from?", ());
+    look::note("Any other server goes under [providers.NAME] in config.toml, with its base_url.");
     let picked = dialog::choose(repl, options, 0);
     if picked != () { all[picked].name }
 }

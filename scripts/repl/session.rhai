@@ -62,5 +62,5 @@ fn show_notes() {
 
 fn farewell(repl) {
     if repl.plain || repl.chat == () || repl.context_tokens == 0 || repl.chat.id == () { return; }
-    look::note(`To go on later: ${listing("brand").name} --resume ${repl.chat.id.split("-").pop()}`);
+    look::note(`To go on later: ${listing("brand").command} --resume ${repl.chat.id.split("-").pop()}`);
 }

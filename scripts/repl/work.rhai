@@ -8,7 +8,9 @@ fn runs(repl, number) {
     if runs.is_empty() { return look::note("No subagent has run since this conversation was opened."); }
     if number == "" {
         let rows = [];
-        for (run, at) in runs { rows.push([`${at + 1} ${run.agent}`, [summary(run), "  ", look::first_line(run.task)]]); }
+        for (run, at) in runs {
+            rows.push([`${at + 1} ${run.agent}`, [summary(run), "  ", look::first_line(run.task)]]);
+        }
         return look::table(rows);
     }
     let run = runs.find(|run, at| `${at + 1}` == number);
@@ -22,7 +24,8 @@ fn runs(repl, number) {
 fn processes(rest) {
     let words = look::words(rest);
     if !words.is_empty() {
-        let report = tool(if words[0] == "stop" { "stop_process" } else { "check_process" }).run(#{ process_id: words[-1] });
+        let action = tool(if words[0] == "stop" { "stop_process" } else { "check_process" });
+        let report = action.run(#{ process_id: words[-1] });
         if report.output != "" { print(report.output); }
     }
     let rows = [];

@@ -61,7 +61,8 @@ class Emulator(pyte.Screen):
 class Terminal:
     """`rhagent ARGS`, started in a terminal of its own."""
 
-    def __init__(self, world: World, *args: str, columns: int = 100, rows: int = 30) -> None:
+    def __init__(self, world: World, *args: str, columns: int = 100, rows: int = 30, background: str = "") -> None:
+        self.background = background
         self.master, self.slave = pty.openpty()
         self.screen = Emulator(columns, rows, self.press)
         self.stream = pyte.ByteStream(self.screen)
@@ -85,7 +86,9 @@ class Terminal:
 
     def press(self, keys: str) -> None:
         """Send keys, and wait for nothing."""
-        os.write(self.master, keys.encode())
+        unsent = keys.encode()
+        while unsent:
+            unsent = unsent[os.write(self.master, unsent) :]
 
     def paste(self, text: str) -> None:
         """Paste as a terminal does."""
@@ -125,7 +128,9 @@ class Terminal:
     @property
     def lines(self) -> list[str]:
         """The scrollback and the screen, down to the last row with anything on it."""
-        return "\n".join("".join(cell.data for cell in row).rstrip() for row in self.screen.cells()).rstrip().split("\n")
+        return (
+            "\n".join("".join(cell.data for cell in row).rstrip() for row in self.screen.cells()).rstrip().split("\n")
+        )
 
     @property
     def text(self) -> str:
@@ -158,6 +163,8 @@ class Terminal:
             return False
         chunk = os.read(self.master, 1 << 16)
         self.raw += chunk
+        if self.background and b"\x1b]11;?" in chunk:
+            self.press(f"\x1b]11;rgb:{self.background}\x1b\\")
         self.stream.feed(chunk)
         return True
 

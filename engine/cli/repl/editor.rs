@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crossterm::event::Event;
 use nu_ansi_term::{Color, Style};
+use parking_lot::Mutex;
 use reedline::{
     ColumnarMenu, Completer, CompletionResult, EditCommand, EditMode, Emacs, FileBackedHistory, Highlighter, History,
     HistoryItem, MenuBuilder, Prompt, PromptEditMode, PromptHistorySearch, PromptHistorySearchStatus, Reedline,
@@ -14,7 +15,7 @@ use reedline::{
 use rhai::{Dynamic, Map};
 
 use super::errands::lines_of;
-use super::keyboard::{Bindings, Key};
+use super::keyboard::{Bindings, Claim, Key};
 use super::text::{Fit, Text};
 use super::theme::Depth;
 use super::{Repl, screen, terminal};
@@ -40,24 +41,30 @@ pub enum Read {
 
 /// Reads one line. Only the main prompt has history, completion, a footer and the script's own keys.
 pub fn read(repl: &Arc<Repl>, prompt: &Text, draft: &str, cursor: Option<usize>, is_main: bool) -> Result<Read> {
-    let mut busy_since = repl.console.lock();
+    let mut claim = repl.console.lock();
     repl.screen.lock().rest();
-    let mut editor = build(repl, is_main)?;
+    let painted = Arc::new(Mutex::default());
+    let typed = Typed { style: repl.screen.lock().theme.get("typed"), painted: painted.clone() };
+    let mut editor = build(repl, is_main)?.with_highlighter(Box::new(typed));
     let position = cursor.unwrap_or(draft.len());
     editor.run_edit_commands(&[
         EditCommand::InsertString(draft.into()),
         EditCommand::MoveToPosition { position, select: false },
     ]);
     let shown = Shown::new(prompt, repl.screen.lock().theme.get("dim"));
-    let signal = editor.read_line(&shown);
+    // A slow link can miss the two seconds in which the editor wants the cursor's position.
+    let mut attempt = || repl.errands.undisturbed(|| editor.read_line(&shown));
+    let signal = attempt().or_else(|error| if repl.end.is_cancelled() { Err(error) } else { attempt() });
+    let unusable =
+        |error| Error::failed(format!("cannot use the terminal: {error}")).help("TERM=dumb reads plain lines");
     let (draft, cursor) = (editor.current_buffer_contents().to_owned(), editor.current_insertion_point());
     // Dropping it leaves raw mode.
     drop(editor);
     terminal::listen();
-    *busy_since = std::time::Instant::now();
+    *claim = Claim::by_editor();
     let mut screen = repl.screen.lock();
     screen.measure();
-    let action = match signal.map_err(|error| Error::failed(format!("cannot use the terminal: {error}")))? {
+    let action = match signal.map_err(unusable)? {
         Signal::HostCommand(action) => Some(action),
         Signal::ExternalBreak(_) => None,
         ended => {
@@ -69,9 +76,9 @@ pub fn read(repl: &Arc<Repl>, prompt: &Text, draft: &str, cursor: Option<usize>,
             });
         }
     };
-    let before = format!("{} ", draft[..cursor].replace('\n', &format!("\n{}", shown.margin)));
+    let before = format!("{} ", painted.lock().replace('\n', &format!("\n{}", shown.margin)));
     let rows_above = prompt.clone().then(&Text::plain(&before)).rows(screen.columns, Fit::Anywhere).len() - 1;
-    screen::write(&format!("{}\r\x1b[J", "\x1b[A".repeat(rows_above)));
+    screen::write(&format!("{}{}", "\x1b[A".repeat(rows_above), screen::ERASE_BELOW));
     Ok(Read::Paused { action, draft, cursor })
 }
 
@@ -84,7 +91,6 @@ fn build(repl: &Arc<Repl>, is_main: bool) -> Result<Reedline> {
         .use_kitty_keyboard_enhancement(terminal::has_kitty_keys())
         .with_ansi_colors(theme.depth != Depth::Colourless)
         .with_break_signal(repl.wake.clone())
-        .with_highlighter(Box::new(Typed(theme.get("typed"))))
         .with_edit_mode(Box::new(Keys { bindings, usual: Emacs::default(), is_main }));
     if !is_main {
         return Ok(editor);
@@ -210,12 +216,17 @@ impl Prompt for Shown {
     }
 }
 
-struct Typed(Style);
+struct Typed {
+    style: Style,
+    /// The text before the cursor when it was last drawn. Keys that come in one burst are not drawn one by one.
+    painted: Arc<Mutex<String>>,
+}
 
 impl Highlighter for Typed {
-    fn highlight(&self, line: &str, _: usize) -> StyledText {
+    fn highlight(&self, line: &str, cursor: usize) -> StyledText {
+        *self.painted.lock() = line.get(..cursor).unwrap_or(line).into();
         let mut text = StyledText::new();
-        text.push((self.0, line.into()));
+        text.push((self.style, line.into()));
         text
     }
 }

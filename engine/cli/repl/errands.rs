@@ -54,6 +54,14 @@ impl Errands {
         let _ = self.sender.send(errand);
     }
 
+    /// Does `work` with no errand coming between, even if a script that it calls should wait.
+    pub fn undisturbed<T>(&self, work: impl FnOnce() -> T) -> T {
+        let was_running = self.is_running.swap(true, Relaxed);
+        let value = work();
+        self.is_running.store(was_running, Relaxed);
+        value
+    }
+
     /// Whether the script is putting an agent's or a tool's question, which the user did not ask for.
     pub fn is_asking(&self) -> bool {
         self.asker.lock().is_some()
@@ -81,8 +89,7 @@ pub fn catch_up(repl: &Arc<Repl>) {
 
 fn run(repl: &Arc<Repl>, errand: Errand) {
     let errands = &repl.errands;
-    errands.is_running.store(true, Relaxed);
-    match errand {
+    errands.undisturbed(|| match errand {
         Errand::Tick if repl.is_plain => {}
         Errand::Tick => {
             // An error here would be reported a dozen times a second, so it stands in the live area instead.
@@ -99,8 +106,7 @@ fn run(repl: &Arc<Repl>, errand: Errand) {
             errands.note_dialog_seen();
             errands.asker.lock().take().map(|asker| asker.send(answer.unwrap_or_default()));
         }
-    }
-    errands.is_running.store(false, Relaxed);
+    });
 }
 
 /// An array of texts as lines, or one text as one.
@@ -121,6 +127,7 @@ impl Attendant for Desk {
             if errands.is_running.load(Relaxed) {
                 std::future::pending::<()>().await;
             }
+            repl.console.lock().end_dialog();
             let (sent, due) =
                 (std::future::poll_fn(|context| errands.receiver.lock().poll_recv(context)), *errands.next_tick.lock());
             let errand = tokio::time::timeout_at(due, sent).await.ok().flatten().unwrap_or_else(|| {

@@ -12,13 +12,36 @@ use super::Repl;
 use super::errands::Errand;
 
 const FRAME: Duration = Duration::from_millis(16);
-/// Keys are left for the line editor unless a script has been busy this long.
-const BRIEF: Duration = Duration::from_millis(60);
 /// A key that follows typing within this time is more of that typing.
 const TYPING_PAUSE: Duration = Duration::from_millis(700);
 
 /// Actions by the names of their keys.
 pub type Bindings = HashMap<String, String>;
+
+/// Whoever read the last key will probably want the next, so for a while none is taken as typing ahead.
+pub struct Claim {
+    until: Instant,
+    is_of_dialog: bool,
+}
+
+impl Claim {
+    /// Long enough for a quick command to finish.
+    pub fn by_editor() -> Self {
+        Self { until: Instant::now() + Duration::from_millis(60), is_of_dialog: false }
+    }
+
+    /// Long enough that no part of a secret lands in the draft, even on a slow machine.
+    fn by_dialog() -> Self {
+        Self { until: Instant::now() + Duration::from_secs(3), is_of_dialog: true }
+    }
+
+    /// The script has gone on to wait for something else.
+    pub fn end_dialog(&mut self) {
+        if std::mem::take(&mut self.is_of_dialog) {
+            self.until = Instant::now();
+        }
+    }
+}
 
 /// What the next prompt starts with.
 #[derive(Default)]
@@ -101,17 +124,17 @@ fn next_key(repl: &Repl, patience: Duration) -> Option<Key> {
     }
 }
 
-/// Draws frames and takes keys while a script is busy. A thread does it, so that a script that never waits can be stopped.
+/// Draws frames and takes keys while a script is busy. A thread does it, so that even an endless loop can be stopped.
 pub fn attend(repl: Arc<Repl>) {
     std::thread::spawn(move || {
         while !repl.end.is_cancelled() {
             std::thread::sleep(FRAME);
-            let busy_since = repl.console.lock();
+            let claim = repl.console.lock();
             if repl.end.is_cancelled() {
                 break;
             }
             while !repl.is_plain
-                && busy_since.elapsed() > BRIEF
+                && Instant::now() > claim.until
                 && let Some(key) = next_key(&repl, Duration::ZERO)
             {
                 type_ahead(&repl, &key);
@@ -127,6 +150,8 @@ fn type_ahead(repl: &Repl, key: &Key) {
         _ if key.name == "ctrl+c" => repl.interrupt(),
         Some("stop") => repl.interrupt(),
         Some("suspend") => super::terminal::suspend(),
+        // A command may start a turn of its own, so it waits for this one.
+        Some(command) if command.starts_with('/') => repl.ahead.lock().queued.push_back(command.into()),
         Some(action) if !super::editor::ACTIONS.contains(&action) => repl.errands.send(Errand::Key(action.into())),
         action => {
             repl.ahead.lock().take(key, action);
@@ -137,7 +162,7 @@ fn type_ahead(repl: &Repl, key: &Key) {
 
 /// Waits for a key that is meant for a dialog. There is none once the dialog's question has been withdrawn.
 pub fn read_key(repl: &Repl) -> Option<Key> {
-    let _console = repl.console.lock();
+    let mut claim = repl.console.lock();
     while let Some(key) = repl.errands.is_dialog_new().then(|| next_key(repl, Duration::ZERO)).flatten() {
         type_ahead(repl, &key);
     }
@@ -152,6 +177,7 @@ pub fn read_key(repl: &Repl) -> Option<Key> {
         } else if is_typing && repl.errands.is_asking() && key.name != "esc" {
             type_ahead(repl, &key);
         } else {
+            *claim = Claim::by_dialog();
             return Some(key);
         }
     }

@@ -55,7 +55,12 @@ impl Markdown {
     /// Takes the next piece, and gives the rows that it settles.
     pub fn push(&mut self, piece: &str, width: usize) -> Vec<Text> {
         let mut rows = Vec::new();
-        for part in piece.split_inclusive('\n') {
+        let mut length = 0;
+        let ends_a_part = |c: char| {
+            length = if c == '\n' || length >= LONGEST_HELD { 0 } else { length + c.len_utf8() };
+            length == 0
+        };
+        for part in piece.split_inclusive(ends_a_part) {
             self.held += part;
             if part.ends_with('\n') {
                 let line = std::mem::take(&mut self.held);

@@ -2,6 +2,7 @@
 //!
 //! The script has a thread of its own. The engine's tasks reach it through [`errands`].
 
+mod background;
 mod driver;
 mod editor;
 mod errands;
@@ -22,7 +23,6 @@ mod theme;
 use std::io::IsTerminal;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use rhai::Dynamic;
@@ -36,7 +36,7 @@ use crate::types::{Error, ErrorKind, Result, Status};
 use crate::{Engine, RunOptions};
 use errands::{Desk, Errands};
 use history::History;
-use keyboard::{Ahead, Bindings};
+use keyboard::{Ahead, Bindings, Claim};
 use screen::Screen;
 use scripts::Scripts;
 use text::Text;
@@ -52,8 +52,8 @@ struct Repl {
     is_plain: bool,
     has_person: bool,
     screen: Arc<Mutex<Screen>>,
-    /// Held by whoever reads keys or draws. It holds the moment at which the line editor last let go.
-    console: Mutex<Instant>,
+    /// Held by whoever reads keys or draws.
+    console: Mutex<Claim>,
     ahead: Mutex<Ahead>,
     bindings: Mutex<Bindings>,
     history: Mutex<History>,
@@ -87,7 +87,7 @@ pub async fn run(args: run::Args, session: &Session) -> Result<Exit> {
     let repl = Arc::new(Repl {
         flags: json!({ "agent": options.agent, "resume": resume, "yes": flags.yes, "verbose": flags.verbose }),
         history: History::open(&engine.runtime().config.paths).into(),
-        console: Instant::now().into(),
+        console: Claim::by_editor().into(),
         ahead: Mutex::default(),
         bindings: Mutex::default(),
         errands: Errands::default(),

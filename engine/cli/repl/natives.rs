@@ -111,6 +111,7 @@ fn get(repl: &Repl, name: &str) -> Dynamic {
         "columns" => json!(repl.screen.lock().columns),
         "rows" => json!(repl.screen.lock().rows),
         "plain" => json!(repl.is_plain),
+        "background" => json!(super::background::shade(repl)),
         "flags" => repl.flags.clone(),
         _ => return repl.state.lock().get(name).cloned().unwrap_or_default(),
     })

@@ -14,7 +14,8 @@ use super::theme::{Depth, Theme};
 use crate::cli::console::{STDOUT_CLOSED, STDOUT_FAULT};
 use crate::types::text::escape_controls;
 
-const ERASE_BELOW: &str = "\r\x1b[J";
+/// It steps aside first, since tmux takes an erase from the top left corner as a cue to copy the screen to history.
+pub const ERASE_BELOW: &str = "\r\x1b[2K\x1b[C\x1b[J\r";
 
 /// An answer that is arriving.
 struct Stream {

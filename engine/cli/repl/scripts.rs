@@ -1,4 +1,4 @@
-//! The REPL's scripts as of one load. They are checked before they take over, so a broken edit leaves the old ones running.
+//! The REPL's scripts as of one load. They take over only once checked, so a broken edit changes nothing.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

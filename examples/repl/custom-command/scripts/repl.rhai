@@ -9,7 +9,8 @@ fn cmd_review(repl, rest) {
     let diff = exec(["git", "diff", "--end-of-options", since, "--"]);
     if diff.code != 0 { throw diff.stderr; }
     if diff.stdout == "" { return print(`Nothing has changed since ${since}.`); }
-    turn::take(repl, "Review this diff. Name bugs first, each with its line.\n\n" + diff.stdout, #{ tools: "read-only" });
+    let task = "Review this diff. Name bugs first, each with its line.\n\n" + diff.stdout;
+    turn::take(repl, task, #{ tools: "read-only" });
 }
 
 fn complete(repl, before) {

@@ -10,7 +10,8 @@ fn prompt(repl) { paint(`motion ${repl.round}> `, "accent") }
 fn on_line(repl, line) {
     if line == "" { return; }
     let sides = ["for", "against"];
-    let jobs = sides.map(|side| agent(#{ name: side, prompt: `Argue ${side} the motion.`, tools: "read-only" }).start(line));
+    let speakers = sides.map(|side| agent(#{ name: side, prompt: `Argue ${side} the motion.`, tools: "read-only" }));
+    let jobs = speakers.map(|speaker| speaker.start(line));
     let speeches = "";
     for (speech, at) in wait_all(jobs) {
         if speech.status != "ok" { throw speech.error; }
