@@ -100,9 +100,9 @@ class Running:
 class World:
     """An empty git project, and a home whose model is the scripted one."""
 
-    def __init__(self, root: Path) -> None:
-        assert BINARY.exists(), f"{BINARY} is missing: run `cargo build`, or set RHAGENT_BIN"
-        self.binary = BINARY
+    def __init__(self, root: Path, binary: Path = BINARY) -> None:
+        assert binary.exists(), f"{binary} is missing: run `cargo build`, or set RHAGENT_BIN"
+        self.binary = binary
         self.root = root.resolve()
         self.user = self.root / "user"
         self.home = self.user / ".rhagent"
