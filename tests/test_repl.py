@@ -295,6 +295,16 @@ def test_without_a_terminal_it_reads_lines_and_prints_plain_text(world):
     assert len(world.model.requests[-1].texts("user")) == 2
 
 
+def test_a_dumb_terminal_gets_plain_text_and_can_still_approve(world, repl):
+    world.env["TERM"] = "dumb"
+    terminal = repl()
+    terminal.press(plan(shell("touch made")) + ENTER)
+    terminal.expect("Choice:")
+    terminal.press("y" + ENTER + ctrl("d"))
+    assert terminal.finish() == 0
+    assert world.exists("made") and b"\x1b" not in terminal.raw
+
+
 def test_a_piped_line_never_answers_an_approval(world):
     result = world.cli(stdin=f"{plan(shell('touch made'), ECHO)}\ny\n")
     assert not world.exists("made") and "nobody" in result.stdout

@@ -18,7 +18,7 @@ fn title(made) {
     let names = args.keys();
     let known = wording()[made.tool];
     let words = if made.tool == "run_agent" {
-        [args.agent, args.task]
+        [args.agent ?? made.tool, args.task]
     } else if known != () {
         [known[0], args[known[1]] ?? args.glob ?? "."]
     } else {

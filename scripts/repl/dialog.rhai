@@ -100,7 +100,8 @@ private fn fill(repl, field) {
     let usual = field["default"];
     if field.kind == "secret" { return secret(repl, label); }
     if field.kind !in ["select", "multiselect", "confirm"] {
-        let typed = read_line(paint(`  ${label}${if usual == () { "" } else { ` [${usual}]` }}: `, "accent"));
+        let offer = if usual == () { "" } else { ` [${usual}]` };
+        let typed = read_line(paint(`  ${label}${offer}: `, "accent"));
         return if typed == "" { usual ?? "" } else { typed };
     }
     if label != "answer" { show(paint(label, "accent"), #{ indent: "  " }); }

@@ -11,7 +11,7 @@ fn is_command(line) { !line.split()[0].sub_string(1).contains("/") }
 fn command(repl, line) {
     let word = line.split()[0];
     let rest = trimmed(line.sub_string(word.len()));
-    let fitting = commands(if word == "/exit" { "/quit" } else { word });
+    let fitting = commands(#{ "/": "/help", "/exit": "/quit" }[word] ?? word);
     let found = fitting.find(|it| it.value == word) ?? if fitting.len() == 1 { fitting[0] };
     if found == () {
         let hint = if fitting.is_empty() { "/help lists them" } else { fitting.map(|it| it.value).join(" or ") + "?" };

@@ -65,7 +65,13 @@ class Session:
         self.began = time.perf_counter()
         # A session with no controlling terminal, so that the one running the benchmark is left alone.
         self.process = subprocess.Popen(
-            [world.binary, *args], cwd=world.project, env=env, stdin=slave, stdout=slave, start_new_session=True
+            [world.binary, *args],
+            cwd=world.project,
+            env=env,
+            stdin=slave,
+            stdout=slave,
+            stderr=slave,
+            start_new_session=True,
         )
         os.close(slave)
 
@@ -88,7 +94,7 @@ class Session:
         os.close(self.master)
 
 
-def first_prompt(world: World, *args: str, shows: bytes = b"") -> float:
+def first_prompt(world: World, *args: str, shows: bytes = b"rhagent") -> float:
     session = Session(world, *args)
     taken = session.until(shows, FOOTER)
     session.close()

@@ -8,7 +8,7 @@ use super::editor::{self, Read};
 use super::scripts::Scripts;
 use super::text::Text;
 use super::{Repl, errands, keyboard, terminal};
-use crate::cli::Exit;
+use crate::cli::{Exit, console};
 use crate::types::{Error, ErrorKind, Result};
 
 pub fn run(repl: &Arc<Repl>) -> Result<Exit> {
@@ -102,7 +102,8 @@ pub fn read_plain(repl: &Repl, prompt: &Text) -> Option<String> {
     let _console = repl.console.lock();
     repl.screen.lock().rest();
     if repl.has_person {
-        crate::cli::console::write_err(&prompt.unstyled());
+        let write = if *console::STDOUT_IS_TERMINAL { console::write_out } else { console::write_err };
+        write(&prompt.unstyled());
     }
     let (send, read) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || {

@@ -72,7 +72,9 @@ struct Repl {
 
 pub async fn run(args: run::Args, session: &Session) -> Result<Exit> {
     let has_person = std::io::stdin().is_terminal();
-    let is_plain = !has_person || !*STDOUT_IS_TERMINAL || std::env::var("TERM").is_ok_and(|it| it == "dumb");
+    // The line editor draws on stderr.
+    let has_screen = *STDOUT_IS_TERMINAL && std::io::stderr().is_terminal();
+    let is_plain = !has_person || !has_screen || std::env::var("TERM").is_ok_and(|it| it == "dumb");
     let depth = if is_plain { Depth::Plain } else { Depth::of_terminal() };
     let screen = Arc::new(Mutex::new(Screen::new(Theme::load(None, "default", "dark", depth)?)));
     let (mut builder, printed) = (session.builder(), screen.clone());
