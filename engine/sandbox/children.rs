@@ -113,6 +113,7 @@ impl Drop for Registry {
 
 impl Child {
     /// The process id.
+    #[cfg(test)]
     pub fn id(&self) -> u32 {
         self.session.leader as u32
     }

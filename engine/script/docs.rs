@@ -112,7 +112,21 @@ fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
             .filter_map(|it| contract_of(&Function { name: format!("{prefix}::{}", it.name), ..it }, false).ok());
         sections.push((format!("`import \"{name}\" as {prefix};`"), contracts.collect()));
     }
+    for contract in sections.iter_mut().flat_map(|(_, contracts)| contracts) {
+        contract.signature = contract.signature.replace("=None", "?");
+        contract.parameters.iter_mut().map(|it| &mut it.shape).chain([&mut contract.returns]).for_each(in_rhai_terms);
+    }
     sections
+}
+
+/// A contract names types as Python does, which would puzzle a reader of Rhai's own API.
+fn in_rhai_terms(shape: &mut TypeInfo) {
+    let ours = [("str", "string"), ("dict", "map"), ("list", "array"), ("Any", "any")];
+    if let Some((_, name)) = ours.into_iter().find(|(python, _)| *python == shape.name) {
+        shape.name = name.into();
+    }
+    shape.arguments.retain(|inner| inner.kind != "any");
+    shape.arguments.iter_mut().for_each(in_rhai_terms);
 }
 
 /// The whole Rhai API as one Markdown page.
