@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use fastrand::Rng;
 
-use super::super::{ParsedCommand, SimpleCommand, parse_command};
+use super::super::parse::{ParsedCommand, SimpleCommand, parse_command};
 
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
@@ -70,7 +70,7 @@ fn bash_does_nothing_that_an_understood_line_did_not_show() {
 fn any_text_survives_single_quoting() {
     let mut rng = Rng::with_seed(11);
     for _ in 0..2000 {
-        let text = random_line(&mut rng) + &rng.char('\u{80}'..).to_string();
+        let text = random_line(&mut rng) + &*rng.char('\u{80}'..).to_string();
         let parsed = parse_command(&format!("p '{}'", text.replace('\'', "'\"'\"'")));
         assert!(parsed.understood, "{text:?}");
         assert_eq!(parsed.commands[0].words, ["p", &text]);
