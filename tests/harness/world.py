@@ -225,9 +225,9 @@ def toml(table: Json, path: tuple[str, ...] = ()) -> str:
     return (f"\n[{'.'.join(map(json.dumps, path))}]\n" if path else "") + values + tables
 
 
-def wait_until(condition: Callable[[], object]) -> None:
+def wait_until(condition: Callable[[], object], seconds: float = PATIENCE_SECONDS) -> None:
     """Wait for something that another process does."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
