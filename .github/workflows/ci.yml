@@ -1,0 +1,80 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+env:
+  RUSTUP_TOOLCHAIN: "1.95"
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, macos-15]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: "20"
+      # It installs llama.cpp, for the tests with a real model, and actionlint.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - uses: Swatinem/rust-cache@v2
+      - uses: actions/cache@v4
+        with:
+          path: .cache/local-model
+          key: local-model-${{ matrix.os }}-${{ hashFiles('examples/local-model/**') }}
+      - run: .ci/run
+
+  build:
+    strategy:
+      fail-fast: false
+      matrix:
+        # A binary needs at least the C library that it was built with, so these use the older Ubuntu.
+        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Build the binary
+        run: |
+          cargo build --release --locked
+          mkdir dist
+          cp LICENSE target/release/
+          tar -C target/release -czf "dist/rhagent-$(uname -s)-$(uname -m).tar.gz" rhagent LICENSE
+      - name: Build the wheel
+        run: |
+          pip install "$(grep '^maturin' tests/requirements.txt)"
+          maturin build --release --out dist
+      - name: Try both
+        run: |
+          target/release/rhagent script eval '6 * 7'
+          pip install --no-index dist/*.whl
+          python -c 'import rhagent; assert rhagent.Engine().eval("6 * 7") == 42'
+      - uses: actions/upload-artifact@v4
+        with:
+          name: rhagent-${{ matrix.os }}
+          path: dist/
+          if-no-files-found: error
