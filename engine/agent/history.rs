@@ -112,7 +112,7 @@ impl History {
         for (at, message) in self.messages.iter().enumerate().rev() {
             match message {
                 Message::Assistant(reply) if at >= self.measured_from && reply.usage.input_tokens > 0 => {
-                    return guessed + reply.usage.total();
+                    return reply.usage.total().saturating_add(guessed);
                 }
                 _ => guessed += guess_tokens(message),
             }
@@ -187,5 +187,14 @@ mod tests {
             }
             assert!(owed.is_empty(), "seed {seed}");
         }
+    }
+
+    #[test]
+    fn an_absurd_stored_count_of_tokens_does_not_overflow() {
+        let usage = Usage { input_tokens: u64::MAX, ..Usage::default() };
+        let mut history = History::default();
+        history.apply(Record::Message(Message::Assistant(Reply { usage, ..Reply::default() })));
+        history.apply(Record::Message(Message::user("hello")));
+        assert_eq!(history.tokens(), u64::MAX);
     }
 }
