@@ -387,3 +387,14 @@ def test_the_runs_of_a_batch_share_one_server(world):
     assert world.cli("batch", "rows.jsonl", "--out", "out.jsonl", "--jobs", "50", "--yes").code == 0
     answers = {json.loads(line)["text"] for line in world.read("out.jsonl").splitlines()}
     assert answers == {f"count {n}" for n in range(1, 51)} and len(server.pids) == 1
+
+
+def test_the_repl_does_not_wait_for_a_slow_server_and_gets_its_tools_later(world, repl):
+    go = world.root / "go"
+    Quirky.configured(world, "--wait-for", str(go), startup_timeout_seconds=600)
+    terminal = repl("--yes")
+    assert "without it" in terminal.turn(say("without it"))
+    assert offered(world) == []
+    go.touch()
+    wait_until(lambda: "quirky__count" in terminal.enter("/tools"))
+    assert "count 1" in terminal.turn(COUNT, ECHO)

@@ -309,3 +309,9 @@ def test_a_piped_line_never_answers_an_approval(world):
     result = world.cli(stdin=f"{plan(shell('touch made'), ECHO)}\ny\n")
     assert not world.exists("made") and "nobody" in result.stdout
     assert last_said(world) == "y"
+
+
+def test_a_pipe_goes_on_after_a_failed_turn_and_learns_of_it_from_the_exit_code(world):
+    world.model.queue(failure(400, "not today"))
+    result = world.cli(stdin=f"first\n{plan(say('second answer'))}\n")
+    assert result.code == 1 and "not today" in result.stdout and "second answer" in result.stdout

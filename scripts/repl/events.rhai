@@ -61,6 +61,7 @@ private fn run_ended(repl, event) {
 private fn turn_ended(repl, event) {
     repl.cost = (repl.cost ?? 0.0) + session::cost(repl.main_model ?? look::model_now(repl)?.name, event.usage);
     if event.status == "ok" { return; }
+    if event.status == "failed" { repl.had_failure = true; }
     show("");
     switch event.status {
         "interrupted" => look::warn("Interrupted. The conversation is kept."),

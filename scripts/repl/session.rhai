@@ -61,6 +61,8 @@ fn show_notes() {
 }
 
 fn farewell(repl) {
+    // Whatever fed the pipe cannot read the screen, so the exit code tells it.
+    if repl.plain && repl.had_failure == true { exit(1); }
     if repl.plain || repl.chat == () || repl.context_tokens == 0 || repl.chat.id == () { return; }
     look::note(`To go on later: ${listing("brand").command} --resume ${repl.chat.id.split("-").pop()}`);
 }
