@@ -55,8 +55,9 @@ fn complete(repl, before) { import "repl/input" as input; input::completions(rep
 /// Handles a line that was entered.
 fn on_line(repl, line) {
     import "repl/input" as input;
-    let line = input::trimmed(line);
-    if line == "" { return; }
+    if line.trim() == "" { return; }
+    // An `init` that does not call this file's has opened no conversation.
+    if repl.chat == () { import "repl/session" as session; session::open(repl); }
     switch line[0] {
         '!' => input::shell(repl, line.sub_string(1)),
         '=' => input::rhai(repl, line.sub_string(1)),

@@ -74,8 +74,5 @@ private fn result_of_throw(error) {
 }
 
 private fn answer_to_count(result) {
-    if result.data != () { return to_json(result.data); }
-    let text = result.text;
-    text.trim();
-    text
+    if result.data != () { to_json(result.data) } else { result.text.trim() }
 }

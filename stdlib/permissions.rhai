@@ -10,7 +10,7 @@ fn allows(request) {
     let rules = permissions();
     if request.path != () {
         if is_protected(request.path) { return false; }
-        if request.mode == "auto-edit" || rules.allow_write.some(|glob| request.path.matches_glob(glob)) { return true; }
+        if request.mode == "auto-edit" || rules.allow_write.some(|glob| covers(glob, request.path)) { return true; }
     }
     let by_name = rules.allow_tools.some(|pattern| request.tool.matches_pattern(pattern));
     if !runs_command(request) { return by_name; }
@@ -38,6 +38,10 @@ fn is_protected(path) {
 /// @returns array Their names.
 fn protected_names() {
     [".rhagent", ".visvoai", ".agents", ".mcp.json", ".env"]
+}
+
+private fn covers(glob, path) {
+    path.matches_glob(glob) || path.starts_with(if glob.ends_with("/") { glob } else { glob + "/" })
 }
 
 private fn names_protected(command) {

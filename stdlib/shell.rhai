@@ -447,7 +447,10 @@ private fn joined(words) {
 
 // Prefixes
 
+// `git push *` and Claude Code's `Bash(git push:*)` mean `git push`.
 private fn words_of(prefix) {
+    if prefix.starts_with("Bash(") && prefix.ends_with(")") { prefix.crop(5, prefix.len() - 6); }
+    if prefix.ends_with("*") && !prefix.ends_with("/*") { prefix.pop(if prefix.ends_with(":*") { 2 } else { 1 }); }
     if "'" !in prefix && "\"" !in prefix { return prefix.split(); }
     let parsed = parse_shell(prefix);
     if parsed.understood && parsed.commands.len() == 1 { parsed.commands[0].words } else { prefix.split() }

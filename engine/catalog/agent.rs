@@ -43,15 +43,20 @@ pub fn from_file(
     }
     for key in ["name", "description", "tools", "disallowedtools", "model", "maxturns", "maxsteps"] {
         if let Some(value) = front.get(key).map_err(|error| error.in_file(file))? {
-            let fault = set(&mut agent, key, &value).err();
+            let fault = set(&mut agent, key, &value).err().map(|fault| match key {
+                "tools" => fault.clone().with_message(format!("{}, so the agent is read-only", fault.message())),
+                _ => fault,
+            });
             problems.extend(fault.map(|fault| fault.in_file(file).at_line(front.line_of(key)).warning()));
         }
     }
-    let mistaken = ["tool", "allowedtools"].into_iter().find_map(|key| front.line_of(key));
-    if let Some(line) = mistaken.filter(|_| front.line_of("tools").is_none()) {
+    let meant_as_tools = ["tool", "allowedtools"].into_iter().find_map(|key| front.line_of(key));
+    let meant_as_tools = meant_as_tools.filter(|_| front.line_of("tools").is_none()).map(|line| (line, "tools"));
+    let meant_as_denial = front.line_of_slip_for("disallowedtools").map(|line| (line, "disallowed_tools"));
+    if let Some((line, meant)) = meant_as_tools.or(meant_as_denial) {
         agent.tools = ToolSet::ReadOnly;
         let unread = Error::config("an agent has no such field, so it is read-only").in_file(file).at_line(line);
-        problems.push(unread.help("did you mean `tools`?").warning());
+        problems.push(unread.help(format!("did you mean `{meant}`?")).warning());
     }
     if agent.description.is_empty() {
         agent.description = shorten(first_line(front.body), 200);
@@ -108,16 +113,13 @@ fn set(agent: &mut Agent, key: &str, value: &Value) -> Result<()> {
 /// Reads a `tools` value: `read-only`, `full`, or names as a list or with commas between.
 pub fn tool_set(value: &Value) -> Result<ToolSet> {
     let names = names(value)?;
-    let unclear = |cause: &str| {
-        Err(Error::config(format!("{cause}, so it is read-only"))
-            .help("write `read-only`, `full`, or a list of tool names"))
-    };
+    let unclear = |cause: &str| Err(Error::config(cause).help("write `read-only`, `full`, or a list of tool names"));
     match names.as_slice() {
         [only] if only.eq_ignore_ascii_case("read-only") => Ok(ToolSet::ReadOnly),
         [only] if only.eq_ignore_ascii_case("full") => Ok(ToolSet::Full),
         [] if !value.is_array() => unclear("`tools` is empty"),
         _ if names.iter().any(|name| normal_key(name) == "readonly") => {
-            unclear("`read-only` must be spelled so and stand alone")
+            unclear("`read-only` is misspelt, or is not the only entry")
         }
         _ => Ok(ToolSet::Named(names.iter().map(|name| our_name(name)).fold(Vec::new(), |mut unique, name| {
             if !unique.contains(&name) {

@@ -140,6 +140,13 @@ impl Frontmatter<'_> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.line)
     }
 
+    /// The line of an entry whose key is nearly this one.
+    pub fn line_of_slip_for(&self, key: &str) -> Option<usize> {
+        let is_near = |entry: &&Entry| entry.key.len().abs_diff(key.len()) <= 2 && entry.key != key;
+        let mut near = self.entries.iter().filter(is_near);
+        near.find(|entry| strsim::damerau_levenshtein(&entry.key, key) <= 2).map(|entry| entry.line)
+    }
+
     /// The value of the entry with this normal key: as YAML where it is that, else as the text that was written.
     pub fn get(&self, key: &str) -> Result<Option<Value>> {
         let mut matching = self.entries.iter().filter(|entry| entry.key == key);

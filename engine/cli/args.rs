@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser};
 
-use super::{batch, definitions, extension, login, mcp, run, script, tools, trust};
+use super::{batch, check, definitions, extension, login, mcp, run, script, tools, trust};
 use crate::config::disk;
 use crate::types::{Error, Mode, Result};
 use crate::{RunOptions, catalog};
@@ -75,7 +75,7 @@ pub enum Command {
     /// Store a provider's key
     Login(login::Args),
     /// Load everything, and report each problem, the sandbox and the keys
-    Check,
+    Check(check::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

@@ -1,73 +1,85 @@
 //! `rhagent check`: loads everything, and says what is wrong and how things stand.
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::console::{self, counted};
-use super::{Exit, Session, script};
+use super::{Exit, Session, repl, script};
 use crate::Engine;
 use crate::sandbox::confinement_status;
+use crate::script::audit;
+use crate::types::text::plain;
 use crate::types::{Problem, Result, Severity};
 
-pub async fn run(session: &Session) -> Result<Exit> {
-    let (mut problems, mut facts) = (Vec::new(), Vec::new());
-    match session.engine() {
-        Ok(engine) => survey(engine, session, &mut problems, &mut facts).await?,
-        Err(error) => problems.push(error.into()),
-    }
-    facts.push((
-        "sandbox",
-        confinement_status().unwrap_or_else(|why| format!("unavailable, so read-only agents have no shell: {why}")),
-    ));
+#[derive(clap::Args)]
+pub struct Args {
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+}
+
+pub async fn run(args: &Args, session: &Session) -> Result<Exit> {
+    let (problems, mut facts) = match session.engine() {
+        Ok(engine) => (problems(engine, session).await?, facts(engine).await),
+        Err(error) => (vec![error.into()], json!({})),
+    };
+    facts["sandbox"] = confinement_status()
+        .unwrap_or_else(|why| format!("unavailable, so read-only agents have no shell: {why}"))
+        .into();
     let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
     if session.flags.json {
-        let mut report: serde_json::Value = facts.into_iter().collect();
-        report["problems"] = json!(problems);
-        console::out(report);
+        facts["problems"] = json!(problems);
+        console::out(facts);
     } else {
-        facts.iter().for_each(|(name, fact)| console::out(format_args!("{name:9}{fact}")));
+        for (name, fact) in facts.as_object().into_iter().flatten() {
+            console::out(format_args!("{name:9}{}", in_words(fact)));
+        }
         problems.iter().for_each(|problem| console::out(format_args!("\n{problem}")));
         console::out(format_args!("\n{}, {}", counted(errors, "error"), counted(problems.len() - errors, "warning")));
     }
-    Ok(if errors == 0 { Exit::OK } else { Exit::USAGE })
+    Ok(if errors > 0 || (args.strict && !problems.is_empty()) { Exit::USAGE } else { Exit::OK })
 }
 
-async fn survey(
-    engine: &Engine,
-    session: &Session,
-    problems: &mut Vec<Problem>,
-    facts: &mut Vec<(&str, String)>,
-) -> Result<()> {
-    let runtime = engine.runtime();
-    let (config, folder) = (&runtime.config, script::folder(session)?);
-    problems.extend(engine.problems().await);
-    for file in script::files_below(&folder) {
-        let name = file.strip_prefix(&folder).unwrap_or(&file).with_extension("");
-        problems.extend(engine.library().script(&name.to_string_lossy()).err().map(Problem::from));
-    }
-    let servers = runtime.toolbox.servers.statuses(true).await;
-    let failures =
-        servers.iter().filter_map(|server| Some(crate::Error::failed(server.error.as_ref()?).in_file(&server.path)));
-    problems.extend(failures.map(Problem::from));
+fn in_words(fact: &Value) -> String {
+    let words = match fact {
+        Value::Array(items) => items.iter().map(plain).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, state)| format!("{name} ({})", plain(state))).collect(),
+        Value::Null => Vec::new(),
+        _ => vec![plain(fact)],
+    };
+    if words.is_empty() { "none".into() } else { words.join(", ") }
+}
 
-    let model = runtime.model(None).map(|model| model.name.clone());
-    let is_named = config.settings.model.is_some() || session.flags.model.is_some();
-    problems.extend(model.as_ref().err().filter(|_| is_named).map(|error| error.clone().warning()));
-    let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
-    let keys = config
-        .settings
-        .providers
-        .keys()
-        .filter_map(|name| Some(format!("{name} (from {})", config.keys.get(name)?.source)));
-    facts.extend([
-        ("home", folder.with_file_name("").display().to_string()),
-        ("project", config.paths.root.display().to_string()),
-        ("model", model.unwrap_or_else(|error| format!("none: {}", error.message()))),
-        ("keys", listed(keys.collect())),
-        ("agents", engine.agents().len().to_string()),
-        ("skills", runtime.catalog.skills.in_effect().count().to_string()),
-        ("tools", runtime.toolbox.all(&|_| true, false).await.items.len().to_string()),
-        ("servers", listed(servers.iter().map(|server| format!("{} ({})", server.name, server.status)).collect())),
-        ("pending", listed(config.trust.pending().iter().map(|it| format!("{} {}", it.kind, it.name)).collect())),
-    ]);
-    Ok(())
+async fn problems(engine: &Engine, session: &Session) -> Result<Vec<Problem>> {
+    let (runtime, library) = (engine.runtime(), engine.library());
+    let mut problems = engine.problems().await;
+    for name in script::own_names(&script::folder(session)?) {
+        problems.extend(audit::of_script(&library, &name));
+    }
+    problems.extend(audit::of_policy(&runtime));
+    problems.extend(audit::of_roster(&runtime, &library));
+    problems.extend(repl::problems_of_look(&runtime.config));
+    for server in runtime.toolbox.servers.statuses(true).await {
+        problems.extend(server.error.map(|error| crate::Error::failed(error).in_file(&server.path).into()));
+    }
+    let is_named = runtime.config.settings.model.is_some() || session.flags.model.is_some();
+    problems.extend(runtime.model(None).err().filter(|_| is_named).map(|error| error.warning()));
+    Ok(problems)
+}
+
+async fn facts(engine: &Engine) -> Value {
+    let runtime = engine.runtime();
+    let config = &runtime.config;
+    let source = |name: &String| Some((name.clone(), format!("from {}", config.keys.get(name)?.source).into()));
+    let servers = runtime.toolbox.servers.statuses(false).await;
+    json!({
+        "home": config.paths.home.as_ref().map(|home| home.to_string_lossy()),
+        "project": config.paths.root.to_string_lossy(),
+        "model": runtime.model(None).ok().map(|model| model.name.clone()),
+        "keys": config.settings.providers.keys().filter_map(source).collect::<Map<_, _>>(),
+        "agents": engine.agents().len(),
+        "skills": runtime.catalog.skills.in_effect().count(),
+        "tools": runtime.toolbox.all(&|_| true, false).await.items.len(),
+        "servers": servers.iter().map(|it| (it.name.clone(), json!(it.status))).collect::<Map<_, _>>(),
+        "pending": config.trust.pending().iter().map(|it| format!("{} {}", it.kind, it.name)).collect::<Vec<_>>(),
+    })
 }

@@ -6,7 +6,7 @@ use crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
 
 use super::{Exit, Session, console};
 use crate::config::{Config, store_key};
-use crate::types::{Error, Result};
+use crate::types::{Error, ErrorKind, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +54,11 @@ pub fn store(config: &Config, provider: &str, key: &str, in_project: bool) -> Re
             .help("a key is one word of ASCII, with no spaces"));
     }
     let folder = if in_project { &config.paths.project_dir } else { &config.paths.home };
-    store_key(folder.as_ref().ok_or_else(|| Error::config("this folder is not a project"))?, provider, key)
+    let stored =
+        store_key(folder.as_ref().ok_or_else(|| Error::config("this folder is not a project"))?, provider, key);
+    let variable = config.settings.providers[provider].api_key_env.as_ref().map(|name| format!("export {name}, or "));
+    let elsewhere = format!("{}store it with `rhagent login --project`", variable.unwrap_or_default());
+    stored.map_err(|error| if error.kind() == ErrorKind::Failed && !in_project { error.help(elsewhere) } else { error })
 }
 
 fn read_unseen() -> Result<String> {

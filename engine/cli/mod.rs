@@ -136,7 +136,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         Some(Command::Apropos { regex }) => tools::apropos(&regex, session).await,
         Some(Command::Trust(args)) => trust::run(&args, session),
         Some(Command::Login(args)) => login::run(&args, session),
-        Some(Command::Check) => check::run(session).await,
+        Some(Command::Check(args)) => check::run(&args, session).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), &cli.program, &mut script);

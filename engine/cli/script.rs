@@ -28,7 +28,7 @@ pub enum Command {
     },
     /// Run the test_* functions of a file or folder, with a scripted model
     Test {
-        /// [default: the home's scripts folder]
+        /// [default: the home]
         path: Option<PathBuf>,
     },
     /// List the shipped scripts, and which the home overrides
@@ -48,7 +48,7 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
         Command::Test { path } => script_test::run(path, session).await,
         Command::List => list(&folder(session)?, session.flags.json),
         Command::Eject { name } => eject(&folder(session)?, &name),
-        Command::Diff { name } => diff(&folder(session)?, name.as_deref()),
+        Command::Diff { name } => diff(&folder(session)?, name.as_deref(), session.flags.json),
     }
 }
 
@@ -106,7 +106,7 @@ pub fn files_below(path: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-fn own_names(folder: &Path) -> Vec<String> {
+pub fn own_names(folder: &Path) -> Vec<String> {
     let name = |file: PathBuf| Some(file.strip_prefix(folder).ok()?.with_extension("").display().to_string());
     files_below(folder).into_iter().filter_map(name).collect()
 }
@@ -158,20 +158,23 @@ fn eject(folder: &Path, name: &str) -> Result<Exit> {
     Ok(Exit::OK)
 }
 
-fn diff(folder: &Path, name: Option<&str>) -> Result<Exit> {
+fn diff(folder: &Path, name: Option<&str>, as_json: bool) -> Result<Exit> {
     let overridden = || own_names(folder).iter().filter_map(|name| shipped(name).ok()).collect();
     let scripts: Vec<_> = name.map(shipped).transpose()?.map_or_else(overridden, |one| vec![one]);
-    let mut patch = String::new();
+    let mut rows = Vec::new();
     for (file, original) in scripts {
         let path = folder.join(&file);
         let own = disk::read_optional(&path)?.unwrap_or(original.into());
         let lines = similar::TextDiff::from_lines(original, &own);
-        patch += &lines.unified_diff().header(&format!("builtin/{file}"), &path.to_string_lossy()).to_string();
+        let patch = lines.unified_diff().header(&format!("builtin/{file}"), &path.to_string_lossy()).to_string();
+        rows.extend((!patch.is_empty()).then(|| json!({ "name": file.trim_end_matches(".rhai"), "diff": patch })));
     }
-    if patch.is_empty() {
+    if as_json {
+        console::out_json(&rows)
+    } else if rows.is_empty() {
         console::note("No script in the home differs from a shipped one.")
     } else {
-        console::write_out(&patch)
+        rows.iter().for_each(|row| console::write_out(&plain(&row["diff"])))
     }
     Ok(Exit::OK)
 }

@@ -11,18 +11,20 @@ use crate::script::{Invocation, assertions, test_names};
 use crate::types::{Error, ErrorKind, Result};
 
 pub async fn run(path: Option<PathBuf>, session: &Session) -> Result<Exit> {
-    let path = path.map_or_else(|| script::folder(session), Ok)?;
+    let path = path.unwrap_or(session.paths()?.home.unwrap_or_default());
     let path = path.canonicalize().map_err(|error| Error::config(format!("cannot read it: {error}")).in_file(&path))?;
-    let (mut passed, mut failed) = (0, 0);
+    let (mut passed, mut failed, mut told) = (0, 0, std::collections::HashSet::new());
     for file in script::files_below(&path) {
         let shown = file.strip_prefix(std::env::current_dir()?).unwrap_or(&file).display().to_string();
         let text = disk::read_text(&file)?;
-        if !text.contains("test_") {
+        if !text.contains("fn test") {
             continue;
         }
         let builder = builder_for(&file, session)?;
-        let ast = builder.clone().build()?.library().compile(&shown, &text)?;
-        for name in test_names(&ast) {
+        let engine = builder.clone().build()?;
+        let faults = engine.runtime().config.problems.iter().map(|it| it.to_string()).collect::<Vec<_>>();
+        faults.into_iter().filter(|fault| told.insert(fault.clone())).for_each(console::note);
+        for name in test_names(&engine.library().compile(&shown, &text)?, &text)? {
             let ended = run_one(builder.clone(), &shown, &text, name.clone(), session).await;
             match &ended {
                 Err(error) if error.kind() == ErrorKind::Interrupted && session.interrupt.is_cancelled() => {
@@ -60,8 +62,10 @@ pub async fn run(path: Option<PathBuf>, session: &Session) -> Result<Exit> {
 /// The scripts and settings under test are those that the test file lies among: of the home around it, or else in its own folder.
 fn builder_for(file: &Path, session: &Session) -> Result<Builder> {
     let mut builder = Builder { offline: true, ..session.builder() };
-    let is_home =
-        |folder: &&Path| ["scripts/policy.rhai", "scripts/roster.rhai"].iter().any(|it| folder.join(it).is_file());
+    let is_home = |folder: &&Path| {
+        let has_scripts = ["scripts/policy.rhai", "scripts/roster.rhai"].iter().any(|it| folder.join(it).is_file());
+        has_scripts || (file.starts_with(folder.join("tests")) && folder.join("config.toml").is_file())
+    };
     let home = file.ancestors().skip(1).take(3).find(is_home);
     if home != file.parent() {
         builder.config = disk::read_optional(&file.with_file_name("config.toml"))?;
@@ -92,5 +96,9 @@ async fn run_one(mut builder: Builder, source: &str, text: &str, name: String, s
     };
     let ended = invocation.on_thread(test).await;
     engine.shutdown().await;
-    invocation.exit_code().map_or(ended.map(drop), |_| Err(Error::failed("the test called exit()")))
+    match ended {
+        _ if invocation.exit_code().is_some() => Err(Error::failed("the test called exit()")),
+        Ok(last) if last.as_bool() == Ok(false) => Err(Error::failed("it ended in `false`; did you mean `assert`?")),
+        ended => ended.map(drop),
+    }
 }

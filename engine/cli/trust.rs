@@ -48,7 +48,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
             if !args.all {
                 let shown: String = trust.review(&definition).lines().map(|line| format!("  │ {line}\n")).collect();
                 console::write_out(&format!("\n{title}\n{shown}"));
-                if ask(&format!("Approve this {}? [y/N] ", definition.kind))? {
+                if ask("Approve it? [y/N] ")? {
                     trust.approve(&[definition])?;
                 }
                 continue;

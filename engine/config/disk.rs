@@ -97,7 +97,9 @@ pub fn write_atomic(path: &Path, bytes: &[u8], access: Access) -> io::Result<()>
         fs::create_dir_all(folder)?
     }
     let mode = Permissions::from_mode(if access == Access::Private { 0o600 } else { 0o666 });
-    let mut draft = tempfile::Builder::new().prefix(".rhagent-").permissions(mode).tempfile_in(folder)?;
+    let draft = tempfile::Builder::new().prefix(".rhagent-").permissions(mode).tempfile_in(folder);
+    // The draft's own name would mean nothing to the user.
+    let mut draft = draft.map_err(|error| io::Error::from(error.kind()))?;
     if let (Access::Unchanged, Ok(old)) = (access, fs::metadata(path)) {
         use std::os::unix::fs::MetadataExt;
         // Only root can give a file away, and for anyone else it is already theirs or cannot be helped.

@@ -36,6 +36,14 @@ impl Layer {
             let line = line_of(&["permissions".into(), "allow_write".into()], text);
             return Err(Error::config(error).in_file(file).at_line(line).help("write a glob such as `docs/**`"));
         }
+        for rule in ["allow_shell", "deny_shell"] {
+            let has_inner_star = |prefix: &&str| prefix.trim_end_matches([')', '*', ' ']).contains('*');
+            for prefix in layer.list("permissions", rule).filter(has_inner_star) {
+                let literal = Error::config(format!("the `*` in \"{prefix}\" matches only itself")).in_file(file);
+                let literal = literal.at_line(line_of(&["permissions".into(), rule.into()], text));
+                problems.push(literal.help("write the first words of a command, such as \"git push\"").warning());
+            }
+        }
         Ok(layer)
     }
 

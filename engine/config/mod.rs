@@ -5,6 +5,7 @@
 pub(crate) mod disk;
 mod keys;
 mod layer;
+mod layout;
 mod paths;
 mod servers;
 mod settings;
@@ -54,6 +55,12 @@ impl Config {
         let mut problems = Vec::new();
         let home = paths.home.as_ref().map(|home| home.join("config.toml"));
         let home = home.map(|file| Layer::read(&file, &mut problems)).transpose()?.unwrap_or_default();
+        if let Some(home) = &paths.home {
+            problems.extend(layout::problems(home));
+        }
+        if let Some(home) = paths.home.as_ref().filter(|home| paths.home_is_named && !home.is_dir()) {
+            problems.push(Error::config("the home does not exist").in_file(home).help("check RHAGENT_HOME").warning());
+        }
         let extra = extra.map(|text| Layer::parse("config".as_ref(), text, &mut problems)).transpose()?;
         let extra = extra.unwrap_or_default();
         let mut project = match &paths.project_dir {

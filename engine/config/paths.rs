@@ -30,6 +30,8 @@ pub struct Paths {
     /// Whether the project's own files are read at all.
     pub reads_project: bool,
     pub home: Option<PathBuf>,
+    /// A variable chose the home, so it ought to exist.
+    pub home_is_named: bool,
     /// The user's own folder, when its `.agents` is to be read.
     pub user: Option<PathBuf>,
     pub state: PathBuf,
@@ -46,11 +48,11 @@ impl Paths {
             cwd.ok_or_else(|| Error::config("no such folder").in_file(roots.cwd.clone().unwrap_or(".".into())))?;
         let user = env::home_dir().map(real).unwrap_or_else(env::temp_dir);
         let usual_homes = FOLDER_NAMES.map(|name| user.join(name));
-        let home = roots.home.clone().or_else(|| {
-            let named =
-                variable("RHAGENT_HOME").or_else(|| variable("VISVOAI_HOME").filter(|_| !usual_homes[0].is_dir()));
-            roots.user_home.then(|| named.unwrap_or_else(|| own_folder(&user)))
-        });
+        let named = variable("RHAGENT_HOME").or_else(|| variable("VISVOAI_HOME").filter(|_| !usual_homes[0].is_dir()));
+        // A quoted `~` reaches us unexpanded, and would name a folder of the project.
+        let named = named.map(|home| home.strip_prefix("~").map_or(home.clone(), |rest| user.join(rest)));
+        let home_is_named = named.is_some();
+        let home = roots.home.clone().or_else(|| roots.user_home.then(|| named.unwrap_or_else(|| own_folder(&user))));
         let home = home.map(real);
         let homes: Vec<PathBuf> = home.iter().cloned().chain(usual_homes.map(real)).collect();
 
@@ -66,7 +68,18 @@ impl Paths {
         let state = roots.state.clone().unwrap_or_else(|| base("XDG_STATE_HOME", ".local/state").join("rhagent"));
         let cache = base("XDG_CACHE_HOME", ".cache").join("rhagent");
         let user = roots.user_home.then_some(user);
-        Ok(Self { cwd, root, project_dir, reads_project: roots.project, home, user, state, cache, homes })
+        Ok(Self {
+            cwd,
+            root,
+            project_dir,
+            reads_project: roots.project,
+            home,
+            home_is_named,
+            user,
+            state,
+            cache,
+            homes,
+        })
     }
 
     /// Whether `path` is inside the project once links are resolved.

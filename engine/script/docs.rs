@@ -79,12 +79,13 @@ impl Docs {
         let candidates = || self.0.iter().filter(|doc| kind.is_none_or(|kind| kind == doc.kind));
         let exact = candidates().find(|doc| doc.name == name);
         let found = exact.or_else(|| candidates().find(|doc| doc.kind == "tool" && doc.name.replace('.', "_") == name));
+        let found = found.or_else(|| candidates().find(|doc| doc.name.split_once("::").is_some_and(|it| it.1 == name)));
         found.ok_or_else(|| Error::unknown("name", name, candidates().map(|doc| doc.name.as_str())))
     }
 }
 
-/// The Rhai API, in titled sections: the native functions, then the hooks and the standard library.
-fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
+/// The native functions, in titled sections.
+pub(super) fn native_sections() -> Vec<(String, Vec<Contract>)> {
     let mut sections = Vec::new();
     for text in STDLIB.get_dir("native").into_iter().flat_map(|dir| dir.files()).filter_map(|file| file.contents_utf8())
     {
@@ -104,6 +105,12 @@ fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
         }
         sections.push((first_line(text).trim_start_matches("//! ").to_owned(), contracts));
     }
+    sections
+}
+
+/// The Rhai API, in titled sections: the native functions, then the hooks and the standard library.
+fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
+    let mut sections = native_sections();
     for name in shipped_names().into_iter().filter(|name| !name.starts_with("repl/")) {
         let prefix = name.trim_start_matches("std/");
         let functions = library.script(&name).map(|script| script.functions()).unwrap_or_default();

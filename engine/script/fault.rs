@@ -1,8 +1,10 @@
 //! Turns Rhai's nested errors into one line of cause, with the place where it arose.
 
+use std::path::Path;
+
 use rhai::EvalAltResult;
 
-use super::Library;
+use super::{Library, hints, shipped_text};
 use crate::types::{Error, ErrorKind};
 
 /// An error of ours is thrown as text, so that a script can catch and print it.
@@ -41,5 +43,9 @@ pub fn explain(library: &Library, outermost: &EvalAltResult, source: &str) -> Er
             .replace("&str | ImmutableString | String", "string"),
     };
     let text = library.text_of(place.0).unwrap_or_default();
-    Error::new(ErrorKind::Script, message).in_file(place.0).at_line(place.1).quoting(&text)
+    let name = Path::new(place.0).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+    let overridden = shipped_text(&format!("{name}.rhai")).filter(|_| !place.0.starts_with("builtin/"));
+    let remedy = hints::for_error(error, &text, overridden.map(|original| (name, original)));
+    let fault = Error::new(ErrorKind::Script, message).in_file(place.0).at_line(place.1).quoting(&text);
+    remedy.into_iter().fold(fault, Error::help)
 }

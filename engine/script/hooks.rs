@@ -20,6 +20,11 @@ impl ScriptPolicy {
     pub fn load(library: Arc<Library>) -> Result<Self> {
         let policy = Self(library);
         if policy.0.has_overrides() {
+            let folder = policy.0.config.paths.home.as_ref().map(|home| home.join("scripts"));
+            if let Some(link) = folder.filter(|folder| folder.is_symlink() && !folder.exists()) {
+                let dangling = Error::config("this link leads nowhere, so the policy cannot be read").in_file(link);
+                return Err(dangling.help("mend the link, or remove it"));
+            }
             let invocation = policy.invocation();
             for name in ["policy", "context"] {
                 for ast in policy.0.script(name)?.files() {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rhai::{AST, Engine, Module, ModuleResolver, Position, Scope};
 
 use super::overrides::{self, Script};
-use super::{Fallible, Printer, fault};
+use super::{Fallible, Printer, fault, hints};
 use crate::config::{Config, SHIPPED, STDLIB, disk};
 use crate::tools::Workspace;
 use crate::types::{Error, ErrorKind, Result};
@@ -61,7 +61,9 @@ impl Library {
         // Rhai knows a shebang line only in files that it reads itself.
         let uncommented = text.strip_prefix("#!").map(|rest| format!("// {rest}"));
         let mut ast = bare_engine().compile(uncommented.as_deref().unwrap_or(text)).map_err(|error| {
-            Error::new(ErrorKind::Script, &error.0).in_file(source).at_line(error.1.line()).quoting(text)
+            let fault = Error::new(ErrorKind::Script, &error.0).in_file(source).at_line(error.1.line()).quoting(text);
+            let line = error.1.line().and_then(|line| text.lines().nth(line - 1));
+            line.and_then(hints::for_syntax).into_iter().fold(fault, Error::help)
         })?;
         ast.set_source(source);
         Ok(ast)
@@ -83,7 +85,8 @@ impl Library {
 
     /// Whether the user has any script of their own.
     pub fn has_overrides(&self) -> bool {
-        !self.given.is_empty() || self.config.paths.home.as_ref().is_some_and(|home| home.join("scripts").exists())
+        !self.given.is_empty()
+            || self.config.paths.home.as_ref().is_some_and(|home| home.join("scripts").symlink_metadata().is_ok())
     }
 
     /// The script called `name`. With the prefix `builtin/`, the user's version is left out.

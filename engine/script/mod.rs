@@ -2,9 +2,12 @@
 //!
 //! What a script can reach depends only on why it was started; see [`Reach`].
 
+pub(crate) mod audit;
 mod comment;
 mod docs;
+mod dropped;
 mod fault;
+mod hints;
 mod hooks;
 mod invocation;
 mod library;

@@ -5,6 +5,7 @@
 
 use rhai::{AST, FnAccess, FnNamespace, FuncRegistration, Module, ScriptFnMetadata};
 
+use super::dropped::line_of_dropped_decision;
 use super::library::bare_engine;
 use super::{Fallible, Library};
 use crate::types::{Error, ErrorKind, Result};
@@ -86,9 +87,17 @@ impl Script {
         Ok(script)
     }
 
-    /// Refuses an override that would silently not be one.
+    /// Refuses an override that would silently not be one, or not decide as it reads.
     fn check(&self, library: &Library) -> Result<()> {
         let loosely = |name: &str| name.to_lowercase().replace('_', "");
+        let source = self.own.source().unwrap_or_default();
+        let text = library.text_of(source).unwrap_or_default();
+        let placed =
+            |fault: Error, line| fault.with_kind(ErrorKind::Script).in_file(source).at_line(line).quoting(&text);
+        if let Some(line) = line_of_dropped_decision(&self.own) {
+            let dropped = Error::config("this decision is made and then thrown away").help("write `return` before it");
+            return Err(placed(dropped, Some(line)));
+        }
         for function in self.own.iter_functions().filter(|_| !self.shipped_functions.is_empty()) {
             let name = function.name;
             let namesake = self.shipped_functions.iter().find(|shipped| loosely(&shipped.name) == loosely(name));
@@ -107,15 +116,16 @@ impl Script {
                         shipped.params.join(", ")
                     ))
                 }
+                None if self.name == "repl"
+                    && name.starts_with("cmd_")
+                    && function.params.len() != 2
+                    && !is_private =>
+                {
+                    Error::config("a command takes two parameters").help(format!("write `fn {name}(repl, rest)`"))
+                }
                 _ => continue,
             };
-            let source = self.own.source().unwrap_or_default();
-            let text = library.text_of(source).unwrap_or_default();
-            return Err(fault
-                .with_kind(ErrorKind::Script)
-                .in_file(source)
-                .at_line(line_of(&text, name))
-                .quoting(&text));
+            return Err(placed(fault, line_of(&text, name)));
         }
         Ok(())
     }

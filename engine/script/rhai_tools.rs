@@ -28,7 +28,13 @@ fn load_file(library: &Arc<Library>, file: &Path, loaded: &mut Loaded<Entry>) ->
     let text = disk::read_text(file)?;
     let ast = Arc::new(library.compile(&file.display().to_string(), &text)?);
     let store = Store::new(&library.config.paths, &format!("tools/{}", file.file_name().unwrap_or_default().display()));
-    for function in functions_of(&ast).iter().filter(|function| !function.comment.is_empty()) {
+    let mut functions = functions_of(&ast);
+    functions.retain(|function| !function.comment.is_empty());
+    if functions.is_empty() {
+        let none = Error::config("it defines no tool").in_file(file);
+        loaded.problems.push(none.help("describe a public function in a `///` comment above it").warning());
+    }
+    for function in &functions {
         match contract_of(function, true).map(Arc::new) {
             Ok(contract) => {
                 let tool = RhaiTool { contract, ast: ast.clone(), library: library.clone(), store: store.clone() };

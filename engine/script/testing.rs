@@ -2,18 +2,32 @@
 
 use std::sync::Arc;
 
-use rhai::{AST, Array, Dynamic, FnPtr, Map, Module, NativeCallContext};
+use rhai::{AST, Array, Dynamic, FnAccess, FnPtr, Map, Module, NativeCallContext};
 use serde_json::{Value, json};
 
-use super::overrides::functions_of;
+use super::overrides::line_of;
 use super::{Fallible, Invocation, from_json, to_json};
+use crate::agent::MAIN;
 use crate::model::ScriptedModel;
 use crate::types::text::plain;
-use crate::types::{Error, Gate, Reply, Tag, ToolCall, ToolRequest};
+use crate::types::{Error, Gate, Place, Reply, Result, Tag, ToolCall, ToolRequest, ToolSet};
 
-/// The tests of a file, by name.
-pub fn test_names(ast: &AST) -> Vec<String> {
-    functions_of(ast).into_iter().map(|function| function.name).filter(|name| name.starts_with("test_")).collect()
+/// The tests of a file, by name. One that would be passed over for a slip is an error.
+pub fn test_names(ast: &AST, text: &str) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for function in ast.iter_functions() {
+        let Some(rest) = function.name.strip_prefix("test") else { continue };
+        let is_called = text.matches(&format!("{}(", function.name)).count() > 1;
+        if rest.starts_with('_') && function.params.is_empty() && function.access == FnAccess::Public {
+            names.push(function.name.to_owned());
+        } else if !is_called && rest.starts_with(|next: char| next == '_' || next.is_uppercase()) {
+            let unrun = Error::config(format!("`{}` would never run", function.name));
+            let unrun = unrun.in_file(ast.source().unwrap_or_default()).at_line(line_of(text, function.name));
+            return Err(unrun.help("a test is public, takes no parameters, and has a name that starts with `test_`"));
+        }
+    }
+    names.sort();
+    Ok(names)
 }
 
 pub fn assertions(model: Arc<ScriptedModel>) -> Module {
@@ -67,16 +81,32 @@ fn reply(written: &Value) -> Fallible<Result<Reply, String>> {
     })
 }
 
-/// A request to give a policy's `on_tool`. A known tool brings its own gate and tag.
+/// A request to give a policy's `on_tool`, with what the gate would fill in for that call.
 fn request(context: NativeCallContext, fields: Map) -> Fallible<ToolRequest> {
     let (invocation, given) = (Invocation::of(&context)?, to_json(&fields.into())?);
-    let runtime = invocation.host()?.runtime();
-    let known = invocation.wait(runtime.toolbox.local())?.items.iter().find(|entry| given["tool"] == entry.name());
-    let (gate, tag) = known.map(|it| it.tool.contract()).map_or((Gate::Approve, Tag::Mutation), |it| (it.gate, it.tag));
-    let path = Some(&given["args"]["path"]).filter(|_| given["tool"] == "write_file" || given["tool"] == "edit_file");
+    let (runtime, name) = (invocation.host()?.runtime(), plain(&given["tool"]));
+    let tools = &invocation.wait(runtime.toolbox.local())?.items;
+    let (gate, tag) = match tools.iter().find(|entry| entry.name() == name).map(|entry| entry.tool.contract()) {
+        Some(contract) => {
+            let known = || contract.parameters.iter().map(|parameter| parameter.name.as_str());
+            let mut names = given["args"].as_object().into_iter().flatten().map(|(name, _)| name);
+            if let Some(unknown) = names.find(|name| known().all(|known| known != *name)) {
+                return Err(Error::unknown("parameter", unknown, known()).into());
+            }
+            (contract.gate, contract.tag)
+        }
+        // A test starts no server, so a server's tool is taken on trust.
+        None if name.contains("__") || given["gate"].is_string() => (Gate::Approve, Tag::Mutation),
+        None => return Err(Error::unknown("tool", &name, tools.iter().map(|entry| entry.name())).into()),
+    };
+    let place = Place { root: runtime.config.paths.root.clone(), cwd: invocation.cwd() };
+    let written = given["args"]["path"].as_str().filter(|_| ["write_file", "edit_file"].contains(&&*name));
+    let real = written.map(|path| invocation.library.workspace.writable(&place, path)).transpose()?;
+    let agent = runtime.find_agent(given["agent"].as_str().unwrap_or(MAIN));
     let mut all = json!({
-        "args": {}, "gate": gate, "tag": tag, "agent": "main", "mode": runtime.mode(),
-        "interactive": true, "read_only": false, "blocked": false, "path": path,
+        "args": {}, "gate": gate, "tag": tag, "agent": MAIN, "mode": runtime.mode(), "interactive": true,
+        "read_only": agent.is_ok_and(|agent| agent.tools == ToolSet::ReadOnly), "blocked": false,
+        "path": real.as_ref().map(|real| real.strip_prefix(&place.root).unwrap_or(real).to_string_lossy()),
     });
     given.as_object().into_iter().flatten().for_each(|(name, value)| all[name] = value.clone());
     Ok(serde_json::from_value(all).map_err(Error::config)?)

@@ -2,23 +2,24 @@
 
 import "repl/look" as look;
 
-fn trimmed(text) { text.trim(); text }
-
 /// A path such as /etc/hosts starts a message, not a command.
 fn is_command(line) { !line.split()[0].sub_string(1).contains("/") }
 
 /// Runs a `cmd_*` function, or else a skill. A start that fits only one name will do.
 fn command(repl, line) {
     let word = line.split()[0];
-    let rest = trimmed(line.sub_string(word.len()));
+    let rest = line.sub_string(word.len()).trim();
     let fitting = commands(#{ "/": "/help", "/exit": "/quit" }[word] ?? word);
+    if fitting.is_empty() && "-" in word { fitting = commands(`${word}`.replace("-", "_")); }
     let found = fitting.find(|it| it.value == word) ?? if fitting.len() == 1 { fitting[0] };
     if found == () {
         let hint = if fitting.is_empty() { "/help lists them" } else { fitting.map(|it| it.value).join(" or ") + "?" };
         throw `there is no command ${word}; ${hint}`;
     }
     let name = found.value.sub_string(1);
-    if found.is_skill { use_skill(repl, skill(name), rest) } else { run_hook("cmd_" + name, rest) }
+    if found.is_skill { return use_skill(repl, skill(name), rest); }
+    let said = run_hook("cmd_" + name, rest);
+    if type_of(said) == "string" { show(said); }
 }
 
 /// Sends a skill's instructions. Words like name=value or name="two words" are its arguments.
@@ -30,7 +31,7 @@ fn use_skill(repl, skill, rest) {
         args[parts[0]] = parts[1].find_all(`^"([^"]*)"$`).get(0) ?? parts[1];
         rest.replace(pair, "");
     }
-    turn::take(repl, trimmed(skill.read(args) + "\n\n" + trimmed(rest)), #{});
+    turn::take(repl, trim(skill.read(args) + "\n\n" + rest.trim()), #{});
 }
 
 /// Sends a message, with each @file that exists and the output of earlier !commands.
@@ -53,7 +54,7 @@ fn message(repl, line) {
 }
 
 fn shell(repl, command) {
-    if trimmed(command) == "" { throw "write a command after the !"; }
+    if command.trim() == "" { throw "write a command after the !"; }
     let ran = run_shown(command);
     if ran.code != 0 { look::note(`exit code ${ran.code ?? "unknown"}`); }
     let record = tagged("shell", command, `${ran.output}[exit code ${ran.code}]`);

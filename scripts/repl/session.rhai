@@ -2,11 +2,16 @@
 
 import "repl/look" as look;
 
-fn start(repl) {
+/// Opens the conversation that the command line asks for.
+fn open(repl) {
     if repl.model == () && config().model == () { repl.model = state.get("model"); }
     let chat = agent(repl.flags.agent ?? "main").chat(#{ save: true, resume: repl.flags.resume });
     adopt(repl, chat);
     if repl.flags.agent != () { repl.agent = repl.flags.agent; }
+}
+
+fn start(repl) {
+    open(repl);
     if repl.plain { return; }
 
     look::banner(repl);

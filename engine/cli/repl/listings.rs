@@ -4,10 +4,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Repl, theme};
+use super::{Repl, brand, theme};
 use crate::cli::session::start_up_notes;
-use crate::config::{Definition, Trust, disk, expand_path, parse_toml};
-use crate::script::shipped_text;
+use crate::config::{Definition, Trust, disk, expand_path};
 use crate::types::{Error, Result};
 
 const KINDS: [&str; 8] = ["commands", "pending", "servers", "processes", "providers", "themes", "notes", "brand"];
@@ -32,8 +31,11 @@ pub async fn of(repl: &Repl, kind: &str) -> Result<Value> {
             config.settings.providers.keys().map(row).collect()
         }
         "themes" => theme::names(home).into(),
-        "notes" => start_up_notes(&repl.engine).await.into(),
-        "brand" => brand(home)?,
+        "notes" => {
+            let of_brand = brand::load(home).err().map(|error| error.to_string());
+            of_brand.into_iter().chain(start_up_notes(&repl.engine).await).collect()
+        }
+        "brand" => brand::load(home).or_else(|_| brand::load(None))?,
         _ => return Err(Error::unknown("listing", kind, KINDS)),
     })
 }
@@ -47,18 +49,6 @@ pub fn approve(repl: &Repl, row: &Value) -> Result<()> {
     let trust = &repl.engine.runtime().config.trust;
     let item = trust.pending().into_iter().find(|item| pending_row(trust, item) == *row);
     trust.approve(&[item.ok_or_else(|| Error::failed("that is not waiting for approval, or has changed"))?])
-}
-
-/// The shipped `brand.toml`, with the keys of the home's over it.
-fn brand(home: Option<&Path>) -> Result<Value> {
-    let mut brand: toml::Table = shipped_text("brand.toml").unwrap_or_default().parse().map_err(Error::config)?;
-    if let Some(file) = home.map(|home| home.join("brand.toml"))
-        && let Some(text) = disk::read_optional(&file)?
-    {
-        brand.extend(parse_toml::<toml::Table>(&file, &text)?);
-    }
-    brand.insert("version".into(), env!("CARGO_PKG_VERSION").into());
-    Ok(json!(brand))
 }
 
 /// The entries that start with `part`, or failing any, the project's paths that hold it. A folder ends in a slash.

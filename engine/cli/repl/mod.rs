@@ -3,6 +3,7 @@
 //! The script has a thread of its own. The engine's tasks reach it through [`errands`].
 
 mod background;
+mod brand;
 mod driver;
 mod editor;
 mod errands;
@@ -32,7 +33,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::console::STDOUT_IS_TERMINAL;
 use super::{Exit, Session, run};
-use crate::types::{Error, ErrorKind, Result, Status};
+use crate::config::Config;
+use crate::types::{Error, ErrorKind, Problem, Result, Status};
 use crate::{Engine, RunOptions};
 use errands::{Desk, Errands};
 use history::History;
@@ -133,6 +135,15 @@ pub async fn run(args: run::Args, session: &Session) -> Result<Exit> {
     };
     repl.screen.lock().rest();
     if was_stopped { Ok(Status::Interrupted.into()) } else { ended }
+}
+
+/// What is wrong with the home's brand and themes, and with the configured theme.
+pub fn problems_of_look(config: &Config) -> Vec<Problem> {
+    let home = config.paths.home.as_deref();
+    let names: indexmap::IndexSet<String> =
+        theme::names(home).into_iter().chain(config.settings.theme.clone()).collect();
+    let fault_of = |name| ["dark", "light"].iter().find_map(|shade| Theme::load(home, name, shade, Depth::Full).err());
+    names.iter().map(String::as_str).filter_map(fault_of).chain(brand::load(home).err()).map(Problem::from).collect()
 }
 
 impl Repl {

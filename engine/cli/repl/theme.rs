@@ -13,6 +13,7 @@ use crate::types::{Error, Result};
 
 /// How many styles may refer to one another in a chain.
 const DEEPEST_REFERENCE: usize = 8;
+const SHADES: [&str; 2] = ["dark", "light"];
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Depth {
@@ -63,7 +64,6 @@ pub fn names(home: Option<&Path>) -> Vec<String> {
 impl Theme {
     /// The palette `name`, in the `shade` light or dark. What it leaves out is as in `default`.
     pub fn load(home: Option<&Path>, name: &str, shade: &str, depth: Depth) -> Result<Self> {
-        const SHADES: [&str; 2] = ["dark", "light"];
         if !SHADES.contains(&shade) {
             return Err(Error::unknown("shade", shade, SHADES));
         }
@@ -72,6 +72,9 @@ impl Theme {
             return Err(Error::unknown("theme", name, names(home).iter().map(String::as_str)));
         }
         let own: Option<toml::Value> = file.as_ref().map(|it| parse_toml(it, &disk::read_text(it)?)).transpose()?;
+        if let Some((file, own)) = file.as_ref().zip(own.as_ref()) {
+            check_names(own, &disk::read_text(file)?).map_err(|error| error.in_file(file))?;
+        }
         let mut written = HashMap::new();
         for palette in [shipped().get("default"), shipped().get(name), own.as_ref()].into_iter().flatten() {
             let tables = [Some(palette), palette.get(shade)].into_iter().flatten().filter_map(|it| it.as_table());
@@ -95,6 +98,25 @@ impl Theme {
             self.styles.get(role).copied().ok_or_else(unknown)
         })
     }
+}
+
+/// Refuses a section that is no shade, and a style that is one slip from a shipped one and that nothing refers to.
+fn check_names(palette: &toml::Value, text: &str) -> Result<()> {
+    fn names(palette: &toml::Value) -> impl Iterator<Item = (&String, &toml::Value)> {
+        let tables = std::iter::once(palette).chain(SHADES.into_iter().filter_map(|shade| palette.get(shade)));
+        tables.filter_map(toml::Value::as_table).flatten()
+    }
+    let known: Vec<&str> = names(&shipped()["default"]).map(|(name, _)| name.as_str()).collect();
+    for (name, value) in names(palette).filter(|(name, _)| !known.contains(&name.as_str())) {
+        let line = text.lines().position(|line| line.trim_start_matches([' ', '[']).starts_with(name)).map(|at| at + 1);
+        let is_referred_to = names(palette).any(|(_, it)| it.as_str().is_some_and(|it| it.contains(name)));
+        if value.is_table() {
+            return Err(Error::unknown("section", name, SHADES).at_line(line));
+        } else if !is_referred_to && known.iter().any(|known| strsim::damerau_levenshtein(name, known) == 1) {
+            return Err(Error::unknown("style", name, known).at_line(line));
+        }
+    }
+    Ok(())
 }
 
 fn resolve(role: &str, written: &HashMap<&str, &str>, depth: Depth, room: usize) -> Result<Style> {

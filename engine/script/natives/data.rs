@@ -25,6 +25,15 @@ pub fn register(add: &mut Registrar) {
     });
     add.changing("replace", |text: &mut ImmutableString, old: &str, new: &str| replace(text, old, new));
     add.changing("replace", |text: &mut ImmutableString, old: char, new: &str| replace(text, &old.to_string(), new));
+    // Rhai's own `trim` and `replace` give `()`, so that `command.trim() == "x"` would silently be false.
+    add.changing("replace", |text: &mut ImmutableString, old: &str, new: char| replace(text, old, &new.to_string()));
+    add.changing("replace", |text: &mut ImmutableString, old: char, new: char| {
+        replace(text, &old.to_string(), &new.to_string())
+    });
+    add.changing("trim", |text: &mut ImmutableString| {
+        *text = text.trim().into();
+        Ok(text.clone())
+    });
     add.function("shorten", |text: &str, most: i64| Ok(shorten(text, most.max(0) as usize)));
     add.function("escape_controls", |text: &str| Ok(escape_controls(text).into_owned()));
     add.function("matches_pattern", |name: &str, pattern: &str| Ok(matches_pattern(pattern, name)));
@@ -78,14 +87,14 @@ pub fn register(add: &mut Registrar) {
 }
 
 /// Rhai's own `replace` looks at the size only after it has built the text.
-fn replace(text: &mut ImmutableString, old: &str, new: &str) -> Fallible<()> {
+fn replace(text: &mut ImmutableString, old: &str, new: &str) -> Fallible<ImmutableString> {
     if text.matches(old).count().saturating_mul(new.len().saturating_sub(old.len())) > LONGEST_TEXT {
         return Err("the replaced text would be too long".into());
     }
     if !text.is_empty() {
         *text = text.replace(old, new).into();
     }
-    Ok(())
+    Ok(text.clone())
 }
 
 fn toml_as_json(value: toml::Value) -> Value {

@@ -25,6 +25,12 @@ pub fn register(add: &mut Registrar) {
     add.function("deny", |reason: &str| Ok(Decision::Deny(reason.into())));
     add.function("==", |a: Decision, b: Decision| Ok(a == b));
     add.function("!=", |a: Decision, b: Decision| Ok(a != b));
+    for comparison in ["==", "!="] {
+        let no_text =
+            || -> Fallible<bool> { Err("a decision is no text; compare it with one such as `allow()`".into()) };
+        add.function(comparison, move |_: Decision, _: &str| no_text());
+        add.function(comparison, move |_: &str, _: Decision| no_text());
+    }
 
     add.value::<ToolRequest>("Request", |request| json!(request).to_string());
     macro_rules! readable {

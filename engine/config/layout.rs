@@ -1,0 +1,42 @@
+//! Notices what lies in a home under a name that is never read, since a misplaced policy would be silently off.
+
+use std::path::Path;
+
+use super::{SHIPPED, disk};
+use crate::types::{Error, Problem};
+
+const FOLDERS: [&str; 6] = ["agents", "skills", "tools", "extensions", "scripts", "themes"];
+const FILES: [&str; 3] = ["config.toml", "secrets.toml", "brand.toml"];
+
+pub fn problems(home: &Path) -> Vec<Problem> {
+    let scripts: Vec<&str> =
+        SHIPPED.files().filter_map(|file| file.path().to_str()).filter(|name| name.ends_with(".rhai")).collect();
+    let mut problems = Vec::new();
+    for entry in disk::entries(home) {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        if scripts.contains(&&*name) {
+            problems.push(unread(&entry, format!("move it to scripts/{name}")));
+        } else if name == "scripts" {
+            problems.extend(disk::entries(&entry).iter().filter_map(|file| misnamed(file, &scripts)));
+        }
+        problems.extend(misnamed(&entry, if name.contains('.') { &FILES } else { &FOLDERS }));
+    }
+    problems
+}
+
+/// A warning if `entry` nearly has one of the `known` names, and nothing beside it has that name.
+fn misnamed(entry: &Path, known: &[&str]) -> Option<Problem> {
+    let name = entry.file_name()?.to_str()?;
+    if known.contains(&name) {
+        return None;
+    }
+    let stem = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase().replace("ies", "y");
+    let is_near = |meant: &&&str| strsim::damerau_levenshtein(&stem(name), &stem(meant)) <= 1;
+    let meant = known.iter().find(is_near).filter(|meant| !entry.with_file_name(meant).exists())?;
+    let is_a_sample = [".example", ".sample", ".bak", ".off", ".disabled"].iter().any(|mark| name.contains(mark));
+    (!is_a_sample).then(|| unread(entry, format!("did you mean `{meant}`?")))
+}
+
+fn unread(entry: &Path, remedy: String) -> Problem {
+    Error::config("it has no effect under this name").in_file(entry).help(remedy).warning()
+}
