@@ -37,7 +37,7 @@ fn is_protected(path) {
 /// The files and folders that hold agents' definitions, settings and keys.
 /// @returns array Their names.
 fn protected_names() {
-    [".rhagent", ".visvoai", ".agents", ".mcp.json", ".env"]
+    [".rhagent", ".visvoai", ".agents", ".claude", ".mcp.json", ".env"]
 }
 
 private fn covers(glob, path) {

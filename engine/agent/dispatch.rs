@@ -81,6 +81,7 @@ pub async fn run(parent: &Worker, agent: String, task: String, cancel: Cancellat
         Status::Ok | Status::Blocked => String::new(),
     };
     let (steps, tokens, seconds) = (result.steps, result.usage.total(), began.elapsed().as_secs_f64());
-    let closing = format!("[{}: {steps} steps, {tokens} tokens, {seconds:.1} s{ending}]", job.agent);
+    let plural = if steps == 1 { "" } else { "s" };
+    let closing = format!("[{}: {steps} step{plural}, {tokens} tokens, {seconds:.1} s{ending}]", job.agent);
     Ok(Output::with_value(format!("{}\n\n{closing}", result.text.trim_end()), result.text))
 }

@@ -40,6 +40,8 @@ pub struct RunOptions {
     pub(crate) place: Option<Place>,
     /// A budget shared with other runs.
     pub(crate) budget: Option<Arc<Budget>>,
+    /// Wait for a provider that is down, as a batch does.
+    pub(crate) patient: bool,
     pub(crate) parent: Option<CancellationToken>,
     /// A number by which an embedding program knows this run's calls and approvals from those of its others.
     pub(crate) requester: u64,

@@ -13,7 +13,7 @@ use super::history::History;
 use super::journal::Record;
 use super::worker::Worker;
 use super::{RunOptions, compact, gate};
-use crate::model::{Chosen, Progress, respond_with_retries};
+use crate::model::{Chosen, Progress, respond_patiently, respond_with_retries};
 use crate::types::text::plain;
 use crate::types::{
     Caller, Contract, Delta, Error, EventKind, Message, ModelError, Output, Reply, Request, Result, RunResult, Status,
@@ -95,7 +95,7 @@ impl Loop<'_> {
             }
             let reply =
                 worker.cancel.run_until_cancelled(self.next_reply(!is_last)).await.ok_or_else(Error::interrupted)??;
-            let (calls, text) = (reply.calls.clone(), reply.text.clone());
+            let (calls, text, cut_short) = (reply.calls.clone(), reply.text.clone(), reply.cut_short);
             self.push(Message::Assistant(reply));
             if !calls.is_empty() {
                 self.run_calls(&calls).await;
@@ -107,6 +107,7 @@ impl Loop<'_> {
             let data = self.options.schema.as_ref().map_or(Ok(Value::Null), |schema| schema.read(&text));
             self.result.text = text;
             match data {
+                Ok(Value::Null) if cut_short => self.reach_limit("the provider cut the answer short".into()),
                 Ok(data) => self.result.data = data,
                 Err(_) if is_last => {}
                 Err(errors) if corrections_left == 0 => {
@@ -226,8 +227,13 @@ pub async fn respond(worker: &Worker, model: &Chosen, request: Request<'_>, alou
             worker.emit(EventKind::Reasoning { text: keys.mask(&text).into() })
         }
         Progress::Delta(_) => {}
+        Progress::Spent(usage) => worker.spend(usage),
     };
-    let mut reply = respond_with_retries(model, request, &worker.runtime().config.settings.limits, &report).await?;
+    let limits = &worker.runtime().config.settings.limits;
+    let mut reply = match worker.shared.patient {
+        true => respond_patiently(model, request, limits, &report).await?,
+        false => respond_with_retries(model, request, limits, &report).await?,
+    };
     keys.mask_in_place(&mut reply.text);
     worker.spend(reply.usage);
     Ok(reply)

@@ -27,6 +27,7 @@ pub struct Shared {
     pub place: Place,
     pub effort: Option<String>,
     pub requester: u64,
+    pub patient: bool,
     pub budgets: Vec<Arc<Budget>>,
     /// Some call needed an approval that nobody was there to give.
     pub blocked: AtomicBool,
@@ -48,6 +49,7 @@ impl Shared {
             effort: effort.or_else(|| settings.reasoning_effort.clone()),
             budgets: own_budget.into_iter().chain(options.budget.clone()).collect(),
             requester: options.requester,
+            patient: options.patient,
             blocked: false.into(),
             subagent_slots: Semaphore::new(settings.limits.subagents.get() as usize),
             escalation: Default::default(),

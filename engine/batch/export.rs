@@ -16,6 +16,18 @@ use crate::types::{Error, Result, table};
 
 const MOST_DATA_COLUMNS: usize = 200;
 
+/// Fails now if [`to_csv`] could not write there hours from now.
+pub fn check_export(target: &Path) -> Result<()> {
+    if target.is_dir() { Err(Error::config("it is a folder").help("name a file")) } else { draft_of(target).map(drop) }
+}
+
+fn draft_of(target: &Path) -> Result<tempfile::NamedTempFile> {
+    let folder = std::path::absolute(target)?.with_file_name("");
+    std::fs::create_dir_all(&folder)?;
+    let mode = PermissionsExt::from_mode(0o666);
+    Ok(tempfile::Builder::new().prefix(".rhagent-").permissions(mode).tempfile_in(folder)?)
+}
+
 /// Each top-level field of `data` gets a column. A row with no result has empty cells.
 pub fn to_csv(input: &Input, columns: &IndexSet<String>, results: &Path, target: &Path) -> Result<()> {
     let (results, mut places) = (File::open(results)?, HashMap::new());
@@ -38,12 +50,7 @@ pub fn to_csv(input: &Input, columns: &IndexSet<String>, results: &Path, target:
         if columns.iter().any(|column| column.eq_ignore_ascii_case(&name)) { format!("result.{name}") } else { name }
     };
 
-    let folder = std::path::absolute(target)?.with_file_name("");
-    std::fs::create_dir_all(&folder)?;
-    let draft = tempfile::Builder::new()
-        .prefix(".rhagent-")
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(folder)?;
+    let draft = draft_of(target)?;
     let mut writer = BufWriter::new(draft.as_file());
     let headings: Vec<Value> = columns.iter().cloned().chain(pointers.iter().map(heading)).map(Value::from).collect();
     // Without the mark, Excel would not read it as UTF-8.

@@ -95,6 +95,18 @@ impl Input {
         Ok(Self::Glob { pattern: pattern.into(), cwd: cwd.into(), files, with_content })
     }
 
+    /// How many rows above a table's header are skipped.
+    pub fn titles(&self) -> Result<usize> {
+        let Self::File { path, format: Some(format @ (Format::Csv | Format::Tsv)), .. } = self else { return Ok(0) };
+        let separator = (*format == Format::Tsv).then_some(b'\t');
+        Ok(Table::open(disk::text_reader(disk::open_regular(path)?)?, separator)?.titles)
+    }
+
+    /// The files that are its rows.
+    pub fn files(&self) -> &[String] {
+        if let Self::Glob { files, .. } = self { files } else { &[] }
+    }
+
     pub fn name(&self) -> &Path {
         match self {
             Self::File { name, .. } => name,

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::template::{Template, field};
 use crate::script::{Invocation, from_json, row_function, to_json};
 use crate::types::text::{plain, sha256};
-use crate::types::{Arguments, Error, EventSink, Result, RunResult, Status, Usage};
+use crate::types::{Arguments, Error, EventSink, Origin, Result, RunResult, Status, Usage};
 use crate::{Engine, RunOptions};
 
 /// What is done with each row.
@@ -100,8 +100,12 @@ impl Work {
         };
         let schema = options.schema.as_ref().map(|schema| &schema.json);
         let agent = options.agent.as_deref().unwrap_or(crate::agent::MAIN);
-        let stamp = sha256(json!([prompt, script.map(|(_, text)| text), schema, agent]).to_string())[..8].to_owned();
-        Ok(Self { engine, task, options, events: Arc::new(drop), stamp })
+        let mut asked = vec![json!(prompt), json!(script.map(|(_, text)| text)), json!(schema), json!(agent)];
+        // A built-in agent's prompt is left out, or an upgrade would keep a batch from resuming.
+        let own_agent = engine.runtime().find_agent(agent).ok().filter(|agent| agent.origin != Origin::BuiltIn);
+        asked.extend(own_agent.map(|agent| json!(agent.prompt)));
+        let stamp = sha256(json!(asked).to_string())[..8].to_owned();
+        Ok(Self { engine, task, options: RunOptions { patient: true, ..options }, events: Arc::new(drop), stamp })
     }
 
     /// What is asked for a row: its prompt, or for a script the row itself.
@@ -145,6 +149,9 @@ impl Work {
     pub fn outcome(&self, item: &Item, result: RunResult) -> Outcome {
         let RunResult { status, mut text, mut data, usage, mut error, hopeless, .. } = result;
         let keys = &self.engine.runtime().config.keys;
+        if status == Status::Blocked {
+            error.get_or_insert("a call needed approval; pass --yes, or add a rule under [permissions]".into());
+        }
         error.iter_mut().chain([&mut text]).for_each(|text| keys.mask_in_place(text));
         keys.mask_value(&mut data);
         let fingerprint = format!("{}-{:08x}", self.stamp, self.row_stamp(item));
@@ -180,6 +187,8 @@ impl Work {
                 result.status == Status::Limit && budget.as_ref().is_some_and(|budget| budget.is_spent());
             if result.hopeless || is_out_of_tokens {
                 (tally.status, tally.error, tally.hopeless) = (result.status, result.error.clone(), result.hopeless);
+            } else if result.status == Status::Failed && tally.status == Status::Ok {
+                tally.error.clone_from(&result.error);
             }
         };
         let mut invocation = self.engine.invocation(cancel.child_token());
@@ -197,7 +206,13 @@ impl Work {
         match returned {
             _ if cancel.is_cancelled() => RunResult::from_error(&Error::interrupted()),
             _ if seen.status != Status::Ok => seen,
-            Ok(value) => RunResult { usage: seen.usage, ..result_of(value) },
+            Ok(value) => {
+                let mut result = RunResult { usage: seen.usage, ..result_of(value) };
+                // The script has the last word on the status, but a failure that it passed over is not hidden.
+                result.error =
+                    result.error.or(seen.error.map(|error| format!("one of the script's runs failed: {error}")));
+                result
+            }
             Err(error) => RunResult { usage: seen.usage, ..RunResult::from_error(&error) },
         }
     }

@@ -11,7 +11,7 @@ mod runner;
 mod template;
 mod worktree;
 
-pub(crate) use export::to_csv;
+pub(crate) use export::{check_export, to_csv};
 pub(crate) use input::{Format, Input};
 pub(crate) use item::{Item, Outcome, Task, Work};
 pub(crate) use plan::{Plan, Shard};

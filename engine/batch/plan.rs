@@ -115,7 +115,16 @@ impl Plan {
             _ if matches!(work.task, Task::OwnPrompt) && !has_prompt => {
                 Error::config("no row has a `prompt` field").help(format!("pass --prompt or --script; {}", advice()))
             }
-            _ => return Ok(plan),
+            _ => {
+                if matches!(&work.task, Task::Template(template) if template.fields().next().is_none()) {
+                    plan.warnings.insert(
+                        0,
+                        Error::config("the prompt has no $field, so every row asks the same")
+                            .help("put it in single quotes, or the shell fills it first"),
+                    );
+                }
+                return Ok(plan);
+            }
         };
         Err(fault.in_file(input.name()))
     }

@@ -60,10 +60,10 @@ impl Results {
     }
 
     /// Marks in `plan` the rows that need not run again, and counts them. It changes nothing unless all is in order.
-    pub fn resume(&mut self, plan: &mut Plan, stamp: &str, retry_failed: bool) -> Result<Tally> {
+    pub fn resume(&mut self, plan: &mut Plan, stamp: &str, retry_failed: bool, in_worktrees: bool) -> Result<Tally> {
         let (mut tally, mut stale, mut strangers, mut known) =
             (Tally { total: plan.total, ..Tally::default() }, HashSet::new(), 0, 0);
-        let mut ends_open = false;
+        let (mut ends_open, mut has_patches) = (false, false);
         let refusal = |cause: &str| {
             Error::config(cause).in_file(&self.path).help("choose another --out, or delete this file to start again")
         };
@@ -94,6 +94,7 @@ impl Results {
                 return Ok(());
             };
             known += 1;
+            has_patches |= outcome.patch.is_some();
             let (is_ok, has_changed) = (outcome.status == Status::Ok, row.stamp != row_stamp);
             if is_ok && has_changed && plan.rows_are_files {
                 plan.changed_files += 1;
@@ -113,7 +114,11 @@ impl Results {
             Ok(())
         })?;
         if strangers > 0 && known == 0 {
-            return Err(refusal("these results are from a different input"));
+            return Err(refusal("no row of this input has its id in these results"));
+        }
+        if has_patches && !in_worktrees && tally.done() < tally.total {
+            return Err(refusal("these results are from worktrees, and the rest would edit your project")
+                .help("pass --worktree again, or choose another --out"));
         }
         if self.file.metadata()?.len() > self.length {
             self.file.set_len(self.length)?;
@@ -145,6 +150,11 @@ impl Results {
     }
 
     pub fn append(&mut self, outcome: &Outcome) -> Result<()> {
+        if self.file.metadata()?.nlink() == 0 {
+            return Err(Error::failed("the results were deleted or replaced while the batch ran")
+                .in_file(&self.path)
+                .help("run the same command again, and leave the file alone until it ends"));
+        }
         self.write((serde_json::to_string(outcome).map_err(Error::failed)? + "\n").as_bytes())
     }
 

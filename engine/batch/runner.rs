@@ -103,7 +103,7 @@ impl Runner {
             refusals.held.into_iter().try_for_each(|(_, outcome)| record(outcome, tally))?;
         } else if let Some((_, outcome)) = refusals.held.pop().filter(|_| refusals.since_success > 0) {
             let cause = outcome.error.unwrap_or_default();
-            fault.get_or_insert(Error::failed(format!("the batch stopped, since the provider refuses it: {cause}")));
+            fault.get_or_insert(Error::failed(format!("the batch stopped, since no row can succeed: {cause}")));
         }
         drop(waiting);
         let read = reader.await.map_err(Error::failed)?;

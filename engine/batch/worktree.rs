@@ -2,6 +2,7 @@
 //!
 //! Our git calls run no hooks and no file-system monitor, since those are the repository's code.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,12 +47,13 @@ impl Worktrees {
         Ok(worktrees)
     }
 
-    /// Whether the project has changes that the rows will not see.
-    pub async fn leaves_out_changes(&self) -> Result<bool> {
-        Ok(!self
-            .git(&self.workspace.config.paths.cwd, &["status", "--porcelain", "--untracked-files=no"])
-            .await?
-            .is_empty())
+    /// Whether the project has changes that the rows will not see. A new file counts if it is one of `rows`.
+    pub async fn leaves_out_changes(&self, rows: &[String]) -> Result<bool> {
+        let cwd = &self.workspace.config.paths.cwd;
+        let changed = self.git(cwd, &["status", "--porcelain", "--untracked-files=no"]).await?;
+        let new = self.git(cwd, &["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+        let new: HashSet<&str> = new.split('\0').collect();
+        Ok(!changed.is_empty() || rows.iter().any(|file| new.contains(file.as_str())))
     }
 
     pub async fn add(&self) -> Result<Place> {

@@ -58,6 +58,10 @@ pub fn from_file(
         let unread = Error::config("an agent has no such field, so it is read-only").in_file(file).at_line(line);
         problems.push(unread.help(format!("did you mean `{meant}`?")).warning());
     }
+    // Claude Code keeps an agent in this mode from changing anything.
+    if front.text("permissionmode").ok().flatten().is_some_and(|mode| mode == "plan") {
+        agent.tools = ToolSet::ReadOnly;
+    }
     if agent.description.is_empty() {
         agent.description = shorten(first_line(front.body), 200);
         let vague = Error::config("it has no `description`, so its first line stands in").in_file(file).at_line(1);

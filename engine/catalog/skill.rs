@@ -29,6 +29,9 @@ pub struct Skill {
     #[serde(rename = "source")]
     pub origin: Origin,
     pub path: PathBuf,
+    /// Only the user may start it.
+    #[serde(skip)]
+    pub is_manual: bool,
     /// For a project's skill, the hashes of its resources when it was admitted.
     #[serde(skip)]
     pinned: Option<BTreeMap<String, String>>,
@@ -52,6 +55,7 @@ impl Skill {
             body: front.body.to_owned(),
             origin,
             path: file.to_owned(),
+            is_manual: front.text("disablemodelinvocation").map_err(in_file)?.is_some_and(|it| it == "true"),
             pinned: None,
         })
     }
@@ -61,15 +65,18 @@ impl Skill {
         self.path.parent().filter(|_| walk::is_skill_file(&self.path))
     }
 
-    /// The instructions, with the arguments in place.
-    pub fn render(&self, args: &Arguments) -> String {
+    /// The instructions, with the arguments in place. Free `words` join `$ARGUMENTS`, or else come at the end.
+    pub fn render(&self, args: &Arguments, words: &str) -> String {
+        let named = args.iter().map(|(name, value)| format!("{name}: {}", plain(value)));
+        let all: Vec<String> = named.chain((!words.is_empty()).then(|| words.into())).collect();
         let given = |name: &str| args.get(name).filter(|value| !value.is_null());
         let mut text = substitute(&self.body, |name| match name {
-            "ARGUMENTS" => Some(
-                args.iter().map(|(name, value)| format!("{name}: {}", plain(value))).collect::<Vec<_>>().join("\n"),
-            ),
+            "ARGUMENTS" => Some(all.join("\n")),
             _ => given(name).filter(|_| self.args.contains_key(name)).map(plain),
         });
+        if !words.is_empty() && !self.body.contains("$ARGUMENTS") {
+            text = format!("{}\n\n{words}", text.trim_end());
+        }
         for (name, meaning) in self.args.iter().filter(|(name, _)| given(name).is_none()) {
             text += format!("\n\n[missing argument `{name}`, left as ${name}. {meaning}").trim_end();
             text += "]";

@@ -1,26 +1,20 @@
-//! `rhagent batch`: its flags, its progress and its summary.
+//! `rhagent batch`: its flags, and the checks before the first row.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
-use parking_lot::Mutex;
 use serde_json::json;
 
 use super::args::Steering;
+use super::batch_screen::Screen;
 use super::console::{self, counted};
-use super::{Exit, Session, progress};
+use super::{Exit, Session};
 use crate::agent::Budget;
-use crate::batch::{Format, Input, Outcome, Plan, Results, Runner, Shard, Tally, Task, Work, Worktrees, to_csv};
+use crate::batch::{Format, Input, Plan, Results, Runner, Shard, Tally, Task, Work, Worktrees, check_export, to_csv};
 use crate::config::disk;
-use crate::types::text::{first_line, plain, shorten};
-use crate::types::{Error, Event, EventKind, Result, Status};
-
-/// Off a terminal, progress and retries are each mentioned at most this often.
-const QUIET_TIME: Duration = Duration::from_secs(10);
-const MOST_FAILURES_SHOWN: u64 = 10;
+use crate::types::text::shorten;
+use crate::types::{Error, ErrorKind, Result, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +36,9 @@ pub struct Args {
     /// How many rows to work on at once
     #[arg(long, short, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     jobs: u32,
+    /// Stop each run after this long, with the status `limit`
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: Option<u32>,
     /// json, csv, tsv or lines, where the file's name does not say
     #[arg(long)]
     format: Option<Format>,
@@ -76,13 +73,21 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     if plan.unlisted > 0 {
         console::note(format_args!("warning: and {} like these", counted(plan.unlisted, "more row")));
     }
+    if let titles @ 1.. = input.titles()? {
+        console::note(format_args!("note: skipped {} above the header", counted(titles, "title row")));
+    }
     let Some(out) = args.out.as_ref().filter(|_| !args.dry_run) else { return Ok(dry_run(&plan, session.flags.json)) };
     if !matches!(work.task, Task::Script { .. }) {
         work.options.resolve(&work.engine.runtime())?;
+    } else if let Some(model) = &work.options.model {
+        work.engine.runtime().model(Some(model))?;
+    }
+    if let Some(target) = &args.csv {
+        check_export(target).map_err(|error| error.in_file(target).with_kind(ErrorKind::Config))?;
     }
 
     let mut results = Results::open(out)?;
-    let mut tally = results.resume(&mut plan, &work.stamp, args.retry_failed)?;
+    let mut tally = results.resume(&mut plan, &work.stamp, args.retry_failed, args.worktree)?;
     if plan.changed_files > 0 {
         console::note(format_args!(
             "note: {} changed since being done; to do one again, delete its line of the results",
@@ -95,9 +100,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
         None
     };
     if let Some(worktrees) = &worktrees
-        && worktrees.leaves_out_changes().await?
+        && worktrees.leaves_out_changes(input.files()).await?
     {
-        console::note("note: each worktree starts from HEAD, without your uncommitted changes");
+        console::note("note: each worktree starts from HEAD, without your uncommitted changes and new files");
     }
     let (wind_down, abort, columns) = (session.interrupt.clone(), session.abort.clone(), plan.columns.clone());
     let runner = Runner { work: work.clone(), jobs: args.jobs as usize, worktrees, wind_down, abort };
@@ -117,10 +122,8 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
         screen.note("The budget of --max-tokens is spent.");
     }
     screen.summarise(&tally, session.flags.json);
-    ended?;
-    if let Some(target) = &args.csv {
-        to_csv(&input, &columns, out, target).map_err(|error| error.in_file(target))?;
-    }
+    let export = |target: &PathBuf| to_csv(&input, &columns, out, target).map_err(|error| error.in_file(target));
+    ended.and(args.csv.iter().filter(|_| tally.done() > 0).try_for_each(export))?;
     Ok(Exit::from(match tally {
         _ if tally.done() < tally.total && session.interrupt.is_cancelled() => Status::Interrupted,
         Tally { failed: 1.., .. } => Status::Failed,
@@ -132,9 +135,12 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
 
 fn refuse_overwriting(args: &Args) -> Result<()> {
     let real = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let files: Vec<PathBuf> = [&args.input, &args.out, &args.csv].into_iter().flatten().filter_map(real).collect();
+    let files = [&args.input, &args.script, &args.steering.schema, &args.out, &args.csv];
+    let files: Vec<PathBuf> = files.into_iter().flatten().filter_map(real).collect();
     if let Some((_, file)) = files.iter().enumerate().find(|(at, file)| files[..*at].contains(file)) {
-        return Err(Error::config("the input, --out and --csv must be different files").in_file(file));
+        return Err(
+            Error::config("--out and --csv must each name a file that the batch does not otherwise use").in_file(file)
+        );
     }
     match args.out.as_ref().filter(|out| out.extension().is_some_and(|it| it.eq_ignore_ascii_case("csv"))) {
         Some(out) => Err(Error::config("--out is always JSON Lines")
@@ -148,6 +154,7 @@ async fn prepare(args: &Args, session: &Session) -> Result<Work> {
     let (engine, mut options) = (session.started().await?, args.steering.options(&session.flags)?);
     super::run::check_tool_names(engine, &options).await?;
     options.budget = options.max_tokens.take().map(|tokens| Arc::new(Budget::new(tokens)));
+    options.timeout = args.timeout.map(|seconds| Duration::from_secs(seconds.into()));
     let script = args
         .script
         .as_ref()
@@ -180,114 +187,4 @@ fn dry_run(plan: &Plan, as_json: bool) -> Exit {
         console::out(format_args!("--- {}", counted(plan.total, "row")));
     }
     Exit::OK
-}
-
-/// A progress bar on a terminal, and an occasional line elsewhere.
-struct Screen {
-    bar: ProgressBar,
-    began: Instant,
-    last_progress: Mutex<Instant>,
-    last_trouble: Mutex<Option<Instant>>,
-    failures_shown: Mutex<u64>,
-}
-
-impl Screen {
-    fn new() -> Self {
-        let began = Instant::now();
-        Self {
-            bar: ProgressBar::hidden(),
-            began,
-            last_progress: began.into(),
-            last_trouble: None.into(),
-            failures_shown: 0.into(),
-        }
-    }
-
-    fn begin(&self, tally: &Tally) {
-        if tally.earlier > 0 {
-            console::note(format_args!("Resuming: {} of {} are done.", tally.earlier, counted(tally.total, "row")));
-        }
-        if std::io::stderr().is_terminal() {
-            self.bar.set_style(
-                ProgressStyle::with_template("{bar:24} {wide_msg}").unwrap_or_else(|_| ProgressStyle::default_bar()),
-            );
-            self.bar.set_length(tally.total);
-            self.bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
-            self.update(tally);
-            self.bar.enable_steady_tick(Duration::from_millis(500));
-        }
-    }
-
-    fn note(&self, line: &str) {
-        self.bar.suspend(|| console::note(line));
-    }
-
-    fn on_event(&self, event: &Event, verbose: bool) {
-        let is_trouble = matches!(event.kind, EventKind::Retry { .. } | EventKind::Notice { .. });
-        if verbose {
-            self.bar.suspend(|| progress::show(event, false));
-        } else if is_trouble && self.last_trouble.lock().is_none_or(|last| last.elapsed() > QUIET_TIME) {
-            *self.last_trouble.lock() = Some(Instant::now());
-            self.bar.suspend(|| progress::show_trouble(event, false));
-        }
-    }
-
-    fn on_outcome(&self, tally: &Tally, outcome: &Outcome) {
-        let mut shown = self.failures_shown.lock();
-        if outcome.status != Status::Ok && *shown < MOST_FAILURES_SHOWN {
-            *shown += 1;
-            let why = outcome
-                .error
-                .as_deref()
-                .unwrap_or("a call needed approval; pass --yes, or add a rule under [permissions]");
-            self.note(&format!(
-                "row {} {}: {}",
-                plain(&outcome.id),
-                plain(&json!(outcome.status)),
-                shorten(first_line(why), 200)
-            ));
-        }
-        if !self.bar.is_hidden() {
-            self.update(tally);
-        } else if self.last_progress.lock().elapsed() > QUIET_TIME {
-            *self.last_progress.lock() = Instant::now();
-            console::note(self.standing(tally));
-        }
-    }
-
-    fn update(&self, tally: &Tally) {
-        self.bar.set_position(tally.done());
-        self.bar.set_message(self.standing(tally));
-    }
-
-    fn standing(&self, tally: &Tally) -> String {
-        let rate = (tally.done() - tally.earlier) as f64 / self.began.elapsed().as_secs_f64();
-        let left = Duration::try_from_secs_f64(tally.total.saturating_sub(tally.done()) as f64 / rate);
-        let left = left.map_or("?".into(), |left| format!("{:#}", HumanDuration(left)));
-        let (done, total, tokens) = (tally.done(), tally.total, HumanCount(tally.usage.total()));
-        format!("{done}/{total}, {rate:.1}/s, {left} left, {} failed, {tokens} tokens", done - tally.ok)
-    }
-
-    fn summarise(&self, tally: &Tally, as_json: bool) {
-        self.bar.finish_and_clear();
-        if as_json {
-            console::out_json(tally);
-        }
-        let missing = tally.total.saturating_sub(tally.done());
-        let others = [(tally.limit, "at a limit"), (tally.blocked, "blocked"), (missing, "not run")];
-        let others: String =
-            others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
-        let (tokens, seconds) = (HumanCount(tally.usage.total()), self.began.elapsed().as_secs_f64());
-        console::note(format_args!(
-            "{}: {} ok, {} failed{others}. {tokens} tokens in {seconds:.1} s.",
-            counted(tally.total, "row"),
-            tally.ok,
-            tally.failed
-        ));
-        if missing > 0 {
-            console::note("Run the same command again to do the rest.");
-        } else if tally.ok < tally.total {
-            console::note("Add --retry-failed to run those rows again.");
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod batch;
+mod batch_screen;
 mod check;
 mod console;
 mod definitions;

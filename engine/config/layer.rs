@@ -30,6 +30,8 @@ impl Layer {
         toml::Deserializer::parse(text)
             .and_then(|parser| serde_ignored::deserialize::<_, _, Settings>(parser, |key| unknown.push(keys_of(&key))))
             .map_err(|error| located(&error, file, text))?;
+        // VisvoAI CLI writes this into every project's config.
+        unknown.retain(|keys: &Vec<String>| *keys != ["project_id"]);
         problems.extend(unknown.iter().map(|keys| unknown_setting(keys, text).in_file(file).warning()));
         let layer = Self { file: file.to_owned(), table };
         if let Some(error) = layer.list("permissions", "allow_write").find_map(|glob| globset::Glob::new(glob).err()) {

@@ -24,6 +24,15 @@ pub fn problems(home: &Path) -> Vec<Problem> {
     problems
 }
 
+/// A warning if VisvoAI CLI's definitions lie beside `folder`, which keeps them from being read.
+pub fn eclipsed(folder: &Path) -> Option<Problem> {
+    let theirs = folder.with_file_name(".visvoai");
+    let is_unread = |name: &&str| !disk::entries(&theirs.join(name)).is_empty() && !folder.join(name).exists();
+    let name = FOLDERS.into_iter().find(is_unread).filter(|_| folder.ends_with(".rhagent"))?;
+    let unread = Error::config("it is not read, since .rhagent exists beside it").in_file(&theirs);
+    Some(unread.help(format!("move {name}/ and whatever else you need to .rhagent")).warning())
+}
+
 /// A warning if `entry` nearly has one of the `known` names, and nothing beside it has that name.
 fn misnamed(entry: &Path, known: &[&str]) -> Option<Problem> {
     let name = entry.file_name()?.to_str()?;

@@ -58,6 +58,7 @@ impl Config {
         if let Some(home) = &paths.home {
             problems.extend(layout::problems(home));
         }
+        problems.extend(paths.home.iter().chain(&paths.project_dir).filter_map(|folder| layout::eclipsed(folder)));
         if let Some(home) = paths.home.as_ref().filter(|home| paths.home_is_named && !home.is_dir()) {
             problems.push(Error::config("the home does not exist").in_file(home).help("check RHAGENT_HOME").warning());
         }

@@ -101,7 +101,9 @@ impl Decoder for Stream {
             }
             "message_delta" if delta["stop_reason"].is_string() => {
                 incoming.complete = true;
-                incoming.reply.cut_short = delta["stop_reason"] == "max_tokens";
+                incoming.reply.cut_short = ["max_tokens", "model_context_window_exceeded", "refusal"]
+                    .iter()
+                    .any(|reason| delta["stop_reason"] == *reason);
             }
             "message_stop" => incoming.complete = true,
             _ => {}

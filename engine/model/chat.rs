@@ -155,7 +155,7 @@ impl Decoder for Stream {
         delta["tool_calls"].as_array().into_iter().flatten().for_each(|fragment| self.fragment(fragment));
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             incoming.complete = true;
-            incoming.reply.cut_short = reason == "length";
+            incoming.reply.cut_short = matches!(reason, "length" | "content_filter");
         }
         if usage.is_object() {
             incoming.reply.usage = Usage {

@@ -25,7 +25,8 @@ const OVERFLOW: [&str; 11] = [
 const HOPELESS: [&str; 4] =
     ["insufficient_quota", "api_key_invalid", "credit balance is too low", "authentication_error"];
 
-pub async fn of_response(mut response: reqwest::Response) -> ModelError {
+/// `has_streamed` says that this address has given an event stream before.
+pub async fn of_response(mut response: reqwest::Response, has_streamed: bool) -> ModelError {
     const MOST_READ: usize = 64 << 10;
     let (status, wait) = (response.status(), retry_after(response.headers()));
     let mut bytes = Vec::new();
@@ -43,7 +44,10 @@ pub async fn of_response(mut response: reqwest::Response) -> ModelError {
     let body = body.get(0).unwrap_or(&body);
     let message = message_in(body).unwrap_or(&text);
     if status.is_success() && body.get("error").is_none() {
-        return ModelError::Unusable(format!("expected an event stream, so check `base_url`: {}", brief(message)));
+        return match has_streamed {
+            true => ModelError::Transient(format!("expected an event stream: {}", brief(message)), wait),
+            false => ModelError::Unusable(format!("expected an event stream, so check `base_url`: {}", brief(message))),
+        };
     }
     sort(status.as_u16(), format!("HTTP {status}: {}", brief(message)), &text, wait.or_else(|| retry_delay(body)))
 }

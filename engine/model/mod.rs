@@ -5,6 +5,7 @@ mod chat;
 mod failure;
 mod gemini;
 mod http;
+mod outage;
 mod parts;
 mod provider;
 mod responses;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(crate) use http::{Http, describe as describe_http_error};
-pub(crate) use retry::{Progress, Throttle, respond_with_retries};
+pub(crate) use retry::{Progress, respond_patiently, respond_with_retries};
 pub(crate) use scripted::ScriptedModel;
 
 use crate::config::Config;
@@ -33,7 +34,15 @@ pub(crate) struct Chosen {
     pub name: String,
     pub model: Arc<dyn Model>,
     pub context_window: u64,
-    pub throttle: Throttle,
+    throttle: retry::Throttle,
+    watch: outage::Watch,
+}
+
+impl Chosen {
+    fn new(name: String, model: Arc<dyn Model>, context_window: Option<u64>) -> Arc<Self> {
+        let context_window = context_window.unwrap_or(USUAL_CONTEXT_WINDOW);
+        Arc::new(Self { name, model, context_window, throttle: Default::default(), watch: Default::default() })
+    }
 }
 
 /// Turns names into models.
@@ -51,8 +60,7 @@ impl Models {
     pub fn new(config: Arc<Config>, http: Arc<Http>, custom: Option<Arc<dyn Model>>, offline: bool) -> Self {
         let custom = custom.map(|model| {
             let context_window = config.settings.models.get("custom").and_then(|facts| facts.context_window);
-            let context_window = context_window.unwrap_or(USUAL_CONTEXT_WINDOW);
-            Arc::new(Chosen { name: "custom".into(), model, context_window, throttle: Throttle::default() })
+            Chosen::new("custom".into(), model, context_window)
         });
         Self { config, http, custom, known: Mutex::default(), offline }
     }
@@ -73,8 +81,7 @@ impl Models {
         }
         let model = Arc::new(provider::Provider::new(&self.config, self.http.clone(), provider, id)?);
         let window = settings.models.get(&name).and_then(|facts| facts.context_window);
-        let context_window = window.or(settings.providers[provider].context_window).unwrap_or(USUAL_CONTEXT_WINDOW);
-        let chosen = Arc::new(Chosen { name: name.clone(), model, context_window, throttle: Throttle::default() });
+        let chosen = Chosen::new(name.clone(), model, window.or(settings.providers[provider].context_window));
         known.insert(name, chosen.clone());
         Ok(chosen)
     }

@@ -1,7 +1,7 @@
 //! Sends one request to a provider and reads its event stream. What the bytes mean is each protocol's job.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -87,6 +87,7 @@ pub struct Provider {
     headers: HeaderMap,
     config: Arc<Config>,
     http: Arc<Http>,
+    has_streamed: AtomicBool,
 }
 
 impl Provider {
@@ -114,6 +115,7 @@ impl Provider {
             headers: headers(config, name)?,
             config: config.clone(),
             http,
+            has_streamed: false.into(),
         })
     }
 
@@ -157,8 +159,9 @@ impl Provider {
         })?;
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
         if !response.status().is_success() || kind.starts_with("application/json") || kind.starts_with("text/html") {
-            return Err(failure::of_response(response).await);
+            return Err(failure::of_response(response, self.has_streamed.load(Relaxed)).await);
         }
+        self.has_streamed.store(true, Relaxed);
         Ok(response)
     }
 
@@ -230,6 +233,12 @@ impl Model for Provider {
             | ModelError::Rejected(message)) = &mut error;
             // Some providers quote the key that they refuse.
             *message = format!("{}: {}", self.name, self.config.keys.mask(message));
+            if message.contains("HTTP 401") && self.config.settings.providers[&self.name].api_key_env.is_some() {
+                *message += &format!(
+                    " (`rhagent check` shows where the key is from; `rhagent login {}` stores one)",
+                    self.name
+                );
+            }
             error
         })
     }

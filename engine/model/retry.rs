@@ -8,8 +8,9 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Chosen;
+use super::outage::{Finding, examine};
 use crate::config::Limits;
-use crate::types::{Delta, ModelError, Reply, Request};
+use crate::types::{Delta, ModelError, Reply, Request, Usage};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A provider that asks for a longer wait than this is reported instead of obeyed.
@@ -18,7 +19,44 @@ const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// News from a request that is under way.
 pub enum Progress {
     Delta(Delta),
-    Retry { attempt: u32, wait: Duration, reason: String },
+    Retry {
+        attempt: u32,
+        wait: Duration,
+        reason: String,
+    },
+    /// What a probe of the provider cost.
+    Spent(Usage),
+}
+
+/// Like [`respond_with_retries`], but fails as `Unusable` exactly when the fault is the provider's and lasts.
+pub async fn respond_patiently(
+    chosen: &Chosen,
+    request: Request<'_>,
+    limits: &Limits,
+    report: &(dyn Fn(Progress) + Send + Sync),
+) -> Result<Reply, ModelError> {
+    /// A request that brings the server down would otherwise be sent for ever.
+    const MOST_OUTAGES: u32 = 5;
+    let (mut outages, mut was_serving) = (0, false);
+    loop {
+        let error = match respond_with_retries(chosen, request, limits, report).await {
+            Err(error @ (ModelError::Transient(..) | ModelError::RateLimited(..) | ModelError::Unusable(_))) => error,
+            settled => return settled,
+        };
+        match (examine(chosen, limits, report).await, error) {
+            (Finding::Down(reason), _) => return Err(ModelError::Unusable(reason)),
+            (Finding::Recovered, _) if outages < MOST_OUTAGES => outages += 1,
+            (_, ModelError::Unusable(reason)) => return Err(ModelError::Rejected(reason)),
+            // An outage may have ended just before the probe.
+            (Finding::Serving, _) if !was_serving => was_serving = true,
+            (_, error) => return Err(error),
+        }
+    }
+}
+
+pub(super) fn backoff(limits: &Limits, failures: u32) -> Duration {
+    let doubled = Duration::from_millis(limits.retry_base_ms.into()) * 2u32.pow(failures.min(16));
+    doubled.min(LONGEST_BACKOFF).mul_f64(0.75 + fastrand::f64() / 2.0)
 }
 
 pub async fn respond_with_retries(
@@ -50,12 +88,11 @@ pub async fn respond_with_retries(
         };
         let is_rate_limit = matches!(error, ModelError::RateLimited(..));
         // While other runs get through, a 429 is a queue and not a failure.
-        let successes = chosen.throttle.state.lock().successes;
+        let successes = chosen.throttle.successes();
         if is_rate_limit && successes_seen.replace(successes).is_some_and(|seen| seen != successes) {
             strikes = 0;
         }
-        let backoff = Duration::from_millis(limits.retry_base_ms.into()) * 2u32.pow(strikes.min(16));
-        let wait = told.unwrap_or_else(|| backoff.min(LONGEST_BACKOFF).mul_f64(0.75 + fastrand::f64() / 2.0));
+        let wait = told.unwrap_or_else(|| backoff(limits, strikes));
         if strikes >= limits.retries || wait > LONGEST_WAIT {
             return Err(error);
         }
@@ -94,6 +131,10 @@ struct Slot<'a> {
 }
 
 impl Throttle {
+    pub(super) fn successes(&self) -> u64 {
+        self.state.lock().successes
+    }
+
     async fn enter(&self) -> Slot<'_> {
         let _first_in_line = self.queue.lock().await;
         loop {

@@ -9,6 +9,7 @@ mod post;
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
+use schemars::transform::{RecursiveTransform, Transform};
 use serde::de::DeserializeOwned;
 
 use crate::types::{Error, Result, TypeInfo, schema};
@@ -29,10 +30,17 @@ fn main(python: Python<'_>, arguments: Vec<OsString>) -> u8 {
     python.detach(|| crate::cli::main(arguments))
 }
 
-/// The JSON Schema of a type, as a contract describes it.
+/// The JSON Schema of a type, as a contract describes it. A record takes no other fields, since its class would not.
 #[pyfunction]
 fn json_schema(shape: &[u8]) -> Result<String> {
-    Ok(schema::of_shape(&read::<TypeInfo>(shape)?).to_string())
+    let close = |schema: &mut schemars::Schema| {
+        if schema.get("properties").is_some() {
+            schema.ensure_object().entry("additionalProperties").or_insert(false.into());
+        }
+    };
+    let mut schema = schemars::Schema::try_from(schema::of_shape(&read::<TypeInfo>(shape)?)).map_err(Error::failed)?;
+    RecursiveTransform(close).transform(&mut schema);
+    Ok(schema.to_value().to_string())
 }
 
 /// A `config.toml` without its `[api_keys]`.

@@ -22,7 +22,7 @@ struct Args {
 }
 
 pub fn tool(catalog: Arc<Catalog>, budget: usize) -> FunctionTool {
-    let skills: Vec<&Skill> = catalog.skills.in_effect().map(Arc::as_ref).collect();
+    let skills: Vec<&Skill> = catalog.skills.in_effect().map(Arc::as_ref).filter(|it| !it.is_manual).collect();
     let description = format!("{PURPOSE}{}", index(&skills, budget));
     builtin("read_skill", &description, move |args, _| std::future::ready(read(&catalog, args))).free()
 }
@@ -32,8 +32,14 @@ fn read(catalog: &Catalog, args: Args) -> Result<Output> {
         let wanted = args.skill.to_lowercase();
         let mentions =
             |skill: &&Arc<Skill>| format!("{} {}", skill.name, skill.description).to_lowercase().contains(&wanted);
-        let related: Vec<String> =
-            catalog.skills.in_effect().filter(mentions).take(30).map(|it| entry(it, 300)).collect();
+        let related: Vec<String> = catalog
+            .skills
+            .in_effect()
+            .filter(|it| !it.is_manual)
+            .filter(mentions)
+            .take(30)
+            .map(|it| entry(it, 300))
+            .collect();
         if related.is_empty() {
             error
         } else {
@@ -42,9 +48,10 @@ fn read(catalog: &Catalog, args: Args) -> Result<Output> {
     })?;
     Ok(match args.resource.filter(|resource| !resource.is_empty()) {
         Some(resource) => skill.resource(&resource)?,
+        None if skill.is_manual => return Err(Error::failed("only the user may start this skill")),
         None => {
             let folder = skill.folder().map(|folder| format!("\n\n[This skill's files are in {}]", folder.display()));
-            skill.render(&args.args.unwrap_or_default()) + folder.as_deref().unwrap_or_default()
+            skill.render(&args.args.unwrap_or_default(), "") + folder.as_deref().unwrap_or_default()
         }
     }
     .into())

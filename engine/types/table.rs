@@ -19,6 +19,8 @@ type Source = Box<dyn Read + Send>;
 /// A table's rows, each with its line. A faulty row is an error of its own, and the rows after it still come.
 pub struct Table {
     pub columns: Vec<String>,
+    /// How many rows above the header were taken for titles.
+    pub titles: usize,
     reader: csv::Reader<Quotes>,
     /// The header has a space after each separator, so that space is no part of a cell.
     padded: bool,
@@ -71,7 +73,7 @@ impl Table {
         let (line, rows) = (1 + declared.iter().count(), VecDeque::new());
         let quotes = Quotes { inner, separator, state: Cell::Start, row_bytes: 0, line, previous: 0, rows };
         let reader = reader(quotes, separator);
-        let mut table = Self { columns: Vec::new(), reader, padded: false, ended: false };
+        let mut table = Self { columns: Vec::new(), titles, reader, padded: false, ended: false };
         let header = std::iter::from_fn(|| table.next_cells()).nth(titles);
         let (line, names) =
             header.ok_or_else(|| Error::config("it is empty").help("the first row must name the columns"))?;
@@ -107,11 +109,16 @@ impl Table {
         let mut row = csv::ByteRecord::new();
         while !self.ended {
             let read = self.reader.read_byte_record(&mut row);
-            let RowStart { line, has_stray_quote } = self.reader.get_mut().rows.pop_front().unwrap_or_default();
+            let RowStart { line, has_stray_quote, loses_quotes } =
+                self.reader.get_mut().rows.pop_front().unwrap_or_default();
             match read {
                 Ok(true) if has_stray_quote => {
                     self.ended = true;
                     return Some((line, Err(Error::failed(UNCLOSED_QUOTE))));
+                }
+                Ok(true) if loses_quotes && !self.columns.is_empty() => {
+                    let fault = Error::config("a cell starts with a quote, and goes on after the closing one");
+                    return Some((line, Err(fault.help("put quotes around the whole cell, and double those inside"))));
                 }
                 Ok(true) if width(&row) == 0 => {}
                 Ok(true) => {
@@ -173,6 +180,8 @@ struct RowStart {
     line: usize,
     /// A quote ran on over a line end, until the opening quote of a later row closed it.
     has_stray_quote: bool,
+    /// A cell such as `"Save" fails`, from which the CSV reader would drop the quotes.
+    loses_quotes: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -181,6 +190,7 @@ enum Cell {
     Bare,
     Quoted,
     AfterQuote,
+    SpaceAfterQuote,
 }
 
 impl Read for Quotes {
@@ -189,7 +199,7 @@ impl Read for Quotes {
         for &byte in &buffer[..length] {
             let ends_line = matches!(byte, b'\n' | b'\r');
             if self.row_bytes == 0 && !ends_line {
-                self.rows.push_back(RowStart { line: self.line, has_stray_quote: false });
+                self.rows.push_back(RowStart { line: self.line, ..RowStart::default() });
             }
             self.row_bytes += 1;
             self.state = match (self.state, byte) {
@@ -204,7 +214,11 @@ impl Read for Quotes {
                     if let (Cell::AfterQuote, Some(row)) = (state, self.rows.back_mut()) {
                         row.has_stray_quote |= row.line < self.line && byte != b' ';
                     }
-                    Cell::Bare
+                    let follows_quote = matches!(state, Cell::AfterQuote | Cell::SpaceAfterQuote);
+                    if let (true, Some(row)) = (follows_quote && byte != b' ', self.rows.back_mut()) {
+                        row.loses_quotes = true;
+                    }
+                    if follows_quote && byte == b' ' { Cell::SpaceAfterQuote } else { Cell::Bare }
                 }
             };
             self.line += usize::from(ends_line && (self.previous, byte) != (b'\r', b'\n'));

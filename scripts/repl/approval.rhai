@@ -12,15 +12,23 @@ fn decide(repl, request) {
     present(request);
     let options = [#{ key: "y", label: "Yes" }, #{ key: "n", label: "No, and say why" }];
     if grant != () { options.insert(1, #{ key: "a", label: "Always in this conversation", help: grant.covers }); }
-    let picked = dialog::choose(repl, options, 0);
+    let picked = dialog::choose_or_type(repl, options, 0);
     repl.previewed = request.id;
     repl.in_list = false;
     if picked == () { interrupt(); return ""; }
-    switch options[picked].key {
-        "n" => return read_line(paint("  Reason (optional): ", "accent")) ?? "",
-        "a" => repl.granted = (repl.granted ?? []) + [grant.key],
+    if type_of(picked) == "string" { return reason(picked); }
+    if options[picked].key == "n" { return reason(""); }
+    if options[picked].key == "a" {
+        repl.granted = (repl.granted ?? []) + [grant.key];
+        look::note(`always in this conversation: ${grant.covers}`);
     }
     true
+}
+
+/// Words typed at the dialog are a refusal with a reason, unless the one word is "yes".
+private fn reason(start) {
+    let said = read_line(paint("  Reason (optional): ", "accent"), start) ?? "";
+    if start != "" && said.to_lower() == "yes" { true } else { said }
 }
 
 /// What "always" would let through: its `key`, and what it `covers` in words. A protected path asks every time.

@@ -74,7 +74,7 @@ fn outcome(made) {
     switch made.tool {
         "read_file" => [look::counted(lines, "line")],
         "list_files" | "search" => [look::counted(lines, "result")],
-        "run_agent" => made.text.find_all(": (\\d+ steps, [^\\n]*)\\]$"),
+        "run_agent" => made.text.find_all(": (\\d+ steps?, [^\\n]*)\\]$"),
         "run_shell" => [],
         _ => [look::first_line(made.text).shorten(40)],
     }

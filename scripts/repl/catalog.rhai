@@ -25,7 +25,9 @@ fn list_servers(repl) {
         let style = #{ connected: "ok", failed: "error", unapproved: "warning" }[server.status] ?? "dim";
         let facts = [paint(server.status, style)];
         if server.tools != () { facts.push(look::counted(server.tools, "tool")); }
-        rows.push([server.name, look::dotted(facts + [paint(server.error ?? server.target, "dim")])]);
+        let detail = server.error ?? server.target ?? "";
+        if detail != "" { facts.push(paint(detail, "dim")); }
+        rows.push([server.name, look::dotted(facts)]);
     }
     list("MCP servers", rows);
     review(repl, "server");
@@ -42,9 +44,7 @@ fn review(repl, kind) {
     for item in listing("pending").filter(|it| kind == () || it.kind == kind) {
         dialog::heading(`Approve this project's ${item.kind} ${item.name}?`, ());
         look::note(look::short_path(item.path));
-        let text = item.review;
-        text.trim();
-        show(text, #{ indent: paint("  │ ", "border"), fit: "anywhere" });
+        show(trim(item.review), #{ indent: paint("  │ ", "border"), fit: "anywhere" });
         let answer = dialog::yes_or_no(repl, false);
         if answer == () { break; }
         if answer { approve_pending(item); approved += 1; }

@@ -13,10 +13,17 @@ fn render(repl, event) {
         "tool_call" => repl.calls = (repl.calls ?? []) + [event + #{ began: timestamp() }],
         "tool_result" => call_ended(repl, event),
         "retry" => look::warn(`${event.reason}; trying again in ${(event.wait_ms + 999) / 1000}s`),
-        "notice" if event.level in ["warning", "error"] => look::warn(event.text),
+        "notice" if event.level in ["warning", "error"] => warn_once(repl, event.text),
         "notice" if event.level == "info" || repl.flags.verbose => look::note(event.text),
         "result" => if is_main { turn_ended(repl, event) } else { run_ended(repl, event) },
     }
+}
+
+/// A server that has failed is reported at the start of every run. Once is enough, and /mcp shows its state.
+private fn warn_once(repl, text) {
+    if text in (repl.warned ?? []) { return; }
+    if "MCP server" in text { repl.warned = (repl.warned ?? []) + [text]; }
+    look::warn(text);
 }
 
 private fn started(repl, event, is_main) {

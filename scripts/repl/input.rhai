@@ -22,16 +22,21 @@ fn command(repl, line) {
     if type_of(said) == "string" { show(said); }
 }
 
-/// Sends a skill's instructions. Words like name=value or name="two words" are its arguments.
+/// Sends a skill's instructions. Its arguments are given as name=value or name="two words"; one may go unnamed.
 fn use_skill(repl, skill, rest) {
     import "repl/turn" as turn;
     let args = #{};
     for pair in rest.find_all(`(?:^|\s)([\w-]+=(?:"[^"]*"|\S*))`) {
         let parts = pair.split("=", 2);
+        if parts[0] !in skill.args { continue; }
         args[parts[0]] = parts[1].find_all(`^"([^"]*)"$`).get(0) ?? parts[1];
         rest.replace(pair, "");
     }
-    turn::take(repl, trim(skill.read(args) + "\n\n" + rest.trim()), #{});
+    rest.trim();
+    if skill.args.len() == 1 && args.is_empty() && rest != "" { args[skill.args.keys()[0]] = rest; rest = ""; }
+    for name in skill.args.keys() { if name !in args { look::warn(`${name}= is not given, so the model may ask`); } }
+    let files = if skill.folder == () { "" } else { `, whose files are in ${skill.folder}` };
+    turn::take(repl, skill.read(args, rest) + `${"\n\n"}[This is the skill ${skill.name}${files}]`, #{});
 }
 
 /// Sends a message, with each @file that exists and the output of earlier !commands.
@@ -43,8 +48,12 @@ fn message(repl, line) {
     for word in line.find_all(`(?:^|\s)@("[^"]+"|\S+)`) {
         let path = word.find_all(`^"(.*)"$`).get(0) ?? word;
         if !exists(path) { path = path.find_all("^(.*?)[.,;:!?)]*$")[0]; }
-        if path == "" || path in seen || !exists(path) { continue; }
+        if path == "" || path in seen { continue; }
         seen.push(path);
+        if !exists(path) {
+            if "." in path || "/" in path { look::note(`there is no file ${path}, so nothing is attached`); }
+            continue;
+        }
         let file = read_attachment(path);
         if file.image != () { images.push(file.image); } else { line += "\n\n" + tagged("file", path, file.text); }
         look::note(`attached ${path}`);

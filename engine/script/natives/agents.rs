@@ -1,5 +1,6 @@
 //! Agents, chats and skills as values, for the scripts that drive the engine.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use rhai::{Array, Dynamic, EvalAltResult, Map, NativeCallContext, Position};
@@ -167,8 +168,13 @@ fn register_skills(add: &mut Registrar) {
     add.property("name", |skill: &mut Arc<Skill>| Ok(skill.name.clone()));
     add.property("description", |skill: &mut Arc<Skill>| Ok(skill.description.clone()));
     add.property("args", |skill: &mut Arc<Skill>| Ok(from_json(&json!(skill.args))));
-    add.function("read", |skill: &mut Arc<Skill>| Ok(skill.render(&Arguments::new())));
-    add.function("read", |skill: &mut Arc<Skill>, args: Map| Ok(skill.render(&to_arguments(args)?)));
+    add.function("read", |skill: &mut Arc<Skill>| Ok(skill.render(&Arguments::new(), "")));
+    add.function("read", |skill: &mut Arc<Skill>, args: Map| Ok(skill.render(&to_arguments(args)?, "")));
+    add.function(
+        "read",
+        |skill: &mut Arc<Skill>, args: Map, words: &str| Ok(skill.render(&to_arguments(args)?, words)),
+    );
+    add.property("folder", |skill: &mut Arc<Skill>| Ok(from_json(&json!(skill.folder().and_then(Path::to_str)))));
     add.function("resource", |skill: &mut Arc<Skill>, name: &str| Ok(skill.resource(name)?));
 }
 

@@ -90,19 +90,21 @@ impl Python {
             Source { path: path.to_owned(), request, store: Store::new(paths, &owner) }
         };
         let site = Some(site_folder(paths)).filter(|site| site.is_dir());
+        let site = site.as_deref().map(Path::to_string_lossy);
         let is_helper = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
         let (helpers, files): (Vec<_>, Vec<_>) = disk::entries(&home.join("tools")).into_iter().partition(is_helper);
         let helpers: String = helpers.iter().map(|helper| fingerprint(helper)).collect();
         let plugins = files.iter().filter(|file| file.extension().is_some_and(|it| it == "py")).map(|file| {
             (
-                source(file, json!({ "kind": "plugin", "path": file.to_string_lossy() })),
+                source(file, json!({ "kind": "plugin", "path": file.to_string_lossy(), "site": site })),
                 fingerprint(file) + helpers.as_str(),
             )
         });
         let extensions = self.extensions.iter().map(|Extension { path, source_paths, .. }| {
             let text = |path: &PathBuf| path.to_string_lossy().into_owned();
             let source_paths: Vec<String> = source_paths.iter().map(text).collect();
-            let request = json!({ "kind": "extension", "path": text(path), "source_paths": source_paths, "site": site.as_ref().map(text) });
+            let request =
+                json!({ "kind": "extension", "path": text(path), "source_paths": source_paths, "site": site });
             (source(path, request), fingerprint(path))
         });
         plugins.chain(extensions).collect()

@@ -72,11 +72,15 @@ class Sources:
         load = Load(path if is_plugin else os.path.join(path, "extension.py"))
         token = current_load.set(load)
         try:
+            for clash in self._imports.add_site(source["site"]) if source.get("site") else ():
+                load.note(clash, severity="warning")
             description, tools = self._plugin(load) if is_plugin else self._extension(source, load)
         except BaseException as error:  # `sys.exit()` too
             description, tools = "", []
             folders = [os.path.dirname(load.file), *(source.get("source_paths") or ())]
             message = f"{type(error).__name__}: {error.msg}" if isinstance(error, SyntaxError) else error_text(error)
+            if isinstance(error, ModuleNotFoundError):
+                message += "; add it with `rhagent python -m pip install`, or set [python] interpreter to one that has it"
             load.note(message, place=_place_of(error, folders))
         finally:
             load.is_open = False
@@ -100,8 +104,6 @@ class Sources:
         return inspect.cleandoc(module.__doc__ or ""), [entry for entry in entries if isinstance(entry, Tool)]
 
     def _extension(self, source: Source, load: Load) -> tuple[str, list[Tool]]:
-        for clash in self._imports.add_site(source["site"]) if source.get("site") else ():
-            load.note(clash, severity="warning")
         folders = [*(source.get("source_paths") or ()), source["path"]]
         self._imports.home(source["path"], folders, helpers_only=False, afresh=True).run("extension", load.file)
         if load.extension is None:

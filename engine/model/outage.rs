@@ -1,0 +1,68 @@
+//! Tells a fault of one request from a fault of the provider, and waits for a provider that is down.
+//!
+//! Only batches ask. Without it, an hour's outage would fail every row that is left, each in a few seconds.
+
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::Chosen;
+use super::retry::{Progress, backoff};
+use crate::config::Limits;
+use crate::types::{Message, ModelError, Request};
+
+#[derive(Clone)]
+pub enum Finding {
+    /// The provider answers others, so the fault was the request's own.
+    Serving,
+    /// It was down, and is back.
+    Recovered,
+    Down(String),
+}
+
+/// One run probes, and the others that have failed meanwhile take its finding.
+#[derive(Default)]
+pub struct Watch(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    latest: Option<(Instant, Finding)>,
+    /// When the outage began, and the model's count of successes then. Another success ends it.
+    outage: Option<(Instant, u64)>,
+}
+
+pub async fn examine(chosen: &Chosen, limits: &Limits, report: &(dyn Fn(Progress) + Send + Sync)) -> Finding {
+    let asked = Instant::now();
+    let mut state = chosen.watch.0.lock().await;
+    if let Some((_, finding)) = state.latest.as_ref().filter(|(found, _)| *found > asked) {
+        return finding.clone();
+    }
+    let messages = [Message::user("Reply with OK.")];
+    let probe = Request { system: "Be brief.", messages: &messages, tools: &[], may_call_tools: true, effort: None };
+    let mut attempt = 0;
+    let finding = loop {
+        let (reason, told) = match chosen.model.respond(probe, &drop).await {
+            Err(ModelError::Transient(reason, told) | ModelError::RateLimited(reason, told)) => (reason, told),
+            Err(ModelError::Unusable(reason)) => break Finding::Down(reason),
+            answered => {
+                answered.into_iter().for_each(|reply| report(Progress::Spent(reply.usage)));
+                state.outage = None;
+                break if attempt == 0 { Finding::Serving } else { Finding::Recovered };
+            }
+        };
+        let successes = chosen.throttle.successes();
+        let ongoing = state.outage.filter(|(_, then)| *then == successes);
+        let (began, _) = *state.outage.insert(ongoing.unwrap_or((asked, successes)));
+        let wait = told.unwrap_or_default().max(backoff(limits, attempt));
+        // A provider that has never answered is more likely misconfigured than down.
+        if successes == 0 || began.elapsed().saturating_add(wait) > Duration::from_secs(limits.outage_seconds) {
+            break Finding::Down(reason);
+        }
+        attempt += 1;
+        report(Progress::Retry { attempt, wait, reason: format!("{reason}; the batch waits for the provider") });
+        tokio::time::sleep(wait).await;
+    };
+    state.latest = Some((Instant::now(), finding.clone()));
+    finding
+}
