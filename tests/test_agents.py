@@ -274,3 +274,9 @@ def test_the_example_reviewer_reads_the_diff_without_a_prompt(world):
     result = world.run(shell("git diff HEAD"), ECHO, flags="--agent reviewer")
     assert result.status == "ok" and "+a - b" in result.text and result.stderr == ""
     assert set(world.model.requests[0].tools) == READ_ONLY
+
+
+@pytest.mark.parametrize("field", ["permissionMode: plan", "disalowed_tools: Bash"])
+def test_a_field_that_was_meant_to_restrict_leaves_the_agent_read_only(world, field):
+    define(world, f"tools: full\n{field}")
+    assert show(world)["tools"] == "read-only"

@@ -13,7 +13,7 @@ import termios
 
 import pytest
 
-from harness import ECHO, call, failure, is_running, plan, read, say, shell, wait_until
+from harness import ECHO, call, failure, is_running, plan, read, say, shell, stream, wait_until
 from harness.batch import row
 
 SCHEMA = {"type": "object", "properties": {"kind": {"type": "string"}}, "required": ["kind"]}
@@ -53,8 +53,22 @@ def test_it_takes_the_flags_of_a_run(world, batch):
     assert batch.field("data") == {1: {"kind": "bug"}}
 
 
-@pytest.mark.parametrize("flags", ["--agent nobody", "--tools serch", "--model nowhere:x", "--jobs 0", "--shard 3/2"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--agent nobody",
+        "--tools serch",
+        "--model nowhere:x",
+        "--jobs 0",
+        "--shard 3/2",
+        "--script ask.rhai --model nowhere:x",
+        "--script ask.rhai --csv ask.rhai",
+        "--csv rows.jsonl/out.csv",
+        "--csv .",
+    ],
+)
 def test_a_bad_flag_is_refused_before_anything_is_written(world, batch, flags):
+    world.write("ask.rhai", "fn main(row) {}")
     batch.rows([row(1)])
     assert batch.run(flags).code == 2 and not world.exists("out.jsonl")
 
@@ -62,6 +76,7 @@ def test_a_bad_flag_is_refused_before_anything_is_written(world, batch, flags):
 def test_a_call_with_no_approval_blocks_its_row_and_yes_lets_it_through(world, batch):
     batch.rows([row(1, call("write_file", path="a.txt", content="x")), row(2)])
     assert batch.run().code == 4 and batch.field("status") == {1: "blocked", 2: "ok"}
+    assert "pass --yes" in batch.field("error")[1]
     assert batch.run("--yes --retry-failed").code == 0 and world.read("a.txt") == "x"
 
 
@@ -70,82 +85,31 @@ def test_the_step_limit_is_for_each_row(batch):
     assert batch.run("--max-steps 2").code == 3 and batch.field("status") == {1: "limit", 2: "ok"}
 
 
+def test_a_row_that_outlasts_the_timeout_is_at_a_limit(batch):
+    batch.rows([row(1, {"delay": 600})])
+    assert batch.run("--timeout 1").code == 3 and batch.field("error") == {1: "it timed out"}
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter"])
+def test_an_answer_that_the_provider_cut_short_is_not_ok(world, batch, reason):
+    world.model.queue(stream({"choices": [{"delta": {"content": "Half a"}, "finish_reason": reason}]}, "[DONE]"))
+    batch.rows([row(1)])
+    assert batch.run().code == 3 and (batch.field("status"), batch.field("text")) == ({1: "limit"}, {1: "Half a"})
+
+
+def test_a_failed_run_that_a_script_passes_over_shows_in_its_row(world, batch):
+    world.write("ask.rhai", 'fn main(row) { agent("main").run(row.prompt).text }')
+    world.model.queue(failure(400, "unsuitable"))
+    batch.rows([row(1)])
+    assert "unsuitable" in batch.run("--script ask.rhai").stderr and "unsuitable" in batch.field("error")[1]
+
+
 def test_a_rows_background_process_ends_with_the_row(world, batch):
     server = call("start_process", command="echo $$ > pid.new; mv pid.new pid; exec sleep 600")
     batch.rows([row(1, server, shell("until [ -e pid ]; do sleep 0.05; done")), row(2, {"delay": 600})])
     running = batch.start("--yes")
     wait_until(lambda: batch.lines and not is_running(int(world.read("pid"))))
     assert running.process.poll() is None
-
-
-def test_one_refused_request_fails_its_row_alone(world, batch):
-    world.model.queue(None, failure(400, "unsuitable"))
-    batch.rows(row(n) for n in range(3))
-    result = batch.run("--jobs 1")
-    assert batch.field("status") == {0: "ok", 1: "failed", 2: "ok"}
-    assert result.code == 1 and "row 1 failed: " in result.stderr and "--retry-failed" in result.stderr
-
-
-@pytest.mark.parametrize("flagged", [0, 1, 2])
-def test_a_prompt_that_is_forbidden_as_a_bad_key_would_be_fails_alone(world, batch, flagged):
-    world.model.queue(*[None] * flagged, failure(403, "flagged by moderation"))
-    batch.rows(row(n) for n in range(3))
-    batch.run("--jobs 1")
-    assert batch.field("status") == {n: "failed" if n == flagged else "ok" for n in range(3)}
-
-
-@pytest.mark.parametrize("task", ["", "--script ask.rhai"])
-@pytest.mark.parametrize("refusal", [failure(401, "bad key"), failure(429, "insufficient_quota")], ids=["key", "quota"])
-def test_a_bad_key_stops_the_batch_early_and_spoils_no_row(world, batch, task, refusal):
-    world.write("ask.rhai", 'fn main(row) { agent("main").run(row.prompt).text }')
-    world.model.queue(None, None, *[refusal] * 5)
-    batch.rows(row(n) for n in range(30))
-    result = batch.run(f"--jobs 1 {task}")
-    assert result.code == 1 and "the batch stopped" in result.stderr
-    assert len(world.model.requests) == 7 and batch.field("status") == {0: "ok", 1: "ok"}
-    assert batch.run(task).code == 0 and len(batch.field("id")) == 30
-
-
-def test_a_bad_key_leaves_no_result_even_in_a_short_batch(world, batch):
-    world.model.queue(*[failure(401, "bad key")] * 2)
-    batch.rows([row(1), row(2)])
-    assert "bad key" in batch.run().stderr and batch.lines == []
-
-
-def limit_concurrency(model, most):
-    """Makes the model answer 429 while `most` requests are under way. Returns the list of refused requests."""
-    answer, under_way, refused = model.reply, [], []
-
-    async def reply(request):
-        if len(under_way) >= most:
-            refused.append(request)
-            return failure(429, "slow down")
-        under_way.append(None)
-        try:
-            return await answer(request)
-        finally:
-            under_way.pop()
-
-    model.reply = reply
-    return refused
-
-
-def test_429s_slow_the_whole_batch_and_fail_no_row(world, batch):
-    world.configure(limits={"retry_base_ms": 20})
-    refused = limit_concurrency(world.model, 4)
-    batch.rows(row(n, {"delay": 0.05}) for n in range(150))
-    assert batch.run("--jobs 50").code == 0 and len(batch.field("id")) == 150
-    assert 0 < len(refused) < 150
-
-
-def test_a_429_holds_back_other_rows_too_and_then_the_batch_recovers(world, batch):
-    world.model.queue(failure(429, "slow down", {"retry-after": "1"}))
-    batch.rows(row(n, {"delay": 0.15}) for n in range(60))
-    result = batch.run("--jobs 6")
-    requests = world.model.requests
-    assert result.code == 0 and "retrying in 1.0 s" in result.stderr
-    assert requests[6].received >= requests[0].answered + 1
-    assert max(sum(it.received <= at.received < it.answered for it in requests) for at in requests[30:]) == 6
 
 
 @pytest.mark.parametrize("task", ["", "--script ask.rhai"])

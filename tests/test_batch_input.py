@@ -192,3 +192,17 @@ def test_a_batch_that_edits_its_own_files_can_resume(world, batch):
     result = batch.run("--prompt '$content'", "--glob '*.txt'")
     assert batch.prompts == ["before", "new"]
     assert result.code == 0 and "1 file changed since" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("table", "prompt", "said"),
+    [
+        ("Report\nid,title\n1,a\n2,b\n", "$title", "skipped 1 title row"),
+        ('id,title\n1,"Save" fails\n2,b\n', "$title", "rows.csv:2: a cell starts with a quote"),
+        ("id,title\n1,a\n", "Is this a bug? ", "every row asks the same"),
+    ],
+)
+def test_what_may_not_be_read_as_it_was_meant_is_mentioned(world, table, prompt, said):
+    world.write("rows.csv", table)
+    result = world.cli("batch", "rows.csv", "--prompt", prompt, "--dry-run")
+    assert result.code == 0 and said in result.stderr

@@ -182,3 +182,17 @@ def test_sigterm_stops_at_once_as_a_scheduler_expects(world, batch):
     result = running.finish()
     assert result.code == 143 and "4 not run" in result.stderr and "Ctrl-C" not in result.stderr
     assert batch.lines == []
+
+
+def test_an_edited_agent_is_refused(world, batch):
+    world.home_file("agents/clerk.md", "---\ndescription: A.\n---\nBe brief.")
+    batch.rows([row(1)])
+    batch.run("--agent clerk")
+    world.home_file("agents/clerk.md", "---\ndescription: A.\n---\nBe thorough.")
+    assert "different prompt, script, schema or agent" in batch.run("--agent clerk").stderr
+
+
+def test_results_that_are_replaced_meanwhile_stop_the_batch(world, batch):
+    batch.rows([row(1), row(2, shell("sed -i.old s/done/DONE/ out.jsonl && rm out.jsonl.old")), row(3)])
+    result = batch.run("--jobs 1 --yes")
+    assert result.code == 1 and "replaced while the batch ran" in result.stderr and list(batch.field("id")) == [1]

@@ -118,3 +118,16 @@ def test_a_repository_with_no_commit_is_refused(world, batch):
     batch.rows([row(1)])
     result = batch.run("--worktree")
     assert result.code == 2 and "needs a git repository with a commit" in result.stderr
+
+
+def test_going_on_without_the_flag_is_refused(world, batch):
+    batch.rows([row(1)])
+    batch.run("--worktree")
+    batch.rows([row(1), row(2, shell("touch made"))])
+    result = batch.run("--yes")
+    assert result.code == 2 and "pass --worktree again" in result.stderr and not world.exists("made")
+
+
+def test_a_row_that_is_a_new_file_gets_a_note(world, batch):
+    world.write("new.py", "")
+    assert "new files" in batch.run("--worktree --glob '*.py' --prompt '$path'", source="").stderr

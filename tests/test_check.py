@@ -52,10 +52,61 @@ def test_warnings_alone_pass_and_each_has_a_remedy(world):
 def test_a_projects_files_are_checked_before_they_are_approved(world):
     world.write(".rhagent/agents/a.md", "---\ndescription: A.\ntools: serch\n---\n")
     report = json.loads(world.cli("check", "--json").stdout)
-    assert report["pending"] == "agent a" and [problem["line"] for problem in report["problems"]] == [3]
+    assert report["pending"] == ["agent a"] and [problem["line"] for problem in report["problems"]] == [3]
 
 
 def test_a_missing_folder_and_a_server_that_does_not_start_are_reported(world):
     world.configure(skills={"extra_dirs": ["~/gone"]}, mcp_servers={"notes": {"command": "no-such-program"}})
     result = world.cli("check")
     assert result.code == 2 and "gone" in result.stdout and "no-such-program" in result.stdout
+
+
+def test_strict_fails_on_a_warning_too(world):
+    world.configure(modle="x")
+    assert (world.cli("check").code, world.cli("check", "--strict").code) == (0, 2)
+
+
+BASE = 'import "builtin/roster" as base;\n'
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "said"),
+    [
+        ("policy.rhai", "", "move it to scripts/policy.rhai"),
+        ("scripts/policies.rhai", "", "did you mean `policy.rhai`?"),
+        ("agent/a.md", "", "did you mean `agents`?"),
+        ("scripts/roster.rhai", "fn rooster() { #{} }", "did you mean `roster`?"),
+        ("scripts/roster.rhai", BASE + 'fn roster() { base::roster() + #{ explore: #{ model: "x" } } }', "one field"),
+        ("scripts/roster.rhai", 'fn roster() { #{ a: #{ prompt: "A." } } }', "no `main`"),
+        (
+            "scripts/policy.rhai",
+            "fn on_tool(r) { if r.args.command.contains(`x`) { deny(``) } else { allow() } }",
+            "??",
+        ),
+        ("scripts/policy.rhai", "fn on_tool(r) { base::on_tool(r) }", 'import "builtin/policy" as base;'),
+        ("scripts/policy.rhai", "fn on_tool(r) { deny('not now') }", "double quotes"),
+        ("scripts/policy.rhai", "fn on_tool(r) { r.tool.startsWith(`a`) }", "`starts_with`"),
+        ("scripts/repl.rhai", "fn cmd_hello(repl) {}", "cmd_hello"),
+        ("brand.toml", "name = [", "brand.toml:1"),
+        ("config.toml", 'theme = "sunst"', "`sunset`"),
+        ("config.toml", '[permissions]\ndeny_shell = ["git * --force"]', "matches only itself"),
+    ],
+)
+def test_a_slip_that_would_be_silent_is_named_with_its_remedy(world, file, text, said):
+    world.home_file(file, text)
+    result = world.cli("check", "--strict")
+    assert result.code == 2 and said in result.stdout
+
+
+def test_a_named_home_that_is_missing_is_reported(world):
+    world.env["RHAGENT_HOME"] = "~/team"
+    result = world.cli("check", "--strict")
+    assert result.code == 2 and str(world.user / "team") in result.stdout.partition("warning")[2]
+
+
+def test_a_visvoai_folder_that_ours_hides_is_reported_and_its_project_id_is_not(world):
+    world.write(".visvoai/config.toml", 'project_id = "abc"')
+    world.write(".visvoai/agents/a.md", "---\ndescription: A.\n---\n")
+    assert world.cli("check", "--strict").code == 0
+    world.write(".rhagent/config.toml", "")
+    assert ".visvoai: it is not read" in world.cli("check").stdout

@@ -136,6 +136,15 @@ def test_pip_under_rhagent_python_installs_into_that_environment(world, wheels):
     assert world.cli("python", "-c", "import tinydep").code == 0
 
 
+def test_a_plugin_file_is_told_how_to_get_a_package_and_then_has_it(world, wheels):
+    wheels("tinydep", "1.0")
+    code = 'import tinydep\nfrom rhagent.toolkit import *\ndef t():\n    "T."\n    return tinydep.VALUE\n'
+    world.home_file("tools/t.py", code + "TOOLS = [make_cli_tool(t)]")
+    assert "rhagent python -m pip install" in world.cli("check").stdout
+    world.cli("python", "-m", "pip", "install", "tinydep")
+    assert world.call("t").text == "1.0"
+
+
 def test_a_dependency_that_cannot_be_had_installs_nothing(world, wheels):
     result = package(world, dependencies=["tinydep"])
     assert result.code == 1 and "tinydep" in result.stderr and names(world, "extension", "list") == []

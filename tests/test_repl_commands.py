@@ -145,7 +145,31 @@ def test_a_skill_is_a_command_with_arguments(world, repl):
     terminal = repl()
     assert "/release-notes  Write notes." in terminal.enter("/help")
     terminal.enter('/release-notes from_tag=v1.0 tone="very dry" skip the docs')
-    assert "Since v1.0, in a very dry way." in said(world)[0] and said(world)[0].endswith("\n\nskip the docs")
+    assert said(world)[0].startswith("Since v1.0, in a very dry way.\n\nskip the docs\n")
+    assert str(world.home / "skills/release-notes") in said(world)[0]
+    assert "tone= is not given" in terminal.enter("/release-notes from_tag=v1.0")
+
+
+@pytest.mark.parametrize(("fields", "body"), [("", "Fix $ARGUMENTS."), ("args: [what]", "Fix $what.")])
+def test_free_words_fill_a_skill(world, repl, fields, body):
+    world.home_file("skills/fix.md", f"---\ndescription: Fixes.\ndisable-model-invocation: true\n{fields}\n---\n{body}")
+    repl().enter("/fix the loop where x=0")
+    assert said(world)[0].startswith("Fix the loop where x=0.\n")
+
+
+def test_a_missing_attachment_and_a_failed_server_are_each_mentioned_once(world, repl):
+    world.configure(mcp_servers={"notes": {"command": "no-such-program"}})
+    terminal = repl()
+    assert "there is no file nope.txt" in terminal.enter("Read @nope.txt for @someone")
+    terminal.enter("Again")
+    terminal.enter("And again")
+    assert terminal.text.count("did not start") == 1 and "no file someone" not in terminal.text
+
+
+def test_a_command_may_return_its_text_and_init_may_be_replaced(world, repl):
+    world.home_file("scripts/repl.rhai", "fn init(repl) {}\n/// Tests\nfn cmd_run_tests(repl, rest) { `ran ${rest}` }")
+    terminal = repl()
+    assert "ran all" in terminal.enter("/run-tests all") and "done" in terminal.enter("Hello")
 
 
 def test_background_processes_are_listed_and_can_be_stopped(repl):

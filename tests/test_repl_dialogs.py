@@ -47,6 +47,33 @@ def test_a_declined_edit_changes_nothing_and_the_model_is_told_why(world, repl):
     assert "declined this call: keep the old word" in results(world)[0]
 
 
+@pytest.mark.parametrize("words", ["don't do any of that", "actually no", "you must not", "no, use sed"])
+def test_words_typed_at_an_approval_are_a_refusal_with_that_reason(world, repl, words):
+    world.write("a.txt", "old\n")
+    terminal = repl()
+    terminal.start(EDIT)
+    answer(terminal, words + ENTER)
+    terminal.ready()
+    assert world.read("a.txt") == "old\n" and f"declined this call: {words}" in results(world)[0]
+
+
+@pytest.mark.parametrize("keys", ["yes", "y"])
+def test_yes_and_enter_approves(world, repl, keys):
+    terminal = repl()
+    terminal.start(shell("touch made"))
+    answer(terminal, keys + ENTER)
+    terminal.ready()
+    assert world.exists("made")
+
+
+def test_words_typed_at_a_question_of_trust_approve_nothing(world, repl):
+    world.write(".rhagent/agents/a.md", "---\ndescription: A.\n---\n")
+    terminal = repl()
+    terminal.submit("/trust")
+    answer(terminal, "why" + ENTER + "n")
+    assert "not approved" in terminal.ready().text
+
+
 def test_an_edit_that_needs_no_approval_still_shows_its_diff(world, repl):
     world.write("a.txt", "old\n")
     assert "✓ Edit a.txt  +1 -1\n     1 - old\n     1 + new" in repl("--mode", "auto-edit").turn(EDIT)

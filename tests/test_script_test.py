@@ -53,6 +53,10 @@ def test_each_test_is_reported_and_a_failure_gives_its_place(world):
         ('assert_throws(|| { throw "a"; }, "x")', 'got "a"'),
         ("model_replies([1])", "a reply is"),
         ('tool_request(#{ tool: "run_shell", interactiv: false })', "interactiv"),
+        ('tool_request(#{ tool: "run_shel" })', "run_shell"),
+        ('tool_request(#{ tool: "run_shell", args: #{ cmd: "ls" } })', "cmd"),
+        ('assert(allow() != "deny")', "no text"),
+        ("1 == 2", "did you mean `assert`?"),
         ("exit(0)", "exit"),
     ],
 )
@@ -98,7 +102,15 @@ def test_with_no_path_it_tests_the_homes_scripts(world):
     assert world.cli("script", "test").stdout.endswith("1 passed, 0 failed\n")
 
 
-@pytest.mark.parametrize(("code", "cause"), [("fn tset_it() {}", "no tests"), ("fn test_it() {", "test_it.rhai:1")])
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("fn tset_it() {}", "no tests"),
+        ("fn test_it() {", "test_it.rhai:1"),
+        ("fn test_a() {}\nfn test_b(x) {}", "test_it.rhai:2: `test_b` would never run"),
+        ("fn test_a() {}\nfn testB() {}", "would never run"),
+    ],
+)
 def test_no_tests_or_a_broken_file_is_never_a_pass(world, code, cause):
     result = run_tests(world, code)
     assert result.code != 0 and cause in result.stderr

@@ -224,3 +224,27 @@ def test_every_shipped_script_still_works_once_ejected(world):
 def test_a_script_may_have_a_bom_and_crlf(world):
     world.home_file("scripts/policy.rhai", '\ufefffn on_tool(request) {\r\n    deny("not \\\r\n today")\r\n}\r\n')
     assert "today" in world.run(read("a")).tool_results[0].text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'if request.tool == "run_shell" { deny("no"); } allow()',
+        'if request.tool == "run_shell" { deny("no") } allow()',
+        'switch request.tool { "run_shell" => confirm() } allow()',
+        'for word in ["touch"] { if word != "" { deny("no") } } allow()',
+    ],
+)
+def test_a_policy_that_drops_a_decision_does_not_load(world, body):
+    world.home_file("scripts/policy.rhai", f"fn on_tool(request) {{\n{body}\n}}")
+    result = world.run(shell("touch made"))
+    assert result.code == 2 and "policy.rhai:2" in result.stderr and not world.exists("made")
+
+
+def test_a_scripts_folder_that_leads_nowhere_stops_the_run(world):
+    (world.home / "scripts").symlink_to("unmounted")
+    assert world.run(shell("touch made"), flags="--yes").code == 2 and not world.exists("made")
+
+
+def test_trim_and_replace_give_the_text_too(world):
+    assert world.cli("script", "eval", '" a-b ".trim().replace("-", "+")').stdout == "a+b\n"

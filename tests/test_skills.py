@@ -174,3 +174,14 @@ def test_the_example_review_skill_offers_two_checklists_and_loads_one(examples):
     assert "Can it be undone" not in load(examples, "review")
     assert load(examples, "review", resource="checklists/migration.md").startswith("# Migration")
     assert load(examples, "review", resource="checklists/code.md").startswith("# Code")
+
+
+def test_a_skill_that_only_the_user_may_start_is_kept_from_the_model(world):
+    world.home_file("skills/deploy.md", skill(fields="disable-model-invocation: true"))
+    assert "only the user" in load(world, "deploy") and "deploy" not in index(world)
+
+
+def test_a_claude_code_command_needs_no_frontmatter(world):
+    world.home_file("../.claude/commands/tidy.md", "Tidy the imports.\n")
+    world.configure(skills={"extra_dirs": ["~/.claude/commands"]})
+    assert load(world, "tidy").strip() == "Tidy the imports."

@@ -7,7 +7,7 @@ private fn shell(command, fields) {
 fn test_reading_is_free_and_writing_asks() {
     assert_eq(policy::on_tool(tool_request(#{ tool: "read_file" })), allow());
     assert_eq(policy::on_tool(tool_request(#{ tool: "write_file", args: #{ path: "a.txt" } })), confirm());
-    assert_eq(policy::on_tool(tool_request(#{ tool: "unheard_of" })), confirm());
+    assert_eq(policy::on_tool(tool_request(#{ tool: "unheard_of", gate: "approve" })), confirm());
 }
 
 fn test_a_command_that_only_reads_runs_confined_until_it_hits_the_wall() {

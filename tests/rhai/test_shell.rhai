@@ -81,3 +81,10 @@ fn test_an_options_value_is_not_taken_for_the_command() {
     }
     assert_eq(shell::options_with_values("unheard-of"), []);
 }
+
+fn test_a_prefix_may_be_written_as_other_agents_write_it() {
+    for prefix in ["git push *", "git push:*", "Bash(git push:*)"] {
+        assert(shell::denied_by("git push origin", [prefix]) != (), prefix);
+        assert(!shell::allowed_by("git status", [prefix]), prefix);
+    }
+}

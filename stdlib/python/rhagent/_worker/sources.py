@@ -80,7 +80,9 @@ class Sources:
             folders = [os.path.dirname(load.file), *(source.get("source_paths") or ())]
             message = f"{type(error).__name__}: {error.msg}" if isinstance(error, SyntaxError) else error_text(error)
             if isinstance(error, ModuleNotFoundError):
-                message += "; add it with `rhagent python -m pip install`, or set [python] interpreter to one that has it"
+                message += (
+                    "; add it with `rhagent python -m pip install`, or set [python] interpreter to one that has it"
+                )
             load.note(message, place=_place_of(error, folders))
         finally:
             load.is_open = False
