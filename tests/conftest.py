@@ -1,10 +1,15 @@
 """The fixtures that every black-box test shares."""
 
+import signal
+
 import pytest
 
 from harness import APIS, World
 from harness.batch import Batch
 from harness.terminal import Terminal
+
+# A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

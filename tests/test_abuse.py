@@ -167,7 +167,7 @@ def test_a_read_only_home_serves_a_run_and_refuses_a_login_clearly(world):
         pytest.skip("this machine allows no mount namespace")
     assert with_home_read_only('"$0" run hi </dev/null').stdout == "done\n"
     refused = with_home_read_only('echo new-key-1111 | "$0" login groq')
-    assert refused.returncode == 1 and "Read-only file system" in refused.stderr
+    assert refused.returncode == 1 and "read-only filesystem" in refused.stderr and "export " in refused.stderr
 
 
 def test_processes_that_log_in_at_once_keep_every_key(world):

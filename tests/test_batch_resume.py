@@ -18,7 +18,7 @@ def test_running_again_does_only_what_is_missing(batch):
     batch.rows(row(n) for n in range(5))
     result = batch.run()
     assert len(batch.prompts) == 5 and len(batch.field("id")) == 5
-    assert "Resuming: 3 of 5 rows are done." in result.stderr
+    assert "Resuming: 3 of 5 rows done." in result.stderr
 
 
 def test_a_failure_stays_until_retry_failed_replaces_it(world, batch):
@@ -116,7 +116,7 @@ def test_results_of_another_input_are_refused(batch):
     batch.rows([row(1)])
     batch.run()
     batch.rows([row(2)])
-    assert "a different input" in batch.run().stderr and len(batch.prompts) == 1
+    assert "no row of this input" in batch.run().stderr and len(batch.prompts) == 1
 
 
 @pytest.mark.parametrize("content", ["my notes", json.dumps({"id": 1}) + "\n"])

@@ -152,12 +152,12 @@ def test_the_example_crate_builds_on_the_library_without_its_default_features(wo
     (crate / "Cargo.toml").write_text(manifest + "\n[profile.dev]\ndebug = false\n")
     shutil.copy(clone / "Cargo.lock", crate)
 
-    assert "warning" not in build("cargo", "build", cwd=crate)
+    assert "warning" not in build("cargo", "build", "--examples", cwd=crate)
     crates = {line.split()[0] for line in build("cargo", "tree", "--prefix", "none", cwd=crate).splitlines()}
     assert "rhai" in crates and not crates & {*TERMINAL_CRATES, "pyo3"}
 
     look = call("run_agent", agent="explore", task=plan(CONFINED, ECHO))
     prompt = plan(call("lookup", order=7), look, say('{"summary": "on its way", "urgent": false}'))
-    printed = world.spawn(prompt, program=build.target / "debug/triage").finish().stdout
+    printed = world.spawn(prompt, program=build.target / "debug/examples/triage").finish().stdout
     assert printed.startswith("lookup: shipped on Monday\n") and printed.endswith("on its way (urgent: false)\n")
     assert_was_confined(world, printed)

@@ -308,10 +308,21 @@ def test_an_async_batch_takes_async_rows_and_a_script(engine_of):
 
 
 def test_a_refused_key_stops_a_batch(engine_of, world):
-    world.model.queue(failure(401, "bad key"))
+    world.model.queue(*[failure(401, "bad key")] * 2)
     with pytest.raises(rhagent.RunError, match="no row can succeed"):
         list(engine_of().batch(["a", "b", "c"], jobs=1))
-    assert len(world.model.requests) == 1
+    assert len(world.model.requests) == 2
+
+
+def test_a_prompt_that_is_forbidden_fails_its_row_alone(engine_of, world):
+    world.model.queue(failure(403, "flagged"))
+    assert [row["status"] for row in engine_of().batch(["a", "b"], jobs=1)] == ["failed", "ok"]
+
+
+def test_a_field_that_a_dataclass_lacks_goes_back_to_the_model(engine_of):
+    wordy = say('{"summary": "a leak", "places": [{"line": 3, "column": 1}]}')
+    with pytest.raises(rhagent.RunError, match="does not fit the schema"):
+        engine_of().run(plan(wordy | {"times": 4}), schema=Finding)
 
 
 def test_a_batch_stops_when_its_tokens_are_spent(engine_of, world):

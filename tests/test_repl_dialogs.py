@@ -53,7 +53,7 @@ def test_words_typed_at_an_approval_are_a_refusal_with_that_reason(world, repl, 
     terminal = repl()
     terminal.start(EDIT)
     answer(terminal, words + ENTER)
-    terminal.ready()
+    terminal.expect("done")
     assert world.read("a.txt") == "old\n" and f"declined this call: {words}" in results(world)[0]
 
 
@@ -62,7 +62,7 @@ def test_yes_and_enter_approves(world, repl, keys):
     terminal = repl()
     terminal.start(shell("touch made"))
     answer(terminal, keys + ENTER)
-    terminal.ready()
+    terminal.expect("done")
     assert world.exists("made")
 
 

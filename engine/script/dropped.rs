@@ -11,8 +11,10 @@ pub fn line_of_dropped_decision(ast: &AST) -> Option<usize> {
     let is_users_own = |name: &str| ast.iter_functions().any(|function| function.name == name);
     let search = Search(DECISIONS.into_iter().filter(|(name, _)| !is_users_own(name)).collect());
     let in_function = |function: rhai::ScriptFnMetadata| {
-        let is_it = |_, _, _, name: &str, arity| name == function.name && arity == function.params.len();
-        search.in_function(&ast.clone_functions_only_filtered(is_it))?.line()
+        // Rhai's `clone_functions_only_filtered` does not filter.
+        let mut alone = ast.clone_functions_only();
+        alone.retain_functions(|_, _, name, arity| name == function.name && arity == function.params.len());
+        search.in_function(&alone)?.line()
     };
     ast.iter_functions().filter_map(in_function).min()
 }

@@ -1,6 +1,6 @@
 //! Asks an agent about an order, with a tool of this program's and a typed answer.
 //!
-//! Usage: cargo run -- QUESTION
+//! Usage: cargo run --example triage -- QUESTION
 
 use rhagent::{Engine, EventKind, FunctionTool, Gate, RunOptions};
 use schemars::JsonSchema;
