@@ -37,6 +37,7 @@ pub struct Cli {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run one prompt, headless
     Run(run::Args),
@@ -109,7 +110,7 @@ pub struct Shared {
     pub verbose: bool,
 }
 
-/// The flags that `run` and `batch` have in common.
+// The flags that `run` and `batch` have in common. A doc comment here would become their help.
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct Steering {
     /// The agent to run [default: main]

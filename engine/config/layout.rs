@@ -26,9 +26,9 @@ pub fn problems(home: &Path) -> Vec<Problem> {
 
 /// A warning if VisvoAI CLI's definitions lie beside `folder`, which keeps them from being read.
 pub fn eclipsed(folder: &Path) -> Option<Problem> {
-    let theirs = folder.with_file_name(".visvoai");
+    let theirs = Some(folder.with_file_name(".visvoai")).filter(|it| folder.ends_with(".rhagent") && it.is_dir())?;
     let is_unread = |name: &&str| !disk::entries(&theirs.join(name)).is_empty() && !folder.join(name).exists();
-    let name = FOLDERS.into_iter().find(is_unread).filter(|_| folder.ends_with(".rhagent"))?;
+    let name = FOLDERS.into_iter().find(is_unread)?;
     let unread = Error::config("it is not read, since .rhagent exists beside it").in_file(&theirs);
     Some(unread.help(format!("move {name}/ and whatever else you need to .rhagent")).warning())
 }
