@@ -27,7 +27,9 @@ pub(super) struct Family {
 /// Those of `sessions` that have a living process.
 pub(super) fn occupied(sessions: &[pid_t]) -> HashSet<pid_t> {
     let mut found = HashSet::new();
-    if sessions.is_empty() {
+    // A leader that has ended, with no process started after it, has left nothing. That spares most commands a list.
+    let left_nothing = |leader| process_table::look_up(leader).is_none() && process_table::newest_pid() == Some(leader);
+    if sessions.iter().copied().all(left_nothing) {
         return found;
     }
     for _ in 0..LOOKS {

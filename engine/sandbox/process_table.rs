@@ -46,6 +46,11 @@ pub(super) fn all_pids() -> Vec<pid_t> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// The id that the kernel gave out last, where it tells.
+pub(super) fn newest_pid() -> Option<pid_t> {
+    std::fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse().ok()
+}
+
 /// The process with this id, unless it has exited.
 #[cfg(target_os = "linux")]
 pub(super) fn look_up(pid: pid_t) -> Option<Process> {
