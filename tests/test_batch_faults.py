@@ -23,19 +23,23 @@ def test_a_prompt_that_is_forbidden_as_a_bad_key_would_be_fails_alone(world, bat
 
 
 @pytest.mark.parametrize("task", ["", "--script ask.rhai"])
-@pytest.mark.parametrize("refusal", [failure(401, "bad key"), failure(429, "insufficient_quota")], ids=["key", "quota"])
+@pytest.mark.parametrize(
+    "refusal",
+    [failure(401, "bad key"), failure(402, "no credit"), failure(429, "insufficient_quota")],
+    ids=["key", "credit", "quota"],
+)
 def test_a_bad_key_stops_the_batch_early_and_spoils_no_row(world, batch, task, refusal):
     world.write("ask.rhai", 'fn main(row) { agent("main").run(row.prompt).text }')
-    world.model.queue(None, None, *[refusal] * 10)
+    world.model.queue(None, None, *[refusal] * 5)
     batch.rows(row(n) for n in range(30))
     result = batch.run(f"--jobs 1 {task}")
     assert result.code == 1 and "the batch stopped" in result.stderr
-    assert len(world.model.requests) == 12 and batch.field("status") == {0: "ok", 1: "ok"}
+    assert len(world.model.requests) == 7 and batch.field("status") == {0: "ok", 1: "ok"}
     assert batch.run(task).code == 0 and len(batch.field("id")) == 30
 
 
 def test_a_bad_key_leaves_no_result_even_in_a_short_batch(world, batch):
-    world.model.queue(*[failure(401, "bad key")] * 4)
+    world.model.queue(*[failure(401, "bad key")] * 2)
     batch.rows([row(1), row(2)])
     assert "bad key" in batch.run().stderr and batch.lines == []
 
@@ -113,3 +117,22 @@ def test_rows_that_the_provider_always_refuses_fail_alone_however_many_come_toge
     batch.rows([*(row(f"bad{n}") for n in range(8)), row("good")])
     batch.run("--jobs 1")
     assert batch.field("status") == {**{f"bad{n}": "failed" for n in range(8)}, "good": "ok"}
+
+
+def test_a_key_that_expires_near_the_end_leaves_the_last_rows_for_the_next_run(world, batch):
+    world.model.queue(None, failure(401), failure(401))
+    batch.rows(row(n) for n in range(3))
+    assert batch.run("--jobs 1").code == 1 and batch.field("status") == {0: "ok"}
+
+
+def test_an_outage_does_not_use_up_a_rows_time(world, batch):
+    world.configure(limits={"retry_base_ms": 400, "retries": 0})
+    world.model.queue(None, *[failure(503)] * 4)
+    batch.rows(row(n) for n in range(3))
+    assert batch.run("--jobs 1 --timeout 2").code == 0
+
+
+def test_a_long_retry_after_is_waited_for(world, batch):
+    world.model.queue(failure(429, "slow down", {"retry-after": "1800"}))
+    batch.rows([row(1)])
+    assert b"retrying in 1800.0 s" in batch.start().process.stderr.readline()

@@ -308,10 +308,10 @@ def test_an_async_batch_takes_async_rows_and_a_script(engine_of):
 
 
 def test_a_refused_key_stops_a_batch(engine_of, world):
-    world.model.queue(*[failure(401, "bad key")] * 2)
+    world.model.queue(failure(401, "bad key"))
     with pytest.raises(rhagent.RunError, match="no row can succeed"):
         list(engine_of().batch(["a", "b", "c"], jobs=1))
-    assert len(world.model.requests) == 2
+    assert len(world.model.requests) == 1
 
 
 def test_a_prompt_that_is_forbidden_fails_its_row_alone(engine_of, world):

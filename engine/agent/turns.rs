@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
@@ -13,7 +14,7 @@ use super::history::History;
 use super::journal::Record;
 use super::worker::Worker;
 use super::{RunOptions, compact, gate};
-use crate::model::{Chosen, Progress, respond_patiently, respond_with_retries};
+use crate::model::{Chosen, Finding, Progress, examine, respond_patiently, respond_with_retries};
 use crate::types::text::plain;
 use crate::types::{
     Caller, Contract, Delta, Error, EventKind, Message, ModelError, Output, Reply, Request, Result, RunResult, Status,
@@ -45,11 +46,10 @@ pub async fn run(
     worker.warnings.iter().for_each(|warning| worker.notice("warning", warning));
     let (system, tools, result) = (String::new(), worker.offered(), RunResult::new(Status::Ok));
     let mut work = Loop { worker, model, history, options, system, tools, result };
-    let mut timed_out = false;
+    let mut timed_out = None;
     let deadline = async {
         if let Some(timeout) = options.timeout {
-            tokio::time::sleep(timeout).await;
-            timed_out = true;
+            timed_out = Some(time_out(worker, model, timeout).await);
             worker.cancel.cancel();
         }
         std::future::pending().await
@@ -57,7 +57,10 @@ pub async fn run(
     let ended = tokio::select! { ended = work.steps(prompt) => ended, never = deadline => never };
     let mut result = work.result;
     match ended {
-        Err(_) if timed_out => (result.status, result.error) = (Status::Limit, Some("it timed out".into())),
+        Err(_) if let Some(Finding::Down(reason)) = &timed_out => {
+            (result.status, result.error, result.hopeless) = (Status::Failed, Some(reason.clone()), true);
+        }
+        Err(_) if timed_out.is_some() => (result.status, result.error) = (Status::Limit, Some("it timed out".into())),
         Err(error) => {
             let failed = RunResult::from_error(&error);
             (result.status, result.error) = (failed.status, failed.error);
@@ -68,6 +71,21 @@ pub async fn run(
         Ok(()) => {}
     }
     RunResult { usage: *worker.usage.lock(), ..result }
+}
+
+/// Waits until a run has had its time. In a batch, the time starts again after an outage.
+async fn time_out(worker: &Worker, model: &Chosen, timeout: Duration) -> Finding {
+    let limits = &worker.runtime().config.settings.limits;
+    loop {
+        tokio::time::sleep(timeout).await;
+        if !worker.shared.patient {
+            return Finding::Serving;
+        }
+        match examine(model, &[], limits, &|progress| report(worker, progress, false)).await {
+            Finding::Recovered => {}
+            finding => return finding,
+        }
+    }
 }
 
 impl Loop<'_> {
@@ -150,7 +168,7 @@ impl Loop<'_> {
                 return Err(Error::failed(error));
             }
         };
-        if reply.cut_short {
+        if reply.cut_short && (!reply.calls.is_empty() || self.options.schema.is_some()) {
             worker.notice("warning", "the provider cut this reply short, at its limit on output or by a filter");
         }
         if !may_call_tools {
@@ -217,8 +235,20 @@ async fn result_of(call: &ToolCall, admitted: gate::Admitted) -> Message {
 
 /// One reply, with retries. Its pieces become events only if it is `aloud`.
 pub async fn respond(worker: &Worker, model: &Chosen, request: Request<'_>, aloud: bool) -> Result<Reply, ModelError> {
+    let report = |progress| report(worker, progress, aloud);
+    let limits = &worker.runtime().config.settings.limits;
+    let mut reply = match worker.shared.patient {
+        true => respond_patiently(model, request, limits, &report).await?,
+        false => respond_with_retries(model, request, limits, &report).await?,
+    };
+    worker.runtime().config.keys.mask_in_place(&mut reply.text);
+    worker.spend(reply.usage);
+    Ok(reply)
+}
+
+fn report(worker: &Worker, progress: Progress, aloud: bool) {
     let keys = &worker.runtime().config.keys;
-    let report = |progress| match progress {
+    match progress {
         Progress::Retry { attempt, wait, reason } => {
             worker.emit(EventKind::Retry { attempt, wait_ms: wait.as_millis() as u64, reason })
         }
@@ -228,13 +258,5 @@ pub async fn respond(worker: &Worker, model: &Chosen, request: Request<'_>, alou
         }
         Progress::Delta(_) => {}
         Progress::Spent(usage) => worker.spend(usage),
-    };
-    let limits = &worker.runtime().config.settings.limits;
-    let mut reply = match worker.shared.patient {
-        true => respond_patiently(model, request, limits, &report).await?,
-        false => respond_with_retries(model, request, limits, &report).await?,
-    };
-    keys.mask_in_place(&mut reply.text);
-    worker.spend(reply.usage);
-    Ok(reply)
+    }
 }

@@ -1,5 +1,6 @@
 //! One row: its id, the work done for it, and its line of the results.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -101,8 +102,13 @@ impl Work {
         let schema = options.schema.as_ref().map(|schema| &schema.json);
         let agent = options.agent.as_deref().unwrap_or(crate::agent::MAIN);
         let mut asked = vec![json!(prompt), json!(script.map(|(_, text)| text)), json!(schema), json!(agent)];
-        // A built-in agent's prompt is left out, or an upgrade would keep a batch from resuming.
-        let own_agent = engine.runtime().find_agent(agent).ok().filter(|agent| agent.origin != Origin::BuiltIn);
+        // A roster's prompts are mostly the shipped ones, and an upgrade must not keep a batch from resuming.
+        let is_scripted = |file: &Path| file.extension().is_some_and(|it| it == "rhai");
+        let own_agent = engine
+            .runtime()
+            .find_agent(agent)
+            .ok()
+            .filter(|agent| agent.origin != Origin::BuiltIn && !agent.path.as_deref().is_some_and(is_scripted));
         asked.extend(own_agent.map(|agent| json!(agent.prompt)));
         let stamp = sha256(json!(asked).to_string())[..8].to_owned();
         Ok(Self { engine, task, options: RunOptions { patient: true, ..options }, events: Arc::new(drop), stamp })

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -11,6 +10,9 @@ use super::plan::key;
 use super::{Input, Item, Outcome, Plan, Results, Work, Worktrees};
 use crate::RunOptions;
 use crate::types::{Error, Result, RunResult, Status, Usage};
+
+/// A batch stops once this many rows have found the provider unusable, with no success between them.
+const MOST_REFUSALS: usize = 5;
 
 /// How a batch stands. The counts include results from earlier runs, and the usage does not.
 #[derive(Debug, Default, Clone, serde::Serialize)]
@@ -51,7 +53,7 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// A row that was cut off by the batch's own end gets no result, so that the next run does it.
+    /// A row that was cut off by the batch's own end, or by the provider, gets no result, so that the next run does it.
     pub async fn run(
         &self,
         input: Arc<Input>,
@@ -62,8 +64,8 @@ impl Runner {
     ) -> Result<()> {
         let (sender, mut waiting) = mpsc::channel(64);
         let reader = tokio::task::spawn_blocking(move || feed(&input, plan, &sender));
-        let (mut running, mut refusals) = (JoinSet::new(), Refusals::default());
-        let (mut fault, mut input_is_open, mut started) = (None, true, 0);
+        let (mut running, mut refusals, mut last_refusal) = (JoinSet::new(), 0, None);
+        let (mut fault, mut input_is_open) = (None, true);
         let abort = self.abort.child_token();
         let is_out_of_tokens = || self.work.options.budget.as_ref().is_some_and(|budget| budget.is_spent());
         let mut record = |outcome: Outcome, tally: &mut Tally| {
@@ -74,73 +76,40 @@ impl Runner {
         };
         loop {
             let is_stopping = fault.is_some() || self.wind_down.is_cancelled() || is_out_of_tokens();
-            let may_start = input_is_open && !is_stopping && !refusals.are_too_many();
+            let may_start = input_is_open && !is_stopping && refusals < MOST_REFUSALS;
             tokio::select! {
                 biased;
                 Some(ended) = running.join_next() => {
-                    let (number, outcome): (u64, Outcome) = ended.map_err(Error::failed)?;
+                    let outcome: Outcome = ended.map_err(Error::failed)?;
                     tally.usage += outcome.usage;
                     let was_cut_off = (outcome.status == Status::Interrupted && abort.is_cancelled())
                         || (outcome.status == Status::Limit && is_out_of_tokens());
-                    let ready = if was_cut_off { Vec::new() } else { refusals.settle(number, started, outcome) };
-                    if let Err(error) = ready.into_iter().try_for_each(|outcome| record(outcome, tally)) {
+                    refusals = if outcome.status == Status::Ok { 0 } else { refusals + usize::from(outcome.hopeless) };
+                    if outcome.hopeless {
+                        last_refusal = outcome.error;
+                    } else if !was_cut_off && let Err(error) = record(outcome, tally) {
                         fault.get_or_insert(error);
                         abort.cancel();
                     }
                 }
                 item = waiting.recv(), if may_start && running.len() < self.jobs => match item {
                     Some(item) => {
-                        started += 1;
-                        let row = perform(self.work.clone(), self.worktrees.clone(), item, abort.child_token());
-                        running.spawn(row.map(move |outcome| (started, outcome)));
+                        running.spawn(perform(self.work.clone(), self.worktrees.clone(), item, abort.child_token()));
                     }
                     None => input_is_open = false,
                 },
                 else => break,
             }
         }
-        if !input_is_open && !refusals.are_too_many() && tally.ok > 0 {
-            refusals.held.into_iter().try_for_each(|(_, outcome)| record(outcome, tally))?;
-        } else if let Some((_, outcome)) = refusals.held.pop().filter(|_| refusals.since_success > 0) {
-            let cause = outcome.error.unwrap_or_default();
-            fault.get_or_insert(Error::failed(format!("the batch stopped, since no row can succeed: {cause}")));
+        if let Some(cause) = last_refusal {
+            fault.get_or_insert(Error::failed(format!(
+                "the batch stopped, since the provider does not serve it: {cause}"
+            )));
         }
         drop(waiting);
         let read = reader.await.map_err(Error::failed)?;
         results.sync()?;
         fault.map_or(if input_is_open { Ok(()) } else { read }, Err)
-    }
-}
-
-/// Rows that were refused as a bad key would be. Some providers refuse a single prompt in that way too, so each is
-/// held back until a row that started after it succeeds.
-#[derive(Default)]
-struct Refusals {
-    /// Each outcome, after the number of rows that had started when it came.
-    held: Vec<(u64, Outcome)>,
-    since_success: usize,
-}
-
-impl Refusals {
-    const MOST: usize = 5;
-
-    fn are_too_many(&self) -> bool {
-        self.since_success >= Self::MOST
-    }
-
-    /// Takes the outcome of the `number`th row to start, and gives those that can now be recorded.
-    fn settle(&mut self, number: u64, started: u64, outcome: Outcome) -> Vec<Outcome> {
-        if outcome.hopeless {
-            self.held.push((started, outcome));
-            self.since_success += 1;
-            return Vec::new();
-        }
-        if outcome.status != Status::Ok {
-            return vec![outcome];
-        }
-        self.since_success = 0;
-        let own_fault = self.held.extract_if(.., |(before, _)| *before < number);
-        own_fault.map(|(_, outcome)| outcome).chain([outcome]).collect()
     }
 }
 

@@ -52,6 +52,11 @@ pub async fn of_response(mut response: reqwest::Response, has_streamed: bool) ->
     sort(status.as_u16(), format!("HTTP {status}: {}", brief(message)), &text, wait.or_else(|| retry_delay(body)))
 }
 
+/// Whether a message is of a response with this status.
+pub fn has_status(message: &str, status: u16) -> bool {
+    message.contains(&format!("HTTP {status}"))
+}
+
 /// Fails for an event that reports an error in the middle of a stream.
 pub fn of_event(event: &Value) -> Result<(), ModelError> {
     let report = match event["type"].as_str() {

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(crate) use http::{Http, describe as describe_http_error};
+pub(crate) use outage::{Finding, examine};
 pub(crate) use retry::{Progress, respond_patiently, respond_with_retries};
 pub(crate) use scripted::ScriptedModel;
 

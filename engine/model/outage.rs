@@ -2,6 +2,7 @@
 //!
 //! Only batches ask. Without it, an hour's outage would fail every row that is left, each in a few seconds.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
@@ -10,7 +11,7 @@ use tokio::time::Instant;
 use super::Chosen;
 use super::retry::{Progress, backoff};
 use crate::config::Limits;
-use crate::types::{Message, ModelError, Request};
+use crate::types::{Contract, Message, ModelError, Request};
 
 #[derive(Clone)]
 pub enum Finding {
@@ -32,14 +33,20 @@ struct State {
     outage: Option<(Instant, u64)>,
 }
 
-pub async fn examine(chosen: &Chosen, limits: &Limits, report: &(dyn Fn(Progress) + Send + Sync)) -> Finding {
+/// The probe offers `tools`, since a model may refuse those and nothing else.
+pub async fn examine(
+    chosen: &Chosen,
+    tools: &[Arc<Contract>],
+    limits: &Limits,
+    report: &(dyn Fn(Progress) + Send + Sync),
+) -> Finding {
     let asked = Instant::now();
     let mut state = chosen.watch.0.lock().await;
     if let Some((_, finding)) = state.latest.as_ref().filter(|(found, _)| *found > asked) {
         return finding.clone();
     }
     let messages = [Message::user("Reply with OK.")];
-    let probe = Request { system: "Be brief.", messages: &messages, tools: &[], may_call_tools: true, effort: None };
+    let probe = Request { system: "Be brief.", messages: &messages, tools, may_call_tools: true, effort: None };
     let mut attempt = 0;
     let finding = loop {
         let (reason, told) = match chosen.model.respond(probe, &drop).await {

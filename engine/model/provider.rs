@@ -233,7 +233,7 @@ impl Model for Provider {
             | ModelError::Rejected(message)) = &mut error;
             // Some providers quote the key that they refuse.
             *message = format!("{}: {}", self.name, self.config.keys.mask(message));
-            if message.contains("HTTP 401") && self.config.settings.providers[&self.name].api_key_env.is_some() {
+            if failure::has_status(message, 401) && self.config.settings.providers[&self.name].api_key_env.is_some() {
                 *message += &format!(
                     " (`rhagent check` shows where the key is from; `rhagent login {}` stores one)",
                     self.name

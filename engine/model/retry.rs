@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Chosen;
+use super::failure::has_status;
 use super::outage::{Finding, examine};
 use crate::config::Limits;
 use crate::types::{Delta, ModelError, Reply, Request, Usage};
@@ -38,15 +39,18 @@ pub async fn respond_patiently(
     /// A request that brings the server down would otherwise be sent for ever.
     const MOST_OUTAGES: u32 = 5;
     let (mut outages, mut was_serving) = (0, false);
+    let longest_wait = Duration::from_secs(limits.outage_seconds).max(LONGEST_WAIT);
     loop {
-        let error = match respond_with_retries(chosen, request, limits, report).await {
-            Err(error @ (ModelError::Transient(..) | ModelError::RateLimited(..) | ModelError::Unusable(_))) => error,
+        let error = match retry(chosen, request, limits, longest_wait, report).await {
+            Err(error @ (ModelError::Transient(..) | ModelError::RateLimited(..))) => error,
+            // Providers forbid a single prompt in the same way as a whole account.
+            Err(ModelError::Unusable(reason)) if has_status(&reason, 403) => ModelError::Rejected(reason),
             settled => return settled,
         };
-        match (examine(chosen, limits, report).await, error) {
+        match (examine(chosen, request.tools, limits, report).await, error) {
             (Finding::Down(reason), _) => return Err(ModelError::Unusable(reason)),
             (Finding::Recovered, _) if outages < MOST_OUTAGES => outages += 1,
-            (_, ModelError::Unusable(reason)) => return Err(ModelError::Rejected(reason)),
+            (_, error @ ModelError::Rejected(_)) => return Err(error),
             // An outage may have ended just before the probe.
             (Finding::Serving, _) if !was_serving => was_serving = true,
             (_, error) => return Err(error),
@@ -63,6 +67,16 @@ pub async fn respond_with_retries(
     chosen: &Chosen,
     request: Request<'_>,
     limits: &Limits,
+    report: &(dyn Fn(Progress) + Send + Sync),
+) -> Result<Reply, ModelError> {
+    retry(chosen, request, limits, LONGEST_WAIT, report).await
+}
+
+async fn retry(
+    chosen: &Chosen,
+    request: Request<'_>,
+    limits: &Limits,
+    longest_wait: Duration,
     report: &(dyn Fn(Progress) + Send + Sync),
 ) -> Result<Reply, ModelError> {
     let (mut attempt, mut strikes, mut successes_seen) = (0, 0, None);
@@ -93,7 +107,7 @@ pub async fn respond_with_retries(
             strikes = 0;
         }
         let wait = told.unwrap_or_else(|| backoff(limits, strikes));
-        if strikes >= limits.retries || wait > LONGEST_WAIT {
+        if strikes >= limits.retries || wait > longest_wait {
             return Err(error);
         }
         if is_rate_limit {

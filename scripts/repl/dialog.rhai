@@ -5,36 +5,19 @@ import "repl/look" as look;
 /// Lets the user pick one of `options`, and gives its index, or `()` if they dismiss it.
 /// An option is a string, or a map of `label`, `help` and a `key` that picks it at once.
 fn choose(repl, options, at) {
-    let picked = choose_or_type(repl, options, at);
-    while type_of(picked) == "string" {
-        // Words were typed at the menu. None of their letters, nor the Enter after them, is a choice.
-        while read_key(1.0)?.name !in [(), "", "enter", "esc"] {}
-        picked = choose_or_type(repl, options, at);
-    }
-    picked
-}
-
-/// Like `choose`, but if the user starts to type words, gives what they have typed so far.
-fn choose_or_type(repl, options, at) {
     let options = options.map(|it| if type_of(it) == "map" { it } else { #{ label: it } });
     if options.is_empty() { return; }
     if repl.plain { return choose_by_number(options); }
-    let keys = keys_of(options);
     let at = max(at, 0);
     let picked = loop {
         status(menu(repl, options, at, "enter to choose · esc to cancel"));
-        let key = read_key();
-        if key?.name in [(), "esc", "ctrl+d"] { break; }
-        if key.name == "enter" { break at; }
-        if key.name in keys {
-            if options[keys.index_of(key.name)].key == () { break keys.index_of(key.name); }
-            // A letter counts only alone: `a` may be the start of "actually, no".
-            let next = read_key(0.35);
-            if next?.name in [(), "esc"] { break; }
-            break if next.name in ["", "enter"] { keys.index_of(key.name) } else { key.text + next.text };
+        let key = read_key()?.name;
+        if key in [(), "esc", "ctrl+d"] { break; }
+        if key == "enter" { break at; }
+        for (option, index) in options {
+            if key == (option.key ?? `${index + 1}`) { status(()); return index; }
         }
-        if key.text != "" && key.name != "paste" { break key.text; }
-        at = moved(at, key.name, options.len());
+        at = moved(at, key, options.len());
     };
     status(());
     picked
@@ -135,8 +118,8 @@ private fn fill(repl, field) {
 }
 
 private fn moved(at, key, count) {
-    if key in ["up", "ctrl+p", "shift+tab"] { return (at + count - 1) % count; }
-    if key in ["down", "ctrl+n", "tab"] { (at + 1) % count } else { at }
+    if key in ["up", "k", "ctrl+p", "shift+tab"] { return (at + count - 1) % count; }
+    if key in ["down", "j", "ctrl+n", "tab"] { (at + 1) % count } else { at }
 }
 
 /// The rows of a menu, scrolled to keep the option `at` in sight.
@@ -155,10 +138,8 @@ private fn menu(repl, options, at, hint) {
     rows + [paint(`  ${hint}`, "dim")]
 }
 
-private fn keys_of(options) { options.map(|option, index| option.key ?? `${index + 1}`) }
-
 private fn choose_by_number(options) {
-    let keys = keys_of(options);
+    let keys = options.map(|option, index| option.key ?? `${index + 1}`);
     for (option, index) in options { show(`  ${keys[index]}. ${option.label}  ${option.help}`); }
     let typed = read_line("Choice: ") ?? "";
     if typed in keys { keys.index_of(typed) }

@@ -161,21 +161,15 @@ fn type_ahead(repl: &Repl, key: &Key) {
 }
 
 /// Waits for a key that is meant for a dialog. There is none once the dialog's question has been withdrawn.
-/// When `patience` runs out, the key has no name.
-pub fn read_key(repl: &Repl, patience: Duration) -> Option<Key> {
-    let (began, mut claim) = (Instant::now(), repl.console.lock());
+pub fn read_key(repl: &Repl) -> Option<Key> {
+    let mut claim = repl.console.lock();
     while let Some(key) = repl.errands.is_dialog_new().then(|| next_key(repl, Duration::ZERO)).flatten() {
         type_ahead(repl, &key);
     }
     repl.errands.note_dialog_seen();
     while !repl.is_plain && !repl.end.is_cancelled() && !repl.errands.is_withdrawn() {
         repl.screen.lock().draw();
-        let Some(key) = next_key(repl, FRAME * 3) else {
-            if began.elapsed() > patience {
-                return Some(Key { name: String::new(), text: String::new() });
-            }
-            continue;
-        };
+        let Some(key) = next_key(repl, FRAME * 3) else { continue };
         let is_typing = repl.ahead.lock().last_typed.is_some_and(|last| last.elapsed() < TYPING_PAUSE);
         if key.name == "ctrl+c" {
             repl.interrupt();

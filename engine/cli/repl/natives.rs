@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use regex::Regex;
@@ -61,12 +60,10 @@ pub fn module(repl: &Arc<Repl>) -> Arc<Module> {
         screen.theme = Theme::load(home.as_deref(), name, shade, screen.theme.depth)?.into();
         Ok(())
     });
-    native!("read_key", |it| Ok(read_key(&it, Duration::MAX)));
-    native!("read_key", |it, seconds: f64| Ok(read_key(&it, Duration::try_from_secs_f64(seconds).unwrap_or_default())));
-    native!("read_line", |it, prompt: Dynamic| Ok(from_json(&json!(read_line(&it, &Text::of(&prompt), "")?))));
-    native!("read_line", |it, prompt: Dynamic, start: &str| {
-        Ok(from_json(&json!(read_line(&it, &Text::of(&prompt), start)?)))
+    native!("read_key", |it| {
+        Ok(from_json(&json!(keyboard::read_key(&it).map(|key| json!({ "name": key.name, "text": key.text })))))
     });
+    native!("read_line", |it, prompt: Dynamic| Ok(from_json(&json!(read_line(&it, &Text::of(&prompt))?))));
     native!("interrupt", |it| {
         it.interrupt();
         Ok(())
@@ -164,15 +161,11 @@ fn stream(repl: &Repl, piece: &str, words: &str) -> Result<()> {
 }
 
 /// A pipe's lines are prompts, so they never answer a question.
-fn read_key(repl: &Repl, patience: Duration) -> Dynamic {
-    from_json(&json!(keyboard::read_key(repl, patience).map(|key| json!({ "name": key.name, "text": key.text }))))
-}
-
-fn read_line(repl: &Arc<Repl>, prompt: &Text, start: &str) -> Result<Option<String>> {
+fn read_line(repl: &Arc<Repl>, prompt: &Text) -> Result<Option<String>> {
     if repl.is_plain {
         return Ok(repl.has_person.then(|| driver::read_plain(repl, prompt)).flatten());
     }
-    let (mut typed, mut position) = (start.to_owned(), None);
+    let (mut typed, mut position) = (String::new(), None);
     while !repl.end.is_cancelled() && !repl.errands.is_withdrawn() {
         repl.wake.store(false, Relaxed);
         match editor::read(repl, prompt, &typed, position, false)? {
