@@ -231,7 +231,7 @@ def test_escape_sequences_from_a_model_or_a_tool_never_reach_the_terminal(world,
     answer = say(f"{attack} `{attack}` &#27;[2J\n```sh\n{attack}\n```\n|{attack}|\n|-|") | {"think": attack}
     terminal.start(shell("cat evil.txt"), call("write_file", path=attack, content=attack), answer)
     terminal.expect("y  Yes")
-    terminal.press("y")
+    terminal.press("y" + ENTER)
     terminal.enter("!cat evil.txt")
     assert "owned" in terminal.text
     assert not any(bad in terminal.raw for bad in (b"\x1b]0", b"\x1b[2J", "\x9b".encode(), b"\x07"))

@@ -153,8 +153,9 @@ def test_a_skill_is_a_command_with_arguments(world, repl):
 @pytest.mark.parametrize(("fields", "body"), [("", "Fix $ARGUMENTS."), ("args: [what]", "Fix $what.")])
 def test_free_words_fill_a_skill(world, repl, fields, body):
     world.home_file("skills/fix.md", f"---\ndescription: Fixes.\ndisable-model-invocation: true\n{fields}\n---\n{body}")
-    repl().enter("/fix the loop where x=0")
-    assert said(world)[0].startswith("Fix the loop where x=0.\n")
+    world.write("a.txt", "teal")
+    repl().enter("/fix @a.txt where x=0")
+    assert said(world)[0].startswith("Fix @a.txt where x=0.\n") and "teal" in said(world)[0]
 
 
 def test_a_missing_attachment_and_a_failed_server_are_each_mentioned_once(world, repl):

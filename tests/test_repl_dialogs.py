@@ -9,9 +9,9 @@ EDIT = call("edit_file", path="a.txt", old_string="old", new_string="new")
 
 
 def answer(terminal, keys):
-    """Wait for a menu, and press `keys` at it."""
+    """Wait for a menu, and press `keys` at it, with Enter after a single letter or digit."""
     terminal.expect("enter to ")
-    terminal.press(keys)
+    terminal.press(keys + ENTER if len(keys) == 1 and keys.isalnum() else keys)
 
 
 def choose_the_test_provider(terminal):
@@ -57,7 +57,7 @@ def test_words_typed_at_an_approval_are_a_refusal_with_that_reason(world, repl, 
     assert world.read("a.txt") == "old\n" and f"declined this call: {words}" in results(world)[0]
 
 
-@pytest.mark.parametrize("keys", ["yes", "y"])
+@pytest.mark.parametrize("keys", ["yes", "Y", ""])
 def test_yes_and_enter_approves(world, repl, keys):
     terminal = repl()
     terminal.start(shell("touch made"))
@@ -66,11 +66,55 @@ def test_yes_and_enter_approves(world, repl, keys):
     assert world.exists("made")
 
 
+def test_a_letter_answers_nothing_until_enter(world, repl):
+    terminal = repl()
+    terminal.start(shell("touch made"))
+    terminal.expect("enter to choose")
+    terminal.press("a")
+    terminal.expect("❯ a  Always")
+    terminal.press(" bad idea")
+    terminal.expect("enter to decline")
+    terminal.press(ENTER)
+    terminal.expect("done")
+    assert not world.exists("made") and "a bad idea" in results(world)[0]
+
+
+def test_an_enter_meant_for_a_half_typed_message_is_no_yes(world, repl):
+    terminal = repl()
+    terminal.start(shell("touch made") | {"delay": 2})
+    terminal.press("and also")
+    terminal.expect("enter to choose")
+    assert "❯ y" not in terminal.text
+    terminal.press(ENTER + ESC)
+    terminal.expect("Interrupted")
+    assert not world.exists("made")
+
+
+def test_the_start_of_a_label_points_at_its_option(repl):
+    terminal = repl()
+    terminal.submit("/theme")
+    answer(terminal, "Sun" + ENTER)
+    terminal.ready()
+    assert "sunset" in terminal.enter("= repl.palette")
+
+
+def test_escape_at_the_reason_stops_the_turn(world, repl):
+    terminal = repl()
+    terminal.start(together(shell("touch a"), shell("touch b")))
+    answer(terminal, "n")
+    terminal.expect("Reason")
+    terminal.ready().press(ESC)
+    terminal.expect("Interrupted")
+    assert terminal.text.count("Run this command?") == 1
+
+
 def test_words_typed_at_a_question_of_trust_approve_nothing(world, repl):
     world.write(".rhagent/agents/a.md", "---\ndescription: A.\n---\n")
     terminal = repl()
     terminal.submit("/trust")
-    answer(terminal, "why" + ENTER + "n")
+    answer(terminal, "you sure" + ENTER)
+    terminal.expect("no such option")
+    terminal.press("\x15no" + ENTER)
     assert "not approved" in terminal.ready().text
 
 
@@ -119,7 +163,7 @@ def test_requests_from_parallel_subagents_queue_and_name_their_agent(world, repl
     terminal.start(together(*tasks))
     for asked in (1, 2):
         terminal.until(lambda n=asked: terminal.text.count("Run this command?") == n and "y  Yes" in terminal.text)
-        terminal.press("y")
+        terminal.press("y" + ENTER)
     assert "[general] Run" in terminal.ready().text and "[builder] Run" in terminal.text
     assert world.exists("general") and world.exists("builder")
 

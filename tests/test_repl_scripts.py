@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from harness import REPOSITORY, call, say, shell
-from harness.terminal import TAB, disguised
+from harness.terminal import ENTER, TAB, disguised
 
 EXAMPLES = REPOSITORY / "examples/repl"
 HELLO = "/// Greet somebody\nfn cmd_hello(repl, rest) { print(`hello, ${rest}`); }\n"
@@ -98,7 +98,7 @@ def test_the_plan_example_only_reads_until_the_plan_is_accepted(world, repl):
     )
     terminal.expect("y  Yes")
     assert not world.exists("a")
-    terminal.press("y")
+    terminal.press("y" + ENTER)
     assert terminal.ready().lines[-2] == "❯"
     assert world.exists("a") and not world.exists("early")
 

@@ -12,23 +12,21 @@ fn decide(repl, request) {
     present(request);
     let options = [#{ key: "y", label: "Yes" }, #{ key: "n", label: "No, and say why" }];
     if grant != () { options.insert(1, #{ key: "a", label: "Always in this conversation", help: grant.covers }); }
-    let picked = dialog::choose_or_type(repl, options, 0);
+    // An Enter that was meant for a half-typed message, or for the last dialog, must not say yes.
+    let may_be_stray = repl.draft != "" || (repl.answered != () && repl.answered.elapsed < 0.5);
+    let at = if may_be_stray { -1 } else { 0 };
+    let picked = dialog::choose_or_write(repl, options, at, "enter to decline with this reason");
+    let choice = if type_of(picked) == "i64" { options[picked].key };
+    if choice == "n" { picked = read_line(paint("  Reason (optional): ", "accent")); }
     repl.previewed = request.id;
     repl.in_list = false;
+    repl.answered = timestamp();
     if picked == () { interrupt(); return ""; }
-    if type_of(picked) == "string" { return reason(picked); }
-    if options[picked].key == "n" { return reason(""); }
-    if options[picked].key == "a" {
+    if choice == "a" {
         repl.granted = (repl.granted ?? []) + [grant.key];
         look::note(`always in this conversation: ${grant.covers}`);
     }
-    true
-}
-
-/// Words typed at the dialog are a refusal with a reason, unless the one word is "yes".
-private fn reason(start) {
-    let said = read_line(paint("  Reason (optional): ", "accent"), start) ?? "";
-    if start != "" && said.to_lower() == "yes" { true } else { said }
+    if choice in ["y", "a"] { true } else { picked }
 }
 
 /// What "always" would let through: its `key`, and what it `covers` in words. A protected path asks every time.

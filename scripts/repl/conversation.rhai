@@ -68,7 +68,7 @@ fn take_back(repl) {
     let undone = chat.undo();
     session::measure(repl);
     look::done("Took back the last turn. What shell commands did stays as it is.");
-    for file in undone.files { look::note(`restored ${look::short_path(file)}`); }
+    for file in undone.files { look::note(`${if exists(file) { "restored" } else { "removed" }} ${look::short_path(file)}`); }
     repl.draft = undone.prompt.find_all("(?s)^(.*?)(?:\\n\\n<(?:file|shell) name=|$)")[0];
 }
 

@@ -3,21 +3,36 @@
 import "repl/look" as look;
 
 /// Lets the user pick one of `options`, and gives its index, or `()` if they dismiss it.
-/// An option is a string, or a map of `label`, `help` and a `key` that picks it at once.
-fn choose(repl, options, at) {
+/// An option is a string, or a map of `label`, `help` and `key`. Typing its key or the start of its label points at it.
+fn choose(repl, options, at) { choose_or_write(repl, options, max(at, 0), ()) }
+
+/// Like `choose`, but gives words that name no option, if `words_hint` says what Enter does with them.
+/// With `at` below 0, nothing is pointed at to begin with.
+fn choose_or_write(repl, options, at, words_hint) {
     let options = options.map(|it| if type_of(it) == "map" { it } else { #{ label: it } });
     if options.is_empty() { return; }
     if repl.plain { return choose_by_number(options); }
-    let at = max(at, 0);
+    let first = at;
+    let typed = "";
+    // Only Enter answers. A letter alone would let "actually, no" mean "always".
     let picked = loop {
-        status(menu(repl, options, at, "enter to choose · esc to cancel"));
-        let key = read_key()?.name;
-        if key in [(), "esc", "ctrl+d"] { break; }
-        if key == "enter" { break at; }
-        for (option, index) in options {
-            if key == (option.key ?? `${index + 1}`) { status(()); return index; }
+        let hint = if at >= 0 || typed == "" { "enter to choose" } else { words_hint ?? "no such option" };
+        if at < 0 && typed == "" { hint = "type a letter or use the arrows, then enter to choose"; }
+        let in_sight = typed.sub_string(max(typed.len() - repl.columns + 4, 0));
+        let written = if typed == "" { [] } else { [["  ", in_sight.replace("\n", " "), paint(" ", "reverse")]] };
+        status(menu(repl, options, at, `${hint} · esc to cancel`) + written);
+        let key = read_key();
+        if key?.name in [(), "esc", "ctrl+d"] { break; }
+        if key.name == "enter" && at >= 0 { break at; }
+        if key.name == "enter" && typed != "" && words_hint != () { break typed; }
+        let edited = edit(typed, key);
+        if edited != typed {
+            typed = edited;
+            at = if typed == "" { first } else { named(options, typed.to_lower()) };
+        } else if moved(at, key.name, options.len()) != at {
+            typed = "";
+            at = moved(at, key.name, options.len());
         }
-        at = moved(at, key, options.len());
     };
     status(());
     picked
@@ -56,11 +71,7 @@ fn secret(repl, label) {
     let typed = "";
     let key = #{ name: "", text: "" };
     while key != () && key.name !in ["enter", "esc"] {
-        switch key.name {
-            "backspace" => typed.pop(),
-            "ctrl+u" => typed = "",
-            _ => typed += key.text,
-        }
+        typed = edit(typed, key);
         let dots = "";
         dots.pad(min(typed.len(), 24), '•');
         status([[paint(`  ${label}: `, "accent"), dots, paint(" ", "reverse")]]);
@@ -117,9 +128,26 @@ private fn fill(repl, field) {
     value
 }
 
+private fn edit(typed, key) {
+    switch key.name {
+        "backspace" => typed.sub_string(0, typed.len() - 1),
+        "ctrl+u" => "",
+        _ => typed + key.text,
+    }
+}
+
+/// The option that `typed` names, or -1.
+private fn named(options, typed) {
+    let by_key = keys_of(options).index_of(typed);
+    if by_key >= 0 { return by_key; }
+    options.index_of(|it| paint(it.label, "").to_string().to_lower().starts_with(typed))
+}
+
+private fn keys_of(options) { options.map(|option, index| option.key ?? `${index + 1}`) }
+
 private fn moved(at, key, count) {
-    if key in ["up", "k", "ctrl+p", "shift+tab"] { return (at + count - 1) % count; }
-    if key in ["down", "j", "ctrl+n", "tab"] { (at + 1) % count } else { at }
+    if key in ["up", "ctrl+p", "shift+tab"] { return (max(at, 0) + count - 1) % count; }
+    if key in ["down", "ctrl+n", "tab"] { (at + 1) % count } else { at }
 }
 
 /// The rows of a menu, scrolled to keep the option `at` in sight.
@@ -139,7 +167,7 @@ private fn menu(repl, options, at, hint) {
 }
 
 private fn choose_by_number(options) {
-    let keys = options.map(|option, index| option.key ?? `${index + 1}`);
+    let keys = keys_of(options);
     for (option, index) in options { show(`  ${keys[index]}. ${option.label}  ${option.help}`); }
     let typed = read_line("Choice: ") ?? "";
     if typed in keys { keys.index_of(typed) }

@@ -24,7 +24,7 @@ fn command(repl, line) {
 
 /// Sends a skill's instructions. Its arguments are given as name=value or name="two words"; one may go unnamed.
 fn use_skill(repl, skill, rest) {
-    import "repl/turn" as turn;
+    let typed = rest;
     let args = #{};
     for pair in rest.find_all(`(?:^|\s)([\w-]+=(?:"[^"]*"|\S*))`) {
         let parts = pair.split("=", 2);
@@ -36,16 +36,21 @@ fn use_skill(repl, skill, rest) {
     if skill.args.len() == 1 && args.is_empty() && rest != "" { args[skill.args.keys()[0]] = rest; rest = ""; }
     for name in skill.args.keys() { if name !in args { look::warn(`${name}= is not given, so the model may ask`); } }
     let files = if skill.folder == () { "" } else { `, whose files are in ${skill.folder}` };
-    turn::take(repl, skill.read(args, rest) + `${"\n\n"}[This is the skill ${skill.name}${files}]`, #{});
+    let instructions = skill.read(args, rest) + `${"\n\n"}[This is the skill ${skill.name}${files}]`;
+    send(repl, instructions, typed);
 }
 
 /// Sends a message, with each @file that exists and the output of earlier !commands.
 fn message(repl, line) {
-    import "repl/turn" as turn;
     line.replace("\\\n", "\n");
+    send(repl, line, line);
+}
+
+private fn send(repl, line, typed) {
+    import "repl/turn" as turn;
     let images = [];
     let seen = [];
-    for word in line.find_all(`(?:^|\s)@("[^"]+"|\S+)`) {
+    for word in typed.find_all(`(?:^|\s)@("[^"]+"|\S+)`) {
         let path = word.find_all(`^"(.*)"$`).get(0) ?? word;
         if !exists(path) { path = path.find_all("^(.*?)[.,;:!?)]*$")[0]; }
         if path == "" || path in seen { continue; }

@@ -59,7 +59,9 @@ fn login(repl, name) {
     if provider == () { throw `there is no provider ${name}; /login lists them`; }
     if provider.api_key_env != () {
         look::note(`Paste your ${name} key. Next time, ${provider.api_key_env} would also do.`);
-        let key = dialog::secret(repl, "Key");
+        // After a stray Enter, the key would otherwise be pasted at the ordinary prompt.
+        let key = "";
+        while key == "" { key = dialog::secret(repl, "Key"); }
         if key == () { return; }
         look::done(`Stored the key in ${look::short_path(store_key(name, key))}`);
         reload();
