@@ -90,6 +90,8 @@ BASE = 'import "builtin/roster" as base;\n'
         ("brand.toml", "name = [", "brand.toml:1"),
         ("config.toml", 'theme = "sunst"', "`sunset`"),
         ("config.toml", '[permissions]\ndeny_shell = ["git * --force"]', "matches only itself"),
+        ("config.toml", '[permissions]\ndeny_shell = ["Bash(*)"]', "matches only itself"),
+        ("config.toml", '[permissions]\ndeny_shell = ["touch a*"]', "matches only itself"),
     ],
 )
 def test_a_slip_that_would_be_silent_is_named_with_its_remedy(world, file, text, said):

@@ -95,6 +95,7 @@ def test_the_scripts_and_settings_beside_the_tests_are_the_ones_in_effect(world)
 
 
 def test_with_no_path_it_tests_the_homes_scripts(world):
+    world.home_file("tools/ci.rhai", "/// Tests a crate.\nfn test_crate(name) { name }")
     world.home_file("scripts/maths.rhai", "fn twice(n) { n * 2 }")
     world.home_file(
         "scripts/test_maths.rhai", 'import "maths" as maths; fn test_it() { assert_eq(maths::twice(2), 4); }'

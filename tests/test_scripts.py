@@ -232,6 +232,8 @@ def test_a_script_may_have_a_bom_and_crlf(world):
         'if request.tool == "run_shell" { deny("no"); } allow()',
         'if request.tool == "run_shell" { deny("no") } allow()',
         'switch request.tool { "run_shell" => confirm() } allow()',
+        "base::on_tool(request); allow()",
+        'guard(request); allow() } fn guard(it) { if it.tool == "run_shell" { return deny("no"); }',
         'for word in ["touch"] { if word != "" { deny("no") } } allow()',
     ],
 )

@@ -163,7 +163,8 @@ impl Catalog {
     fn load_skill(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {
         let mut text = disk::read_text(file)?;
         // Claude Code's commands need no frontmatter.
-        if file.with_file_name("").ends_with(".claude/commands") && matches!(frontmatter::parse(&text), Ok(None)) {
+        if file.ancestors().any(|it| it.ends_with(".claude/commands")) && matches!(frontmatter::parse(&text), Ok(None))
+        {
             text.insert_str(0, "---\n---\n");
         }
         let Some(front) = self.frontmatter_of(file, &text, "a skill")? else { return Ok(()) };

@@ -11,10 +11,13 @@ use crate::script::{Invocation, assertions, test_names};
 use crate::types::{Error, ErrorKind, Result};
 
 pub async fn run(path: Option<PathBuf>, session: &Session) -> Result<Exit> {
+    let is_whole_home = path.is_none();
     let path = path.unwrap_or(session.paths()?.home.unwrap_or_default());
     let path = path.canonicalize().map_err(|error| Error::config(format!("cannot read it: {error}")).in_file(&path))?;
     let (mut passed, mut failed, mut told) = (0, 0, std::collections::HashSet::new());
-    for file in script::files_below(&path) {
+    // A home's `tools/` may well have a function called `test_…`, which is no test.
+    let places = if is_whole_home { vec![path.join("scripts"), path.join("tests")] } else { vec![path.clone()] };
+    for file in places.iter().filter(|it| it.exists()).flat_map(|it| script::files_below(it)) {
         let shown = file.strip_prefix(std::env::current_dir()?).unwrap_or(&file).display().to_string();
         let text = disk::read_text(&file)?;
         if !text.contains("fn test") {

@@ -39,9 +39,9 @@ impl Layer {
             return Err(Error::config(error).in_file(file).at_line(line).help("write a glob such as `docs/**`"));
         }
         for rule in ["allow_shell", "deny_shell"] {
-            let has_inner_star = |prefix: &&str| prefix.trim_end_matches([')', '*', ' ']).contains('*');
-            for prefix in layer.list("permissions", rule).filter(has_inner_star) {
-                let literal = Error::config(format!("the `*` in \"{prefix}\" matches only itself")).in_file(file);
+            for prefix in layer.list("permissions", rule).filter(|prefix| is_meant_as_pattern(prefix)) {
+                let literal =
+                    Error::config(format!("\"{prefix}\" is no pattern, and matches only itself")).in_file(file);
                 let literal = literal.at_line(line_of(&["permissions".into(), rule.into()], text));
                 problems.push(literal.help("write the first words of a command, such as \"git push\"").warning());
             }
@@ -61,6 +61,12 @@ impl Layer {
         let secret = self.table.contains_key("api_keys") || providers.any(|provider| provider.get("headers").is_some());
         secret.then(|| self.file.clone())
     }
+}
+
+/// A rule on commands may end in a `*` of its own, as other agents write it. Any other `*` would not match as meant.
+fn is_meant_as_pattern(rule: &str) -> bool {
+    let rule = rule.trim().trim_end_matches(')');
+    rule == "Bash" || rule.strip_suffix(" *").or(rule.strip_suffix(":*")).unwrap_or(rule).contains('*')
 }
 
 /// Parses TOML. The faulty line is not quoted, since it may hold a key.

@@ -48,7 +48,8 @@ pub fn of_policy(runtime: &Runtime) -> Option<Problem> {
         };
         let fault = runtime.policy.on_tool(&request).and_then(|_| runtime.policy.on_result(&request, "text")).err()?;
         let message = format!("the policy fails for a call of {tool}: {}", fault.message());
-        Some(fault.with_message(message).into())
+        // The call is made up, and the policy may only have failed to read its file.
+        Some(fault.with_message(message).warning())
     })
 }
 

@@ -2,26 +2,45 @@
 //!
 //! Such a policy would permit what its author meant to refuse, so it must not load.
 
-use rhai::{AST, ASTNode, Expr, FnCallExpr, Position, Stmt};
+use rhai::{AST, ASTNode, Expr, FnCallExpr, Position, ScriptFnMetadata, Stmt};
 
 const DECISIONS: [(&str, usize); 4] = [("deny", 1), ("confirm", 0), ("confine", 0), ("allow", 0)];
 
 /// The line of the first such decision.
 pub fn line_of_dropped_decision(ast: &AST) -> Option<usize> {
     let is_users_own = |name: &str| ast.iter_functions().any(|function| function.name == name);
-    let search = Search(DECISIONS.into_iter().filter(|(name, _)| !is_users_own(name)).collect());
-    let in_function = |function: rhai::ScriptFnMetadata| {
+    let mut search = Search(DECISIONS.into_iter().filter(|(name, _)| !is_users_own(name)).collect());
+    let alone = |function: &ScriptFnMetadata| {
         // Rhai's `clone_functions_only_filtered` does not filter.
         let mut alone = ast.clone_functions_only();
         alone.retain_functions(|_, _, name, arity| name == function.name && arity == function.params.len());
-        search.in_function(&alone)?.line()
+        alone
     };
-    ast.iter_functions().filter_map(in_function).min()
+    let functions: Vec<_> = ast.iter_functions().map(|function| (alone(&function), function)).collect();
+    let deciders =
+        functions.iter().filter(|(code, _)| search.is_decider(code)).map(|(_, it)| (it.name, it.params.len()));
+    search.0.extend(deciders.collect::<Vec<_>>());
+    functions.iter().filter_map(|(code, _)| search.in_function(code)?.line()).min()
 }
 
-struct Search(Vec<(&'static str, usize)>);
+/// The functions that give a decision, by name and number of parameters.
+struct Search<'a>(Vec<(&'a str, usize)>);
 
-impl Search {
+impl Search<'_> {
+    fn is_decider(&self, only_function: &AST) -> bool {
+        let (mut returns_one, mut ends_in_one) = (false, false);
+        only_function.walk(&mut |path| {
+            if let Some(ASTNode::Stmt(Stmt::Return(Some(value), ..))) = path.last() {
+                returns_one |= self.value_of_expression(value).is_some();
+            }
+            if let [ASTNode::Stmt(statement)] = path {
+                ends_in_one = self.value_of(statement).is_some();
+            }
+            true
+        });
+        returns_one || ends_in_one
+    }
+
     fn in_function(&self, only_function: &AST) -> Option<Position> {
         let (mut found, mut of_previous_statement) = (None, None);
         only_function.walk(&mut |path| {
@@ -59,7 +78,7 @@ impl Search {
     }
 
     fn decides(&self, call: &FnCallExpr) -> bool {
-        call.namespace.is_empty() && self.0.contains(&(call.name.as_str(), call.args.len()))
+        call.name == "on_tool" || call.namespace.is_empty() && self.0.contains(&(call.name.as_str(), call.args.len()))
     }
 }
 

@@ -28,18 +28,13 @@ pub fn tool(catalog: Arc<Catalog>, budget: usize) -> FunctionTool {
 }
 
 fn read(catalog: &Catalog, args: Args) -> Result<Output> {
-    let skill = catalog.skills.get("skill", &args.skill).map_err(|error| {
+    let offered = || catalog.skills.in_effect().filter(|it| !it.is_manual);
+    let skill = catalog.skills.get("skill", &args.skill).map_err(|_| {
+        let error = Error::unknown("skill", &args.skill, offered().map(|it| it.name.as_str()));
         let wanted = args.skill.to_lowercase();
         let mentions =
             |skill: &&Arc<Skill>| format!("{} {}", skill.name, skill.description).to_lowercase().contains(&wanted);
-        let related: Vec<String> = catalog
-            .skills
-            .in_effect()
-            .filter(|it| !it.is_manual)
-            .filter(mentions)
-            .take(30)
-            .map(|it| entry(it, 300))
-            .collect();
+        let related: Vec<String> = offered().filter(mentions).take(30).map(|it| entry(it, 300)).collect();
         if related.is_empty() {
             error
         } else {
