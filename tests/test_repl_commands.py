@@ -59,6 +59,21 @@ def test_leaving_says_how_to_resume(world, repl):
     assert "❯ remember teal" in repl("--resume", first.lines[-1].split()[-1]).ready().text
 
 
+def test_resume_with_no_id_offers_a_list_and_needs_a_terminal(world, repl):
+    first = repl()
+    first.enter("remember teal")
+    first.quit()
+    second = repl("--resume")
+    second.expect("1  remember teal")
+    second.press(ENTER)
+    second.enter("more")
+    assert said(world) == ["remember teal", "more"]
+    second.quit()
+    for refused in (world.cli("run", "hello", "--resume"), world.cli("--resume", stdin="hello\n")):
+        assert refused.code == 2 and "id" in refused.stderr
+    assert len(world.model.requests) == 2
+
+
 def test_an_unknown_conversation_ends_with_a_usage_error(repl):
     terminal = repl("--resume", "nope")
     assert terminal.finish() == 2 and "no conversation has the id" in terminal.text
@@ -165,6 +180,24 @@ def test_a_missing_attachment_and_a_failed_server_are_each_mentioned_once(world,
     terminal.enter("Again")
     terminal.enter("And again")
     assert terminal.text.count("did not start") == 1 and "no file someone" not in terminal.text
+
+
+def test_a_message_whose_attachment_is_refused_stays_at_the_prompt(world, repl):
+    world.write("big.txt", "x" * (6 << 20))
+    terminal = repl()
+    terminal.submit("Explain @big.txt")
+    terminal.expect("error:")
+    terminal.until(lambda: terminal.text.count("❯ Explain @big.txt") == 2)
+    assert not world.model.requests
+
+
+def test_a_narrow_window_shows_the_whole_cause_of_a_servers_failure(world, repl):
+    complaint = "the notes folder is missing, so set NOTES_DIR"
+    world.write("server.sh", f"echo '{complaint}' >&2; exit 1")
+    world.configure(mcp_servers={"notes": {"command": "sh", "args": [str(world.project / "server.sh")]}})
+    terminal = repl(columns=50)
+    terminal.enter("hello")
+    assert complaint in " ".join(terminal.enter("/mcp").split())
 
 
 def test_a_command_may_return_its_text_and_init_may_be_replaced(world, repl):

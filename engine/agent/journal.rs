@@ -173,6 +173,9 @@ fn find(paths: &Paths, id: Option<&str>) -> Result<PathBuf> {
         let latest = newest_first(&folder(paths)).into_iter().next();
         return latest.ok_or_else(|| Error::config("this project has no conversation to continue"));
     };
+    if id.is_empty() {
+        return Err(Error::config("the conversation's id is missing").help("`rhagent --resume` offers a list"));
+    }
     let all = disk::entries(&paths.state.join("conversations")).into_iter().flat_map(|project| disk::entries(&project));
     let matching: Vec<PathBuf> = all.filter(|file| id_of(file).starts_with(id) || id_of(file).ends_with(id)).collect();
     match matching.as_slice() {

@@ -25,8 +25,8 @@ pub struct Args {
     /// Go on with this project's latest conversation
     #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
     pub latest: bool,
-    /// Go on with the conversation that has this id
-    #[arg(long, value_name = "ID")]
+    /// Go on with the conversation that has this id; with no id, the REPL offers a list
+    #[arg(long, value_name = "ID", num_args = 0..=1, default_missing_value = "")]
     pub resume: Option<String>,
 }
 

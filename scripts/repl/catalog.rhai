@@ -21,15 +21,16 @@ fn list_tools() { list("tools", described(tools())); }
 
 fn list_servers(repl) {
     let rows = [];
-    for server in listing("servers") {
+    let servers = listing("servers");
+    for server in servers {
         let style = #{ connected: "ok", failed: "error", unapproved: "warning" }[server.status] ?? "dim";
         let facts = [paint(server.status, style)];
         if server.tools != () { facts.push(look::counted(server.tools, "tool")); }
-        let detail = server.error ?? server.target ?? "";
-        if detail != "" { facts.push(paint(detail, "dim")); }
+        if (server.target ?? "") != "" { facts.push(paint(server.target, "dim")); }
         rows.push([server.name, look::dotted(facts)]);
     }
     list("MCP servers", rows);
+    for server in servers.filter(|it| it.error != ()) { look::warn(`${server.name}: ${server.error}`); }
     review(repl, "server");
 }
 

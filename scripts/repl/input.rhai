@@ -59,7 +59,8 @@ private fn send(repl, line, typed) {
             if "." in path || "/" in path { look::note(`there is no file ${path}, so nothing is attached`); }
             continue;
         }
-        let file = read_attachment(path);
+        let file;
+        try { file = read_attachment(path); } catch (error) { repl.draft = typed; throw error; }
         if file.image != () { images.push(file.image); } else { line += "\n\n" + tagged("file", path, file.text); }
         look::note(`attached ${path}`);
     }

@@ -5,13 +5,15 @@ import "repl/look" as look;
 /// Opens the conversation that the command line asks for.
 fn open(repl) {
     if repl.model == () && config().model == () { repl.model = state.get("model"); }
-    let chat = agent(repl.flags.agent ?? "main").chat(#{ save: true, resume: repl.flags.resume });
+    let resume = if repl.flags.resume != "" { repl.flags.resume };
+    let chat = agent(repl.flags.agent ?? "main").chat(#{ save: true, resume: resume });
     adopt(repl, chat);
     if repl.flags.agent != () { repl.agent = repl.flags.agent; }
 }
 
 fn start(repl) {
     open(repl);
+    if repl.plain && repl.flags.resume == "" { throw "--resume needs an id where there is no terminal"; }
     if repl.plain { return; }
 
     look::banner(repl);
@@ -19,7 +21,7 @@ fn start(repl) {
     show_notes();
     if repl.flags.resume != () {
         import "repl/conversation" as conversation;
-        conversation::replay(repl);
+        if repl.flags.resume == "" { conversation::resume(repl, "") } else { conversation::replay(repl) }
     }
     if look::model_now(repl) == () {
         import "repl/models" as models;
