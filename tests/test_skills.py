@@ -181,7 +181,9 @@ def test_a_skill_that_only_the_user_may_start_is_kept_from_the_model(world):
     assert "only the user" in load(world, "deploy") and "deploy" not in index(world)
 
 
-def test_a_claude_code_command_needs_no_frontmatter(world):
+def test_a_claude_code_command_needs_no_frontmatter_and_may_lie_in_a_subfolder(world):
     world.home_file("../.claude/commands/tidy.md", "Tidy the imports.\n")
+    world.home_file("../.claude/commands/git/squash.md", "Squash the branch.\n")
     world.configure(skills={"extra_dirs": ["~/.claude/commands"]})
     assert load(world, "tidy").strip() == "Tidy the imports."
+    assert load(world, "squash").strip() == "Squash the branch."

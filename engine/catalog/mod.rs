@@ -163,8 +163,7 @@ impl Catalog {
     fn load_skill(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {
         let mut text = disk::read_text(file)?;
         // Claude Code's commands need no frontmatter.
-        if file.ancestors().any(|it| it.ends_with(".claude/commands")) && matches!(frontmatter::parse(&text), Ok(None))
-        {
+        if walk::is_claude_command(file) && matches!(frontmatter::parse(&text), Ok(None)) {
             text.insert_str(0, "---\n---\n");
         }
         let Some(front) = self.frontmatter_of(file, &text, "a skill")? else { return Ok(()) };

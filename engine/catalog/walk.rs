@@ -20,13 +20,17 @@ pub fn agent_files(folders: Found) -> Found {
     Walk::over(folders, false)
 }
 
-/// Every `SKILL.md` at any depth, and the Markdown files at the top.
+/// Every `SKILL.md` and Claude Code command at any depth, and the Markdown files at the top.
 pub fn skill_files(folders: Found) -> Found {
     Walk::over(folders, true)
 }
 
 pub fn is_skill_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
+}
+
+pub fn is_claude_command(path: &Path) -> bool {
+    path.ancestors().any(|folder| folder.ends_with(".claude/commands"))
 }
 
 /// Whether a file called `stem` is never an agent or a flat skill.
@@ -81,6 +85,7 @@ impl Walk {
         let stem = path.file_stem().unwrap_or_default();
         let is_markdown = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
         let is_definition = is_markdown && !is_reserved(&stem.to_string_lossy());
-        if self.skills { is_skill_file(path) || (depth == 1 && is_definition) } else { is_definition }
+        let may_be_flat = depth == 1 || is_claude_command(path);
+        if self.skills { is_skill_file(path) || (may_be_flat && is_definition) } else { is_definition }
     }
 }
