@@ -101,6 +101,13 @@ def test_a_providers_own_headers_and_body_are_sent(world, api):
     assert (request.headers["x-team"], request.body["temperature"]) == ("compilers", 0)
 
 
+def test_tools_in_a_providers_body_replace_ours(world):
+    world.provider(body={"tools": []})
+    world.run()
+    request = world.model.requests[0]
+    assert request.body["tools"] == [] and request.raw.count(b'"tools"') == 1
+
+
 EFFORT_FIELDS = {
     "openai-chat": "reasoning_effort",
     "openai-responses": "reasoning.effort",

@@ -1,12 +1,14 @@
 //! Anthropic's Messages protocol.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::parts::{alternate, replay};
 use super::provider::{Decoder, Incoming, Target, append, count, text_of};
 use super::tool_schema::declare;
 use crate::types::text::{plain, sha256, shorten, wire_safe};
-use crate::types::{Arguments, Image, Message, Reply, Request, ToolCall, Usage};
+use crate::types::{Arguments, Contract, Image, Message, Reply, Request, ToolCall, Usage};
 
 /// The API requires a limit, and this one suits small servers too.
 const USUAL_MAX_TOKENS: u64 = 8192;
@@ -19,6 +21,10 @@ pub fn stamp(provider: &str, request: &Request) -> String {
     format!("{provider}/{:.12}", sha256(json!([request.system, tools, opening]).to_string()))
 }
 
+pub fn tools(tools: &[Arc<Contract>]) -> Value {
+    tools.iter().map(|contract| declare(contract, "input_schema")).collect()
+}
+
 pub fn encode(request: &Request, target: &Target) -> Value {
     // The marker at the top follows the last message by itself, so no earlier byte changes from turn to turn.
     let mut body = json!({
@@ -27,9 +33,6 @@ pub fn encode(request: &Request, target: &Target) -> Value {
         "max_tokens": target.max_output_tokens.unwrap_or(USUAL_MAX_TOKENS),
         "cache_control": { "type": "ephemeral" },
     });
-    if !request.tools.is_empty() {
-        body["tools"] = request.tools.iter().map(|contract| declare(contract, "input_schema")).collect();
-    }
     if !request.system.is_empty() {
         body["system"] = json!([{ "type": "text", "text": request.system, "cache_control": { "type": "ephemeral" } }]);
     }

@@ -1,18 +1,22 @@
 //! OpenAI's Chat Completions protocol, as it is and as compatible servers bend it.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::provider::{Decoder, Incoming, Target, append, count, text_of};
 use super::tool_schema::declare;
 use crate::types::text::plain;
-use crate::types::{Arguments, Image, Message, Reply, Request, ToolCall, Usage};
+use crate::types::{Arguments, Contract, Image, Message, Reply, Request, ToolCall, Usage};
+
+pub fn tools(tools: &[Arc<Contract>]) -> Value {
+    let tool =
+        |contract| Value::from_iter([("type", "function".into()), ("function", declare(contract, "parameters"))]);
+    tools.iter().map(|contract| tool(contract)).collect()
+}
 
 pub fn encode(request: &Request, target: &Target) -> Value {
     let mut body = json!({ "model": target.id, "stream": true, "stream_options": { "include_usage": true } });
-    if !request.tools.is_empty() {
-        let tool = |contract| json!({ "type": "function", "function": declare(contract, "parameters") });
-        body["tools"] = request.tools.iter().map(|contract| tool(contract)).collect();
-    }
     if let Some(effort) = request.effort {
         body["reasoning_effort"] = effort.into();
     }

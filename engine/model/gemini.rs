@@ -1,25 +1,27 @@
 //! Google's Gemini protocol.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::parts::{alternate, replay};
 use super::provider::{Decoder, Incoming, Target, count, text_of};
 use super::tool_schema::declare;
 use crate::types::text::plain;
-use crate::types::{Image, Message, Reply, Request, ToolCall, Usage};
+use crate::types::{Contract, Image, Message, Reply, Request, ToolCall, Usage};
 
 /// Gemini refuses an unsigned call. This is its placeholder for one that another model made, in Base64.
 const FOREIGN_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+
+pub fn tools(tools: &[Arc<Contract>]) -> Value {
+    let declarations: Value = tools.iter().map(|contract| declare(contract, "parametersJsonSchema")).collect();
+    json!([{ "functionDeclarations": declarations }])
+}
 
 pub fn encode(request: &Request, target: &Target) -> Value {
     let mut body = json!({});
     if !request.system.is_empty() {
         body["systemInstruction"] = json!({ "parts": [{ "text": request.system }] });
-    }
-    if !request.tools.is_empty() {
-        let declarations: Value =
-            request.tools.iter().map(|contract| declare(contract, "parametersJsonSchema")).collect();
-        body["tools"] = json!([{ "functionDeclarations": declarations }]);
     }
     if let Some(effort) = request.effort {
         body["generationConfig"]["thinkingConfig"] = match effort.parse::<u64>() {

@@ -8,9 +8,12 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::time::timeout;
 
+use super::tool_schema::{Declarations, Encoder};
 use super::{Http, anthropic, chat, describe_http_error, failure, gemini, responses};
 use crate::config::{Api, Config};
 use crate::types::text::{MESSAGE_LIMIT, shorten};
@@ -80,6 +83,14 @@ pub fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0).min(u32::MAX.into())
 }
 
+#[derive(Serialize)]
+struct Body {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<Arc<RawValue>>,
+    #[serde(flatten)]
+    rest: Value,
+}
+
 pub struct Provider {
     name: String,
     id: String,
@@ -88,6 +99,7 @@ pub struct Provider {
     config: Arc<Config>,
     http: Arc<Http>,
     has_streamed: AtomicBool,
+    declarations: Declarations,
 }
 
 impl Provider {
@@ -116,6 +128,7 @@ impl Provider {
             config: config.clone(),
             http,
             has_streamed: false.into(),
+            declarations: Declarations::default(),
         })
     }
 
@@ -134,21 +147,27 @@ impl Provider {
             stamp: &stamp,
             host: self.url.host_str().unwrap_or_default(),
         };
-        let (mut body, mut decoder): (Value, Box<dyn Decoder>) = match settings.api {
-            Api::OpenaiChat => (chat::encode(&request, &target), Box::<chat::Stream>::default()),
-            Api::OpenaiResponses => (responses::encode(&request, &target), Box::<responses::Stream>::default()),
-            Api::Anthropic => (anthropic::encode(&request, &target), Box::<anthropic::Stream>::default()),
-            Api::Gemini => (gemini::encode(&request, &target), Box::<gemini::Stream>::default()),
+        let (tools, mut rest, mut decoder): (Encoder, Value, Box<dyn Decoder>) = match settings.api {
+            Api::OpenaiChat => (chat::tools, chat::encode(&request, &target), Box::<chat::Stream>::default()),
+            Api::OpenaiResponses => {
+                (responses::tools, responses::encode(&request, &target), Box::<responses::Stream>::default())
+            }
+            Api::Anthropic => {
+                (anthropic::tools, anthropic::encode(&request, &target), Box::<anthropic::Stream>::default())
+            }
+            Api::Gemini => (gemini::tools, gemini::encode(&request, &target), Box::<gemini::Stream>::default()),
         };
-        merge(&mut body, &settings.body);
-        let response = self.send(body).await?;
+        merge(&mut rest, &settings.body);
+        // Tools in the configured `body` replace ours, as any list there does.
+        let tools = self.declarations.of(request.tools, tools).filter(|_| rest.get("tools").is_none());
+        let response = self.send(Body { tools, rest }).await?;
         let mut incoming = Incoming { reply: Reply::default(), complete: false, on_delta };
         self.read_events(response, &mut *decoder, &mut incoming).await?;
         decoder.finish(&mut incoming.reply);
         Ok(Reply { provider: stamp, ..incoming.reply })
     }
 
-    async fn send(&self, body: Value) -> Result<reqwest::Response, ModelError> {
+    async fn send(&self, body: Body) -> Result<reqwest::Response, ModelError> {
         let client = self.http.client(&self.url).map_err(|error| ModelError::Unusable(error.to_string()))?;
         let bytes = serde_json::to_vec(&body).unwrap_or_default();
         drop(body);

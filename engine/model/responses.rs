@@ -1,23 +1,26 @@
 //! OpenAI's Responses protocol, with nothing stored on the server.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::parts::replay;
 use super::provider::{Decoder, Incoming, Target, append, count, text_of};
 use super::tool_schema::declare;
 use crate::types::text::plain;
-use crate::types::{Arguments, Image, Message, Reply, Request, ToolCall, Usage};
+use crate::types::{Arguments, Contract, Image, Message, Reply, Request, ToolCall, Usage};
+
+pub fn tools(tools: &[Arc<Contract>]) -> Value {
+    let tool = |contract| {
+        let mut tool = declare(contract, "parameters");
+        (tool["type"], tool["strict"]) = ("function".into(), false.into());
+        tool
+    };
+    tools.iter().map(|contract| tool(contract)).collect()
+}
 
 pub fn encode(request: &Request, target: &Target) -> Value {
     let mut body = json!({ "model": target.id, "stream": true, "store": false, "instructions": request.system });
-    if !request.tools.is_empty() {
-        let tool = |contract| {
-            let mut tool = declare(contract, "parameters");
-            (tool["type"], tool["strict"]) = ("function".into(), false.into());
-            tool
-        };
-        body["tools"] = request.tools.iter().map(|contract| tool(contract)).collect();
-    }
     if let Some(effort) = request.effort {
         body["reasoning"] = json!({ "effort": effort, "summary": "auto" });
     }

@@ -1,12 +1,48 @@
-//! Mends the shapes of schema that providers refuse, since one bad tool would fail the whole request.
+//! Declares tools to a provider.
+//!
+//! The shapes of schema that providers refuse are mended, since one bad tool would fail the whole request.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use crate::types::Contract;
 
+/// One protocol's form of a list of tools.
+pub type Encoder = fn(&[Arc<Contract>]) -> Value;
+
+/// The list that was sent last. Each step of a run sends the same one, and encoding it is most of a step's work.
+#[derive(Default)]
+pub struct Declarations(Mutex<Option<Declared>>);
+
+struct Declared {
+    tools: Vec<Arc<Contract>>,
+    json: Arc<RawValue>,
+}
+
+impl Declarations {
+    /// The JSON of `tools`, or `None` if there are none.
+    pub fn of(&self, tools: &[Arc<Contract>], encode: Encoder) -> Option<Arc<RawValue>> {
+        if tools.is_empty() {
+            return None;
+        }
+        let is_same = |last: &&Declared| last.tools.iter().map(Arc::as_ptr).eq(tools.iter().map(Arc::as_ptr));
+        if let Some(last) = self.0.lock().as_ref().filter(is_same) {
+            return Some(last.json.clone());
+        }
+        let json: Arc<RawValue> = to_raw_value(&encode(tools)).expect("a JSON value can be written").into();
+        *self.0.lock() = Some(Declared { tools: tools.to_vec(), json: json.clone() });
+        Some(json)
+    }
+}
+
 /// A tool's name, description and schema, with the schema under the key that the protocol uses.
 pub fn declare(contract: &Contract, schema_key: &str) -> Value {
-    json!({ "name": contract.model_name(), "description": contract.description, schema_key: mended(contract.schema()) })
+    // `json!` would copy the schema.
+    let (name, description) = (contract.model_name().into(), contract.description.as_str().into());
+    Value::from_iter([("name", name), ("description", description), (schema_key, mended(contract.schema()))])
 }
 
 fn mended(schema: Value) -> Value {
