@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::types::{Arguments, Contract, Error, Gate, Output, Result, Tag, Tool, ToolContext};
 
-type Body = Box<dyn Fn(Arguments, ToolContext) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
+type Body = Box<dyn Fn(&Contract, Arguments, ToolContext) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
 
 /// A tool made of an async closure. Doc comments on the argument type's fields tell the model what they mean.
 ///
@@ -75,8 +75,7 @@ where
     F: Future<Output = Result<Output>> + Send + 'static,
 {
     let contract = Arc::new(Contract::of::<A>(name, description));
-    let described = contract.clone();
-    let body: Body = Box::new(move |args, context| match bind(&described, &args) {
+    let body: Body = Box::new(move |contract, args, context| match bind(contract, &args) {
         Ok(args) => function(args, context).boxed(),
         Err(error) => std::future::ready(Err(error)).boxed(),
     });
@@ -101,6 +100,6 @@ impl Tool for FunctionTool {
     }
 
     async fn call(&self, args: Arguments, context: &ToolContext) -> Result<Output> {
-        (self.body)(args, context.clone()).await
+        (self.body)(&self.contract, args, context.clone()).await
     }
 }

@@ -9,6 +9,7 @@ mod jobs;
 mod system;
 mod tools;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use rhai::packages::{Package, StandardPackage};
@@ -30,7 +31,6 @@ pub fn install(engine: &mut Engine, reach: &Reach) {
         module.build_index();
         module.into()
     }
-    static STANDARD: LazyLock<Arc<Module>> = LazyLock::new(|| StandardPackage::new().as_shared_module());
     static DATA: LazyLock<Arc<Module>> = LazyLock::new(|| package(data::register));
     static DECISIONS: LazyLock<Arc<Module>> = LazyLock::new(|| package(decisions::register));
     static TOOLS: LazyLock<Arc<Module>> = LazyLock::new(|| package(tools::register));
@@ -44,12 +44,24 @@ pub fn install(engine: &mut Engine, reach: &Reach) {
         Reach::Tool(..) => &[&DECISIONS, &TOOLS, &SYSTEM],
         Reach::Live(_) => &[&DECISIONS, &TOOLS, &SYSTEM, &AGENTS, &JOBS],
     };
-    for package in [&STANDARD, &DATA].iter().chain(extra) {
+    engine.register_global_module(standard_package(reach));
+    for package in [&DATA].iter().chain(extra) {
         engine.register_global_module(Arc::clone(package));
     }
     if !matches!(reach, Reach::Hook) {
         tools::resolve_names(engine);
     }
+}
+
+/// Rhai's own functions. Indexing them costs a fifth of the start, so the few hooks that come before the first request
+/// search the unindexed package, which has the same functions and is slower for each call.
+fn standard_package(reach: &Reach) -> Arc<Module> {
+    const HOOKS_AT_START: usize = 3;
+    static HOOKS_RUN: AtomicUsize = AtomicUsize::new(0);
+    static UNINDEXED: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new_lazy);
+    static INDEXED: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new);
+    let is_early = matches!(reach, Reach::Hook) && HOOKS_RUN.fetch_add(1, Relaxed) < HOOKS_AT_START;
+    if is_early { UNINDEXED.as_shared_module() } else { INDEXED.as_shared_module() }
 }
 
 /// Adds functions and properties to a package.
