@@ -280,3 +280,13 @@ def test_the_example_reviewer_reads_the_diff_without_a_prompt(world):
 def test_a_field_that_was_meant_to_restrict_leaves_the_agent_read_only(world, field):
     define(world, f"tools: full\n{field}")
     assert show(world)["tools"] == "read-only"
+
+
+def test_a_bare_prompt_is_a_read_only_agent_in_visvoais_folder_alone(world):
+    world.home_file("agents/critic.md", "Find the flaw.\n")
+    world.home_file("agents/CHANGELOG.md", "Added a critic.\n")
+    assert "critic" not in listed(world)
+    world.home.rename(world.user / ".visvoai")
+    critic = show(world, "critic")
+    assert (critic["prompt"], critic["tools"]) == ("Find the flaw.", "read-only")
+    assert "CHANGELOG" not in listed(world)

@@ -135,7 +135,12 @@ impl Entry {
     }
 }
 
-impl Frontmatter<'_> {
+impl<'a> Frontmatter<'a> {
+    /// For a text that is all body.
+    pub fn absent(text: &'a str) -> Self {
+        Self { entries: Vec::new(), body: text.trim() }
+    }
+
     pub fn line_of(&self, key: &str) -> Option<usize> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.line)
     }

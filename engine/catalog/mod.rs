@@ -139,6 +139,7 @@ impl Catalog {
     /// A file with none is passed over, with a warning. Only a SKILL.md must have it.
     fn frontmatter_of<'a>(&mut self, file: &Path, text: &'a str, what: &str) -> Result<Option<Frontmatter<'a>>> {
         let front = frontmatter::parse(text).map_err(|error| error.in_file(file))?;
+        let front = front.or_else(|| walk::needs_no_frontmatter(file).then(|| Frontmatter::absent(text)));
         if front.is_none() && !walk::is_usual_document(file) {
             let fault = Error::config(format!("it has no frontmatter, so it is not {what}")).in_file(file).at_line(1);
             let fault = fault.help("begin it with `---`, `description: …` and `---`");
@@ -161,11 +162,7 @@ impl Catalog {
     }
 
     fn load_skill(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {
-        let mut text = disk::read_text(file)?;
-        // Claude Code's commands need no frontmatter.
-        if walk::is_claude_command(file) && matches!(frontmatter::parse(&text), Ok(None)) {
-            text.insert_str(0, "---\n---\n");
-        }
+        let text = disk::read_text(file)?;
         let Some(front) = self.frontmatter_of(file, &text, "a skill")? else { return Ok(()) };
         let mut skill = Skill::parse(file, &front, origin, &mut self.problems)?;
         let approved = origin != Origin::Project || {

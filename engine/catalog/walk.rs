@@ -29,7 +29,13 @@ pub fn is_skill_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
 }
 
-pub fn is_claude_command(path: &Path) -> bool {
+/// Claude Code's commands and VisvoAI CLI's agents may be a bare prompt.
+pub fn needs_no_frontmatter(path: &Path) -> bool {
+    let is_visvoai_agent = path.parent().is_some_and(|folder| folder.ends_with(".visvoai/agents"));
+    is_claude_command(path) || (is_visvoai_agent && !is_usual_document(path))
+}
+
+fn is_claude_command(path: &Path) -> bool {
     path.ancestors().any(|folder| folder.ends_with(".claude/commands"))
 }
 
