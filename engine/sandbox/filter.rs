@@ -109,6 +109,7 @@ const F_SETLEASE: u32 = 1024;
 
 impl Architecture {
     /// The one that this program was built for, if there is a filter for it.
+    #[cfg(target_os = "linux")]
     pub(super) fn native() -> Option<Self> {
         match std::env::consts::ARCH {
             _ if cfg!(any(target_endian = "big", target_pointer_width = "32")) => None,
