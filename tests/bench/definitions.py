@@ -102,7 +102,7 @@ def main() -> None:
     if not program.is_file():
         sys.exit(f"error: {program} is missing: run `cargo build --release`")
     with tempfile.TemporaryDirectory() as folder:
-        worlds = {name: World(Path(folder) / set_up.__name__) for name, set_up in SET_UPS.items()}
+        worlds = {name: World(Path(folder) / set_up.__name__, program) for name, set_up in SET_UPS.items()}
         words = {name: SET_UPS[name](world) for name, world in worlds.items()}
         rounds = [{name: start_up_ms(program, worlds[name], words[name]) for name in worlds} for _ in range(RUNS + 1)]
         calls = json.loads(run(program, worlds["20 cached plugin files"], "script", "eval", TIME_CALLS))

@@ -73,7 +73,7 @@ def main() -> None:
     """Run both measurements in a throw-away world."""
     binary = str(Path(sys.argv[1] if sys.argv[1:] else REPOSITORY / "target/release/rhagent").absolute())
     with tempfile.TemporaryDirectory() as folder:
-        world = World(Path(folder))
+        world = World(Path(folder), Path(binary))
         long_history(world, binary)
         large_tree(world, binary)
         world.close()
