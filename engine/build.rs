@@ -1,33 +1,59 @@
 //! Says how the binary is linked, and copies `stdlib/` to where it is embedded from.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    link_for_a_quick_start();
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
+    link_for_a_quick_start(&out)?;
     // The embedding macro notices a changed file, but not a new one.
     println!("cargo::rerun-if-changed=scripts");
     println!("cargo::rerun-if-changed=stdlib");
-    let copy = PathBuf::from(env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?).join("stdlib");
+    let copy = out.join("stdlib");
     if copy.exists() {
         fs::remove_dir_all(&copy)?;
     }
     copy_sources(Path::new("stdlib"), &copy)
 }
 
-/// Most of the start is spent mapping pages. A linker of the user's own choosing may not know these options.
-fn link_for_a_quick_start() {
-    let variable = |name| env::var(name).unwrap_or_default();
-    let has_own_linker = !variable("RUSTC_LINKER").is_empty() || variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
-    if variable("TARGET") != "x86_64-unknown-linux-gnu" || has_own_linker {
-        return;
+/// Most of the start is spent mapping pages. Each of these options saves some, and none changes behaviour.
+fn link_for_a_quick_start(out: &Path) -> io::Result<()> {
+    if variable("PROFILE") != "release" || variable("TARGET") != "x86_64-unknown-linux-gnu" {
+        return Ok(());
     }
-    // With the unwinder inside, there is one shared library fewer to load.
-    println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state");
-    if variable("PROFILE") == "release" {
-        println!("cargo::rerun-if-changed=engine/function-order.ld");
-        println!("cargo::rustc-link-arg-bins=-T{}/engine/function-order.ld", variable("CARGO_MANIFEST_DIR"));
+    println!("cargo::rerun-if-changed=engine/function-order.ld");
+    let options = [
+        // With the unwinder inside, there is one shared library fewer to load.
+        "-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state",
+        &format!("-T{}/engine/function-order.ld", variable("CARGO_MANIFEST_DIR")),
+        // Written in one piece, the file starts as quickly as an installed copy of it.
+        "-Wl,--no-mmap-output-file",
+    ];
+    for option in options {
+        if linker_accepts(option, out)? {
+            println!("cargo::rustc-link-arg-bins={option}");
+        }
     }
+    Ok(())
+}
+
+/// Links an empty program as the binary will be linked, since linkers differ in the options that they know.
+fn linker_accepts(option: &str, out: &Path) -> io::Result<bool> {
+    fs::write(out.join("probe.rs"), "fn main() {}")?;
+    let linked = Command::new(variable("RUSTC"))
+        .arg(out.join("probe.rs"))
+        .arg("--out-dir")
+        .arg(out)
+        .args(["--target", &variable("TARGET"), &format!("-Clink-arg={option}")])
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
+        .args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'))
+        .output()?;
+    Ok(linked.status.success())
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
 }
 
 /// Leaves out what Python and maturin leave lying about.
