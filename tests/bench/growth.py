@@ -20,10 +20,18 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from harness import REPOSITORY, World, plan, read
+from harness import REPOSITORY, Request, World, plan, read
 
 FILES = 50_000
 RUNS = 9
+RESEND = """
+import http.client, sys, urllib.parse
+url, body = urllib.parse.urlparse(sys.argv[1]), open(sys.argv[2], "rb").read()
+connection = http.client.HTTPConnection(url.netloc)
+for _ in range(40):
+    connection.request("POST", f"{url.path}/chat/completions", body)
+    connection.getresponse().read()
+"""
 
 
 def run(world: World, *command: str) -> tuple[float, str]:
@@ -35,18 +43,26 @@ def run(world: World, *command: str) -> tuple[float, str]:
     return (time.monotonic() - began) * 1e3, ran.stdout
 
 
+def report_step(name: str, requests: list[Request]) -> None:
+    """Print the time from reply sent to next request received."""
+    step = median(after.received - before.answered for before, after in pairwise(requests)) * 1e3
+    print(f"a step at {len(requests[0].raw) / 1e3:.0f} kB of history, {name}: {step:.2f} ms")
+
+
 def long_history(world: World, binary: str) -> None:
-    """Fill the history with large reads, then time small ones from reply sent to next request received."""
+    """Fill the history with large reads, then time small ones, and a client that only sends the bytes again."""
     world.write("large.txt", "".join(f'    let value_{n} = compute("some text", {n}); // why\n' for n in range(700)))
     world.write("small.txt", "one line\n")
     world.provider(context_window=1_000_000)
-    for api in ("openai-chat", "openai-responses", "anthropic", "gemini"):
+    for api in ("anthropic", "gemini", "openai-responses", "openai-chat"):
         world.provider(api=api)
         world.model.requests.clear()
         run(world, binary, "run", plan(read("large.txt") | {"times": 9}, read("small.txt") | {"times": 40}))
-        late = world.model.requests[10:]
-        step = median(after.received - before.answered for before, after in pairwise(late)) * 1e3
-        print(f"a step at {len(late[0].raw) / 1e3:.0f} kB of history, {api}: {step:.2f} ms")
+        report_step(api, world.model.requests[10:])
+    body = world.write("body.json", world.model.requests[10].raw)
+    world.model.requests.clear()
+    run(world, sys.executable, "-c", RESEND, world.model.url, str(body))
+    report_step("ready-made bytes", world.model.requests)
 
 
 def large_tree(world: World, binary: str) -> None:
