@@ -91,7 +91,9 @@ impl Walk {
         let stem = path.file_stem().unwrap_or_default();
         let is_markdown = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
         let is_definition = is_markdown && !is_reserved(&stem.to_string_lossy());
-        let may_be_flat = depth == 1 || is_claude_command(path);
-        if self.skills { is_skill_file(path) || (may_be_flat && is_definition) } else { is_definition }
+        if !self.skills {
+            return is_definition;
+        }
+        is_skill_file(path) || (is_definition && (depth == 1 || is_claude_command(path)))
     }
 }

@@ -68,10 +68,10 @@ pub fn read_text(path: &Path) -> Result<String> {
 /// The entries of a folder in name order, leaving out hidden ones. A missing folder has none.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<PathBuf> = visible.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
+    let mut names: Vec<_> =
+        entries.map(|entry| entry.file_name()).filter(|name| !name.as_encoded_bytes().starts_with(b".")).collect();
+    names.sort();
+    names.into_iter().map(|name| folder.join(name)).collect()
 }
 
 /// Makes a folder, and any above it, that only the user can enter.
