@@ -82,15 +82,15 @@ SET_UPS: dict[str, Callable[[World], str]] = {
 }
 
 
-def run(program: Path, world: World, *args: str) -> str:
+def run(world: World, *args: str) -> str:
     return subprocess.check_output(
-        [program, *args], cwd=world.project, env=world.env, stdin=subprocess.DEVNULL, text=True
+        [world.binary, *args], cwd=world.project, env=world.env, stdin=subprocess.DEVNULL, text=True
     )
 
 
-def start_up_ms(program: Path, world: World, word: str) -> float:
+def start_up_ms(world: World, word: str) -> float:
     began = time.monotonic()
-    run(program, world, "run", plan(say("done")))
+    run(world, "run", plan(say("done")))
     request = world.model.requests.pop()
     if word not in json.dumps(request.tools):
         sys.exit(f"error: the model was not offered {word}")
@@ -104,8 +104,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         worlds = {name: World(Path(folder) / set_up.__name__, program) for name, set_up in SET_UPS.items()}
         words = {name: SET_UPS[name](world) for name, world in worlds.items()}
-        rounds = [{name: start_up_ms(program, worlds[name], words[name]) for name in worlds} for _ in range(RUNS + 1)]
-        calls = json.loads(run(program, worlds["20 cached plugin files"], "script", "eval", TIME_CALLS))
+        rounds = [{name: start_up_ms(worlds[name], words[name]) for name in worlds} for _ in range(RUNS + 1)]
+        calls = json.loads(run(worlds["20 cached plugin files"], "script", "eval", TIME_CALLS))
         for world in worlds.values():
             world.close()
     medians = {name: median(times[name] for times in rounds[1:]) for name in SET_UPS}

@@ -49,7 +49,7 @@ def report_step(name: str, requests: list[Request]) -> None:
     print(f"a step at {len(requests[0].raw) / 1e3:.0f} kB of history, {name}: {step:.2f} ms")
 
 
-def long_history(world: World, binary: str) -> None:
+def long_history(world: World) -> None:
     """Fill the history with large reads, then time small ones, and a client that only sends the bytes again."""
     world.write("large.txt", "".join(f'    let value_{n} = compute("some text", {n}); // why\n' for n in range(700)))
     world.write("small.txt", "one line\n")
@@ -57,7 +57,7 @@ def long_history(world: World, binary: str) -> None:
     for api in ("anthropic", "gemini", "openai-responses", "openai-chat"):
         world.provider(api=api)
         world.model.requests.clear()
-        run(world, binary, "run", plan(read("large.txt") | {"times": 9}, read("small.txt") | {"times": 40}))
+        run(world, str(world.binary), "run", plan(read("large.txt") | {"times": 9}, read("small.txt") | {"times": 40}))
         report_step(api, world.model.requests[10:])
     body = world.write("body.json", world.model.requests[10].raw)
     world.model.requests.clear()
@@ -65,7 +65,7 @@ def long_history(world: World, binary: str) -> None:
     report_step("ready-made bytes", world.model.requests)
 
 
-def large_tree(world: World, binary: str) -> None:
+def large_tree(world: World) -> None:
     """Search source-like files for a few matches, each program in turn, from start to exit."""
     chance = random.Random(1)
     words = [f"{stem}_{n}" for stem in ("value", "parse", "result", "index") for n in range(50)]
@@ -75,7 +75,7 @@ def large_tree(world: World, binary: str) -> None:
         world.write(f"tree/{n // 2500}/{n // 50}/{n}.rs", "".join(chance.choices(lines, k=60)) + needle)
     pattern = r"fn needle_\d+"
     commands = {
-        "rhagent": (binary, "tools", "call", "search", json.dumps({"pattern": pattern, "path": "tree"})),
+        "rhagent": (str(world.binary), "tools", "call", "search", json.dumps({"pattern": pattern, "path": "tree"})),
         "ripgrep": ("rg", "--line-number", pattern, "tree"),
     }
     rounds = [{name: run(world, *command) for name, command in commands.items()} for _ in range(RUNS)]
@@ -87,11 +87,11 @@ def large_tree(world: World, binary: str) -> None:
 
 def main() -> None:
     """Run both measurements in a throw-away world."""
-    binary = str(Path(sys.argv[1] if sys.argv[1:] else REPOSITORY / "target/release/rhagent").absolute())
+    binary = Path(sys.argv[1] if sys.argv[1:] else REPOSITORY / "target/release/rhagent").absolute()
     with tempfile.TemporaryDirectory() as folder:
-        world = World(Path(folder), Path(binary))
-        long_history(world, binary)
-        large_tree(world, binary)
+        world = World(Path(folder), binary)
+        long_history(world)
+        large_tree(world)
         world.close()
 
 
