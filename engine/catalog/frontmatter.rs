@@ -95,7 +95,7 @@ impl Entry {
         if written.starts_with(char::is_alphabetic) && !self.raw.contains(['\n', '#']) {
             return Ok(written.into());
         }
-        // To YAML, `issue #12` ends at the `#`. Its author meant no comment.
+        // To YAML, `posts to #general` ends at the `#`. Its author meant no comment.
         let has_tag = written.split_whitespace().any(|word| word.len() > 1 && word.starts_with('#'));
         if self.key == "description" && has_tag && written.starts_with(char::is_alphabetic) {
             return Ok(written.into());
