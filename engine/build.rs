@@ -14,7 +14,17 @@ fn main() -> io::Result<()> {
     if copy.exists() {
         fs::remove_dir_all(&copy)?;
     }
-    copy_sources(Path::new("stdlib"), &copy)
+    copy_sources(Path::new("stdlib"), &copy)?;
+    join_parts(&copy.join("shell"))
+}
+
+/// Makes one script of a folder's files, `mod.rhai` first, so that they can share private functions.
+fn join_parts(folder: &Path) -> io::Result<()> {
+    let mut parts = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    parts.sort_by_key(|part| (!part.ends_with("mod.rhai"), part.clone()));
+    let texts = parts.iter().map(fs::read_to_string).collect::<io::Result<Vec<_>>>()?;
+    fs::write(folder.with_extension("rhai"), texts.join("\n"))?;
+    fs::remove_dir_all(folder)
 }
 
 /// Most of the start is spent mapping pages. Each of these options saves some, and none changes behaviour.
@@ -22,11 +32,9 @@ fn link_for_a_quick_start(out: &Path) -> io::Result<()> {
     if variable("PROFILE") != "release" || variable("TARGET") != "x86_64-unknown-linux-gnu" {
         return Ok(());
     }
-    println!("cargo::rerun-if-changed=engine/function-order.ld");
     let options = [
         // With the unwinder inside, there is one shared library fewer to load.
         "-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state",
-        &format!("-T{}/engine/function-order.ld", variable("CARGO_MANIFEST_DIR")),
         // Written in one piece, the file starts as quickly as an installed copy of it.
         "-Wl,--no-mmap-output-file",
     ];

@@ -35,6 +35,13 @@ mod types;
 
 mod config;
 
+mod table;
+
+mod bash;
+
+#[allow(unsafe_code)]
+mod process;
+
 #[allow(unsafe_code)]
 mod sandbox;
 
@@ -48,9 +55,15 @@ mod agent;
 
 mod script;
 
-mod engine;
+mod api;
 
 mod batch;
+
+#[cfg(feature = "cli")]
+mod console;
+
+#[cfg(feature = "cli")]
+mod repl;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -60,8 +73,8 @@ pub mod cli;
 mod python;
 
 pub use agent::{Run, RunOptions};
+pub use api::{Builder, Conversation, Engine};
 pub use async_trait::async_trait;
-pub use engine::{Builder, Conversation, Engine};
 pub use tools::FunctionTool;
 pub use types::{
     Agent, Approval, ApprovalRequest, Arguments, Contract, Delta, Error, ErrorKind, Event, EventKind, Gate, Image,

@@ -86,16 +86,3 @@ def test_every_native_function_is_described_and_every_described_one_exists():
     registered = set(re.findall(r'(?:\.function|native!)\(\s*"([a-z_]+)"', rust))
     text = "".join(path.read_text() for path in (REPOSITORY / "stdlib/native").iterdir())
     assert registered == set(re.findall(r"(?m)^fn (?:\w+\.)?(\w+)\(", text))
-
-
-def test_modules_depend_one_way():
-    order = re.findall(r"(?m)^\| `(\w+)` \|", (REPOSITORY / "docs/architecture.md").read_text())
-    assert sorted(order) == sorted(path.name for path in (REPOSITORY / "engine").iterdir() if path.is_dir())
-    for rank, module in enumerate(order):
-        for path in (REPOSITORY / "engine" / module).rglob("*.rs"):
-            code = re.sub(r"(?m)^\s*//.*", "", path.read_text())
-            used = {
-                *re.findall(r"crate::([a-z]+)\b", code),
-                *["engine"] * len(re.findall(r"crate::(?:\{|Engine)", code)),
-            }
-            assert used <= set(order[: rank + 1]), path

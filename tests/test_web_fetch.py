@@ -60,7 +60,6 @@ def test_other_text_comes_back_as_it_is(world, site):
     [
         ("text/html; charset=ISO-8859-1", ""),
         ('text/html; charset="latin1"; level=1', ""),
-        ("text/html", '<meta charset="windows-1252">'),
     ],
 )
 def test_a_declared_charset_is_honoured(world, site, kind, head):

@@ -3,17 +3,17 @@
 use serde_json::json;
 
 use super::history::History;
-use super::journal::Record;
+use super::transcript::Record;
 use super::turns::respond;
 use super::worker::Worker;
-use crate::model::Chosen;
+use crate::model::ResolvedModel;
 use crate::types::text::{cap, plain};
 use crate::types::{Caller, Error, Message, ModelError, Request, Result, RunResult, Status};
 
 /// Each overflow of the request for a summary halves it, down to this many bytes.
 const SMALLEST_REQUEST: usize = 2000;
 
-pub async fn on_request(worker: &Worker, model: &Chosen, history: &mut History) -> RunResult {
+pub async fn on_request(worker: &Worker, model: &ResolvedModel, history: &mut History) -> RunResult {
     match worker.cancel.run_until_cancelled(if_wanted(worker, model, history, "asked")).await {
         Some(Ok(true)) => RunResult::new(Status::Ok),
         Some(Ok(false)) => RunResult::from_error(&Error::failed("there is too little to summarise")),
@@ -23,7 +23,7 @@ pub async fn on_request(worker: &Worker, model: &Chosen, history: &mut History) 
 }
 
 /// Says whether anything was summarised. `reason` is `check`, `overflow` or `asked`.
-pub async fn if_wanted(worker: &Worker, model: &Chosen, history: &mut History, reason: &str) -> Result<bool> {
+pub async fn if_wanted(worker: &Worker, model: &ResolvedModel, history: &mut History, reason: &str) -> Result<bool> {
     if history.messages.len() < 2 {
         return Ok(false);
     }

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::history::History;
-use super::journal::{Journal, Record};
+use super::transcript::{Record, Transcript};
 use super::undo::{self, Edit};
 use super::worker::{Shared, Worker};
 use super::{Run, RunOptions, Runtime, compact, turns};
@@ -17,7 +17,7 @@ use crate::types::{Error, EventKind, Message, Result, Usage};
 /// Where a turn and its subagents write down what they do.
 #[derive(Default)]
 pub struct Log {
-    journal: Option<Journal>,
+    transcript: Option<Transcript>,
     /// The file tools' writes, by turn.
     edits: Vec<Vec<Edit>>,
 }
@@ -26,9 +26,9 @@ impl Log {
     /// Fails once if the file cannot be written. From then on the conversation is in memory only.
     pub fn record(&mut self, record: &Record, keys: &Keys) -> Result<()> {
         self.remember(record);
-        let Some(journal) = &mut self.journal else { return Ok(()) };
+        let Some(transcript) = &mut self.transcript else { return Ok(()) };
         let line = serde_json::to_string(record).map_err(Error::failed)? + "\n";
-        journal.append(&keys.mask(&line)).inspect_err(|_| self.journal = None)
+        transcript.append(&keys.mask(&line)).inspect_err(|_| self.transcript = None)
     }
 
     fn remember(&mut self, record: &Record) {
@@ -41,7 +41,7 @@ impl Log {
     }
 
     pub fn id(&self) -> Option<String> {
-        self.journal.as_ref().map(|journal| journal.id.clone())
+        self.transcript.as_ref().map(|transcript| transcript.id.clone())
     }
 }
 
@@ -62,13 +62,13 @@ impl Chat {
     }
 
     pub fn saved(config: &Config) -> Self {
-        Self::of(History::default(), Log { journal: Some(Journal::new(&config.paths)), ..Log::default() })
+        Self::of(History::default(), Log { transcript: Some(Transcript::new(&config.paths)), ..Log::default() })
     }
 
     /// Opens a saved conversation, or with no id the project's latest.
     pub fn resume(config: &Config, id: Option<&str>) -> Result<Self> {
-        let (journal, records) = Journal::open(&config.paths, id)?;
-        let (mut history, mut log) = (History::default(), Log { journal: Some(journal), ..Log::default() });
+        let (transcript, records) = Transcript::open(&config.paths, id)?;
+        let (mut history, mut log) = (History::default(), Log { transcript: Some(transcript), ..Log::default() });
         for record in records {
             log.remember(&record);
             history.apply(record);
@@ -160,7 +160,7 @@ impl Chat {
     /// A copy that goes its own way from here.
     pub fn fork(&self, config: &Config) -> Result<Self> {
         let (history, log) = (self.idle()?, self.log.lock());
-        let journal = log.journal.as_ref().map(|journal| journal.fork(&config.paths)).transpose()?;
-        Ok(Self::of(history.clone(), Log { journal, edits: log.edits.clone() }))
+        let transcript = log.transcript.as_ref().map(|transcript| transcript.fork(&config.paths)).transpose()?;
+        Ok(Self::of(history.clone(), Log { transcript, edits: log.edits.clone() }))
     }
 }

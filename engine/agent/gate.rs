@@ -177,7 +177,7 @@ impl Admitted {
             self.approve(entry, request).await?;
         }
         let mut output = call(*confined).await?;
-        if !output.hit_the_wall || request.read_only {
+        if !output.was_refused || request.read_only {
             return Ok(output);
         }
         let _in_order = self.worker.shared.escalation.lock().await;

@@ -4,7 +4,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::journal::Record;
+use super::transcript::Record;
 use crate::types::text::{random_id, shorten, wire_safe};
 use crate::types::{Message, Reply, ToolCall, ToolResult, Usage};
 

@@ -6,10 +6,10 @@ mod direct;
 mod dispatch;
 mod gate;
 mod history;
-mod journal;
 mod options;
 mod run;
 mod schema;
+mod transcript;
 mod turns;
 mod undo;
 mod worker;
@@ -21,10 +21,10 @@ use parking_lot::RwLock;
 pub(crate) use conversation::{Chat, start};
 pub(crate) use direct::DirectCall;
 pub(crate) use dispatch::{tool as run_agent_tool, tool_for as run_agent_tool_for};
-pub(crate) use journal::list_saved;
 pub use options::RunOptions;
 pub(crate) use options::{Budget, MAIN};
 pub use run::Run;
+pub(crate) use transcript::list_saved;
 
 use crate::catalog::Catalog;
 use crate::config::Config;
@@ -50,7 +50,7 @@ pub(crate) struct Controls {
     pub effort: Option<String>,
     pub user: Option<Arc<dyn User>>,
     /// Begin runs without the servers that are still starting.
-    pub impatient: bool,
+    pub skips_slow_servers: bool,
 }
 
 impl Runtime {
@@ -59,7 +59,7 @@ impl Runtime {
     }
 
     /// The model called `name`, or the one that the user has chosen.
-    pub fn model(&self, name: Option<&str>) -> crate::types::Result<Arc<crate::model::Chosen>> {
+    pub fn model(&self, name: Option<&str>) -> crate::types::Result<Arc<crate::model::ResolvedModel>> {
         let chosen = self.controls.read().model.clone();
         self.models.choose(name.or(chosen.as_deref()))
     }

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Runtime;
 use super::schema::Schema;
-use crate::model::Chosen;
+use crate::model::ResolvedModel;
 use crate::types::{Agent, Arguments, Error, Image, Place, Result, RunResult, ToolSet};
 
 /// The agent that the user talks to.
@@ -41,7 +41,7 @@ pub struct RunOptions {
     /// A budget shared with other runs.
     pub(crate) budget: Option<Arc<Budget>>,
     /// Wait for a provider that is down, as a batch does.
-    pub(crate) patient: bool,
+    pub(crate) waits_out_outages: bool,
     pub(crate) parent: Option<CancellationToken>,
     /// A number by which an embedding program knows this run's calls and approvals from those of its others.
     pub(crate) requester: u64,
@@ -134,7 +134,7 @@ impl RunOptions {
     }
 
     /// The agent as these options leave it, and its model. This is all that can keep a run from starting.
-    pub(crate) fn resolve(&self, runtime: &Runtime) -> Result<(Arc<Agent>, Arc<Chosen>)> {
+    pub(crate) fn resolve(&self, runtime: &Runtime) -> Result<(Arc<Agent>, Arc<ResolvedModel>)> {
         let mut agent = match &self.definition {
             Some(agent) => agent.clone(),
             None => runtime.find_agent(self.agent.as_deref().unwrap_or(MAIN))?,

@@ -11,10 +11,10 @@ use futures::stream::FuturesOrdered;
 use serde_json::{Value, json};
 
 use super::history::History;
-use super::journal::Record;
+use super::transcript::Record;
 use super::worker::Worker;
 use super::{RunOptions, compact, gate};
-use crate::model::{Chosen, Finding, Progress, examine, respond_patiently, respond_with_retries};
+use crate::model::{Health, Progress, ResolvedModel, check_health, respond_with_retries, wait_out_outage};
 use crate::types::text::plain;
 use crate::types::{
     Caller, Contract, Delta, Error, EventKind, Message, ModelError, Output, Reply, Request, Result, RunResult, Status,
@@ -26,7 +26,7 @@ const MOST_SUMMARIES: u32 = 2;
 
 struct Loop<'a> {
     worker: &'a Arc<Worker>,
-    model: &'a Chosen,
+    model: &'a ResolvedModel,
     history: &'a mut History,
     options: &'a RunOptions,
     system: String,
@@ -37,7 +37,7 @@ struct Loop<'a> {
 /// Works on `prompt` until the model answers, a limit is reached or the run is cancelled.
 pub async fn run(
     worker: &Arc<Worker>,
-    model: &Chosen,
+    model: &ResolvedModel,
     history: &mut History,
     prompt: String,
     options: &RunOptions,
@@ -57,8 +57,8 @@ pub async fn run(
     let ended = tokio::select! { ended = work.steps(prompt) => ended, never = deadline => never };
     let mut result = work.result;
     match ended {
-        Err(_) if let Some(Finding::Down(reason)) = &timed_out => {
-            (result.status, result.error, result.hopeless) = (Status::Failed, Some(reason.clone()), true);
+        Err(_) if let Some(Health::Down(reason)) = &timed_out => {
+            (result.status, result.error, result.fatal) = (Status::Failed, Some(reason.clone()), true);
         }
         Err(_) if timed_out.is_some() => (result.status, result.error) = (Status::Limit, Some("it timed out".into())),
         Err(error) => {
@@ -74,16 +74,16 @@ pub async fn run(
 }
 
 /// Waits until a run has had its time. In a batch, the time starts again after an outage.
-async fn time_out(worker: &Worker, model: &Chosen, timeout: Duration) -> Finding {
+async fn time_out(worker: &Worker, model: &ResolvedModel, timeout: Duration) -> Health {
     let limits = &worker.runtime().config.settings.limits;
     loop {
         tokio::time::sleep(timeout).await;
-        if !worker.shared.patient {
-            return Finding::Serving;
+        if !worker.shared.waits_out_outages {
+            return Health::Serving;
         }
-        match examine(model, &[], limits, &|progress| report(worker, progress, false)).await {
-            Finding::Recovered => {}
-            finding => return finding,
+        match check_health(model, &[], limits, &|progress| report(worker, progress, false)).await {
+            Health::Recovered => {}
+            health => return health,
         }
     }
 }
@@ -164,7 +164,7 @@ impl Loop<'_> {
             summaries += 1;
             let may_shrink = matches!(error, ModelError::Overflow(_)) && summaries <= MOST_SUMMARIES;
             if !(may_shrink && compact::if_wanted(worker, self.model, self.history, "overflow").await?) {
-                self.result.hopeless = matches!(error, ModelError::Unusable(_));
+                self.result.fatal = matches!(error, ModelError::Unusable(_));
                 return Err(Error::failed(error));
             }
         };
@@ -234,12 +234,19 @@ async fn result_of(call: &ToolCall, admitted: gate::Admitted) -> Message {
 }
 
 /// One reply, with retries. Its pieces become events only if it is `aloud`.
-pub async fn respond(worker: &Worker, model: &Chosen, request: Request<'_>, aloud: bool) -> Result<Reply, ModelError> {
+pub async fn respond(
+    worker: &Worker,
+    model: &ResolvedModel,
+    request: Request<'_>,
+    aloud: bool,
+) -> Result<Reply, ModelError> {
     let report = |progress| report(worker, progress, aloud);
     let limits = &worker.runtime().config.settings.limits;
-    let mut reply = match worker.shared.patient {
-        true => respond_patiently(model, request, limits, &report).await?,
-        false => respond_with_retries(model, request, limits, &report).await?,
+    let mut reply = match respond_with_retries(model, request, limits, &report).await {
+        Err(error) if worker.shared.waits_out_outages => {
+            wait_out_outage(model, request, error, limits, &report).await?
+        }
+        outcome => outcome?,
     };
     worker.runtime().config.keys.mask_in_place(&mut reply.text);
     worker.spend(reply.usage);

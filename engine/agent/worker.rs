@@ -10,10 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::conversation::Log;
 use super::history::History;
-use super::journal::Record;
+use super::transcript::Record;
 use super::undo::Edit;
 use super::{Budget, RunOptions, Runtime, dispatch, gate};
-use crate::model::Chosen;
+use crate::model::ResolvedModel;
 use crate::tools::Entry;
 use crate::types::text::{first_line, random_id, shorten};
 use crate::types::{
@@ -27,7 +27,7 @@ pub struct Shared {
     pub place: Place,
     pub effort: Option<String>,
     pub requester: u64,
-    pub patient: bool,
+    pub waits_out_outages: bool,
     pub budgets: Vec<Arc<Budget>>,
     /// Some call needed an approval that nobody was there to give.
     pub blocked: AtomicBool,
@@ -49,7 +49,7 @@ impl Shared {
             effort: effort.or_else(|| settings.reasoning_effort.clone()),
             budgets: own_budget.into_iter().chain(options.budget.clone()).collect(),
             requester: options.requester,
-            patient: options.patient,
+            waits_out_outages: options.waits_out_outages,
             blocked: false.into(),
             subagent_slots: Semaphore::new(settings.limits.subagents.get() as usize),
             escalation: Default::default(),
@@ -70,7 +70,7 @@ pub struct Worker {
     pub shared: Arc<Shared>,
     pub agent: Arc<Agent>,
     /// `None` for a script or a person who calls tools directly.
-    pub model: Option<Arc<Chosen>>,
+    pub model: Option<Arc<ResolvedModel>>,
     pub tools: Vec<Entry>,
     pub cancel: CancellationToken,
     /// What it and its subagents have spent.
@@ -85,12 +85,12 @@ impl Worker {
     pub async fn hire(
         shared: Arc<Shared>,
         agent: Arc<Agent>,
-        model: Option<Arc<Chosen>>,
+        model: Option<Arc<ResolvedModel>>,
         parent: Option<String>,
         cancel: CancellationToken,
     ) -> Arc<Self> {
         let runtime = &shared.runtime;
-        let wait = !runtime.controls.read().impatient;
+        let wait = !runtime.controls.read().skips_slow_servers;
         let selection = cancel.run_until_cancelled(runtime.toolbox.select(&agent, parent.is_some(), wait)).await;
         let selection = selection.unwrap_or_default();
         let warnings = selection.problems.iter().map(|problem| problem.error.to_string()).collect();

@@ -12,7 +12,8 @@ use serde_json::Value;
 use super::Input;
 use super::plan::key;
 use super::results::each_line;
-use crate::types::{Error, Result, table};
+use crate::table;
+use crate::types::{Error, Result};
 
 const MOST_DATA_COLUMNS: usize = 200;
 

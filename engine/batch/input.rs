@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::Item;
 use crate::config::disk;
+use crate::table::Table;
 use crate::tools::files_matching;
-use crate::types::table::Table;
 use crate::types::text::MESSAGE_LIMIT;
 use crate::types::{Arguments, Error, Result};
 
@@ -196,11 +196,14 @@ fn each_line(mut reader: impl BufRead, visit: &mut dyn FnMut(usize, Result<Strin
             continue;
         }
         let completes_crlf = after_cr && line.is_empty() && ending == Some(b'\n');
-        match str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim()) {
+        let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(&line);
+        match text.trim() {
             _ if line.len() > MESSAGE_LIMIT => visit(number, Err(Error::config(TOO_LARGE)))?,
-            Ok("") => {}
-            Ok(text) => visit(number, Ok(text.to_owned()))?,
-            Err(_) => visit(number, Err(Error::config("this is not UTF-8 text").help("save the file as UTF-8")))?,
+            _ if is_malformed => {
+                visit(number, Err(Error::config("this is not UTF-8 text").help("save the file as UTF-8")))?
+            }
+            "" => {}
+            text => visit(number, Ok(text.to_owned()))?,
         }
         if ending.is_none() {
             return Ok(());

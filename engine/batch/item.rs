@@ -70,7 +70,7 @@ pub struct Outcome {
     /// A hash of the batch's task, a dash, and a hash of what this row asked. It shows when either has changed.
     pub fingerprint: String,
     #[serde(skip)]
-    pub hopeless: bool,
+    pub fatal: bool,
 }
 
 /// A task, ready to be done for any row.
@@ -111,7 +111,13 @@ impl Work {
             .filter(|agent| agent.origin != Origin::BuiltIn && !agent.path.as_deref().is_some_and(is_scripted));
         asked.extend(own_agent.map(|agent| json!(agent.prompt)));
         let stamp = sha256(json!(asked).to_string())[..8].to_owned();
-        Ok(Self { engine, task, options: RunOptions { patient: true, ..options }, events: Arc::new(drop), stamp })
+        Ok(Self {
+            engine,
+            task,
+            options: RunOptions { waits_out_outages: true, ..options },
+            events: Arc::new(drop),
+            stamp,
+        })
     }
 
     /// What is asked for a row: its prompt, or for a script the row itself.
@@ -153,7 +159,7 @@ impl Work {
     }
 
     pub fn outcome(&self, item: &Item, result: RunResult) -> Outcome {
-        let RunResult { status, mut text, mut data, usage, mut error, hopeless, .. } = result;
+        let RunResult { status, mut text, mut data, usage, mut error, fatal, .. } = result;
         let keys = &self.engine.runtime().config.keys;
         if status == Status::Blocked {
             error.get_or_insert("a call needed approval; pass --yes, or add a rule under [permissions]".into());
@@ -161,18 +167,7 @@ impl Work {
         error.iter_mut().chain([&mut text]).for_each(|text| keys.mask_in_place(text));
         keys.mask_value(&mut data);
         let fingerprint = format!("{}-{:08x}", self.stamp, self.row_stamp(item));
-        Outcome {
-            id: item.id.clone(),
-            status,
-            text,
-            data,
-            usage,
-            error,
-            patch: None,
-            version: 1,
-            fingerprint,
-            hopeless,
-        }
+        Outcome { id: item.id.clone(), status, text, data, usage, error, patch: None, version: 1, fingerprint, fatal }
     }
 
     async fn call(
@@ -191,8 +186,8 @@ impl Work {
             tally.usage += result.usage;
             let is_out_of_tokens =
                 result.status == Status::Limit && budget.as_ref().is_some_and(|budget| budget.is_spent());
-            if result.hopeless || is_out_of_tokens {
-                (tally.status, tally.error, tally.hopeless) = (result.status, result.error.clone(), result.hopeless);
+            if result.fatal || is_out_of_tokens {
+                (tally.status, tally.error, tally.fatal) = (result.status, result.error.clone(), result.fatal);
             } else if result.status == Status::Failed && tally.status == Status::Ok {
                 tally.error.clone_from(&result.error);
             }

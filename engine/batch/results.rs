@@ -61,7 +61,7 @@ impl Results {
 
     /// Marks in `plan` the rows that need not run again, and counts them. It changes nothing unless all is in order.
     pub fn resume(&mut self, plan: &mut Plan, stamp: &str, retry_failed: bool, in_worktrees: bool) -> Result<Tally> {
-        let (mut tally, mut stale, mut strangers, mut known) =
+        let (mut tally, mut stale, mut unknown_ids, mut known) =
             (Tally { total: plan.total, ..Tally::default() }, HashSet::new(), 0, 0);
         let (mut ends_open, mut has_patches) = (false, false);
         let refusal = |cause: &str| {
@@ -89,7 +89,7 @@ impl Results {
                 if row_stamp == 0 {
                     stale.extend([number])
                 } else {
-                    strangers += 1
+                    unknown_ids += 1
                 }
                 return Ok(());
             };
@@ -113,7 +113,7 @@ impl Results {
             }
             Ok(())
         })?;
-        if strangers > 0 && known == 0 {
+        if unknown_ids > 0 && known == 0 {
             return Err(refusal("no row of this input has its id in these results"));
         }
         if has_patches && !in_worktrees && tally.done() < tally.total {

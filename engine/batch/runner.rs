@@ -84,8 +84,8 @@ impl Runner {
                     tally.usage += outcome.usage;
                     let was_cut_off = (outcome.status == Status::Interrupted && abort.is_cancelled())
                         || (outcome.status == Status::Limit && is_out_of_tokens());
-                    refusals = if outcome.status == Status::Ok { 0 } else { refusals + usize::from(outcome.hopeless) };
-                    if outcome.hopeless {
+                    refusals = if outcome.status == Status::Ok { 0 } else { refusals + usize::from(outcome.fatal) };
+                    if outcome.fatal {
                         last_refusal = outcome.error;
                     } else if !was_cut_off && let Err(error) = record(outcome, tally) {
                         fault.get_or_insert(error);

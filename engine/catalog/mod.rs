@@ -43,19 +43,19 @@ impl<T> Listed<T> {
 }
 
 /// Definitions in the order they were found, of which the last approved one of each name is in effect.
-pub(crate) struct Shelf<T> {
+pub(crate) struct Registry<T> {
     pub all: Vec<Listed<T>>,
     /// For each name, its place in `all` and where it is from.
     current: HashMap<String, (usize, String)>,
 }
 
-impl<T> Default for Shelf<T> {
+impl<T> Default for Registry<T> {
     fn default() -> Self {
         Self { all: Vec::new(), current: HashMap::new() }
     }
 }
 
-impl<T> Shelf<T> {
+impl<T> Registry<T> {
     fn add(&mut self, name: String, path: Option<&Path>, item: T, approved: bool) {
         let mut shadows = Vec::new();
         let place = path.map_or("built-in".into(), |path| path.display().to_string());
@@ -82,8 +82,8 @@ impl<T> Shelf<T> {
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    pub agents: Shelf<Agent>,
-    pub skills: Shelf<Skill>,
+    pub agents: Registry<Agent>,
+    pub skills: Registry<Skill>,
     pub extensions: Vec<Extension>,
     pub instructions: Vec<instructions::Instructions>,
     pub problems: Vec<Problem>,

@@ -112,7 +112,7 @@ pub struct Shared {
 
 // The flags that `run` and `batch` have in common. A doc comment here would become their help.
 #[derive(clap::Args, Clone, Default, PartialEq)]
-pub struct Steering {
+pub struct RunFlags {
     /// The agent to run [default: main]
     #[arg(long, short, value_name = "NAME")]
     pub agent: Option<String>,
@@ -130,7 +130,7 @@ pub struct Steering {
     pub max_tokens: Option<u64>,
 }
 
-impl Steering {
+impl RunFlags {
     pub fn options(&self, shared: &Shared) -> Result<RunOptions> {
         let tools = self
             .tools

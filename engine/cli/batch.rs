@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::args::Steering;
+use super::args::RunFlags;
 use super::batch_screen::Screen;
-use super::console::{self, counted};
 use super::{Exit, Session};
 use crate::agent::Budget;
 use crate::batch::{Format, Input, Plan, Results, Runner, Shard, Tally, Task, Work, Worktrees, check_export, to_csv};
 use crate::config::disk;
+use crate::console::{self, counted};
 use crate::types::text::shorten;
 use crate::types::{Error, ErrorKind, Result, Status};
 
@@ -58,7 +58,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
     #[command(flatten)]
-    steering: Steering,
+    flags: RunFlags,
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit> {
@@ -95,7 +95,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
         ));
     }
     let worktrees = if args.worktree {
-        Some(Arc::new(Worktrees::new(work.engine.library().workspace.clone(), &results.path).await?))
+        Some(Arc::new(Worktrees::new(work.engine.library().environment.clone(), &results.path).await?))
     } else {
         None
     };
@@ -135,7 +135,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
 
 fn refuse_overwriting(args: &Args) -> Result<()> {
     let real = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let files = [&args.input, &args.script, &args.steering.schema, &args.out, &args.csv];
+    let files = [&args.input, &args.script, &args.flags.schema, &args.out, &args.csv];
     let files: Vec<PathBuf> = files.into_iter().flatten().filter_map(real).collect();
     if let Some((_, file)) = files.iter().enumerate().find(|(at, file)| files[..*at].contains(file)) {
         return Err(
@@ -151,7 +151,7 @@ fn refuse_overwriting(args: &Args) -> Result<()> {
 }
 
 async fn prepare(args: &Args, session: &Session) -> Result<Work> {
-    let (engine, mut options) = (session.started().await?, args.steering.options(&session.flags)?);
+    let (engine, mut options) = (session.started().await?, args.flags.options(&session.flags)?);
     super::run::check_tool_names(engine, &options).await?;
     options.budget = options.max_tokens.take().map(|tokens| Arc::new(Budget::new(tokens)));
     options.timeout = args.timeout.map(|seconds| Duration::from_secs(seconds.into()));

@@ -7,9 +7,9 @@ use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::console::{self, counted};
 use super::progress;
 use crate::batch::{Outcome, Tally};
+use crate::console::{self, counted};
 use crate::types::text::{first_line, plain, shorten};
 use crate::types::{Event, EventKind};
 

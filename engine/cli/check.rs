@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::console::{self, counted};
-use super::{Exit, Session, repl, script};
-use crate::Engine;
+use super::{Exit, Session, script};
+use crate::console::{self, counted};
 use crate::sandbox::confinement_status;
 use crate::script::audit;
 use crate::types::text::plain;
 use crate::types::{Problem, Result, Severity};
+use crate::{Engine, repl};
 
 #[derive(clap::Args)]
 pub struct Args {

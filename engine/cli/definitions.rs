@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Exit, Session, console};
-use crate::catalog::Shelf;
+use super::{Exit, Session};
+use crate::catalog::Registry;
 use crate::config::disk::{self, Access};
+use crate::console;
 use crate::types::text::{escape_controls, plain};
 use crate::types::{Error, Origin, Result};
 
@@ -72,8 +73,8 @@ pub fn skills(command: Command, session: &Session) -> Result<Exit> {
     kind.run(command, rows(&session.engine()?.runtime().catalog.skills), session)
 }
 
-fn rows<T: Serialize>(shelf: &Shelf<T>) -> Vec<Value> {
-    shelf.all.iter().filter_map(|listed| serde_json::to_value(listed).ok()).collect()
+fn rows<T: Serialize>(registry: &Registry<T>) -> Vec<Value> {
+    registry.all.iter().filter_map(|listed| serde_json::to_value(listed).ok()).collect()
 }
 
 impl Kind {

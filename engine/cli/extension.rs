@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Exit, Session, console};
+use super::{Exit, Session};
 use crate::catalog::Extension;
+use crate::console;
+use crate::process::Program;
 use crate::tools::python::{site_folder, unpack_sdk};
-use crate::tools::run_program;
 use crate::types::text::{plain, wire_safe};
 use crate::types::{Error, Result, Severity};
 
@@ -128,8 +129,8 @@ async fn install_dependencies(requirements: &[String], session: &Session) -> Res
         return Ok(());
     }
     console::note(format_args!("Installing {}", requirements.join(", ")));
-    let workspace = session.engine()?.library().workspace.clone();
-    let (python, site) = (workspace.config.python_interpreter(), site_folder(&workspace.config.paths));
+    let environment = session.engine()?.library().environment.clone();
+    let (python, site) = (environment.config.python_interpreter(), site_folder(&environment.config.paths));
     crate::config::disk::create_private_dir(&site)?;
     let target = site.to_string_lossy();
     let mut argv = vec![
@@ -146,8 +147,8 @@ async fn install_dependencies(requirements: &[String], session: &Session) -> Res
     ];
     argv.extend(requirements.iter().map(String::as_str));
     // `python -m` imports from the working directory, so that must not be a project.
-    let launch = workspace.launch(&argv, &workspace.config.paths.state, false);
-    let finished = run_program(&workspace.children, launch, "", Duration::from_secs(3600), 2000).await?;
+    let launch = environment.launch(&argv, &environment.config.paths.state, false);
+    let finished = Program::new(launch, Duration::from_secs(3600), 2000).run(&environment.children).await?;
     if finished.code == Ok(0) {
         Ok(())
     } else {

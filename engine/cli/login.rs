@@ -1,12 +1,13 @@
 //! `rhagent login`: stores a provider's key. The key is never an argument, and is never shown.
 
-use std::io::IsTerminal;
+use std::io::{BufRead, IsTerminal};
 
 use crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
 
-use super::{Exit, Session, console};
-use crate::config::{Config, store_key};
-use crate::types::{Error, ErrorKind, Result};
+use super::{Exit, Session};
+use crate::console;
+use crate::types::text::decode;
+use crate::types::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,46 +20,23 @@ pub struct Args {
 
 pub fn run(args: &Args, session: &Session) -> Result<Exit> {
     let config = session.config()?;
-    check_provider(&config, &args.provider)?;
-    let mut key = String::new();
+    config.check_provider(&args.provider)?;
+    let key;
     if std::io::stdin().is_terminal() {
         console::write_err(&format!("Key for {} (it is not shown): ", args.provider));
         key = read_unseen()?;
     } else {
-        std::io::stdin().read_line(&mut key)?;
+        let mut line = Vec::new();
+        std::io::stdin().lock().read_until(b'\n', &mut line)?;
+        key = decode(&line).into();
     }
-    let file = store(&config, &args.provider, &key, args.project)?;
+    let file = config.store_key(&args.provider, &key, args.project)?;
     console::out(format_args!("Stored the key for {} in {}", args.provider, file.display()));
     let now = session.config()?;
     if let Some(other) = now.keys.get(&args.provider).filter(|used| used.value != key.trim()) {
         console::note(format_args!("note: the key from {} comes first, and is the one in use", other.source));
     }
     Ok(Exit::OK)
-}
-
-fn check_provider(config: &Config, name: &str) -> Result<()> {
-    let providers = &config.settings.providers;
-    if providers.contains_key(name) {
-        Ok(())
-    } else {
-        Err(Error::unknown("provider", name, providers.keys().map(String::as_str)))
-    }
-}
-
-/// Checks and stores a key, and returns the file.
-pub fn store(config: &Config, provider: &str, key: &str, in_project: bool) -> Result<std::path::PathBuf> {
-    check_provider(config, provider)?;
-    let key = key.trim_start_matches('\u{feff}').trim();
-    if key.is_empty() || !key.chars().all(|c| c.is_ascii_graphic()) {
-        return Err(Error::config("that is not a key, so nothing was stored")
-            .help("a key is one word of ASCII, with no spaces"));
-    }
-    let folder = if in_project { &config.paths.project_dir } else { &config.paths.home };
-    let stored =
-        store_key(folder.as_ref().ok_or_else(|| Error::config("this folder is not a project"))?, provider, key);
-    let variable = config.settings.providers[provider].api_key_env.as_ref().map(|name| format!("export {name}, or "));
-    let elsewhere = format!("{}store it with `rhagent login --project`", variable.unwrap_or_default());
-    stored.map_err(|error| if error.kind() == ErrorKind::Failed && !in_project { error.help(elsewhere) } else { error })
 }
 
 fn read_unseen() -> Result<String> {

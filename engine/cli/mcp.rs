@@ -7,10 +7,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::console::{self, counted};
 use super::{Exit, Session, mcp_edit, mcp_serve};
 use crate::catalog;
 use crate::config::{Paths, ServerSettings};
+use crate::console::{self, counted};
 use crate::tools::mcp::ServerStatus;
 use crate::types::text::{plain, wire_safe};
 use crate::types::{Error, Origin, Result};

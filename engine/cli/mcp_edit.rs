@@ -57,11 +57,10 @@ pub fn remove(file: &Path, name: &str) -> Result<()> {
     })
 }
 
-/// Applies `change` to the text after any byte-order mark, and refuses a result that is not TOML.
+/// Applies `change` to the file's text, and refuses a result that is not TOML.
 fn edit(file: &Path, change: impl FnOnce(&Document<&str>) -> Result<String>) -> Result<()> {
     disk::update(file, Access::Unchanged, |old| {
-        let old = old.unwrap_or_default();
-        let body = old.trim_start_matches('\u{feff}');
+        let body: &str = &old.unwrap_or_default();
         let document = Document::parse(body).map_err(|error| {
             Error::config(error.message()).in_file(file).at_line(error.span().map(|span| line_at(body, span.start)))
         })?;
@@ -70,7 +69,7 @@ fn edit(file: &Path, change: impl FnOnce(&Document<&str>) -> Result<String>) -> 
             let stuck = Error::config(format!("cannot edit `{SECTION}` as it is written here"));
             return Err(stuck.in_file(file).help("make the change by hand"));
         }
-        Ok(format!("{}{new}", &old[..old.len() - body.len()]))
+        Ok(new)
     })
 }
 

@@ -15,8 +15,8 @@ use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::console;
 use crate::agent::{DirectCall, MAIN, RunOptions, Runtime, run_agent_tool_for};
+use crate::console;
 use crate::tools::Entry;
 use crate::types::{Agent, Arguments, Contract, Error, Event, EventKind, Loaded, Output, Result, Tool as _, ToolSet};
 

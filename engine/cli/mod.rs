@@ -4,7 +4,6 @@ mod args;
 mod batch;
 mod batch_screen;
 mod check;
-mod console;
 mod definitions;
 mod extension;
 mod login;
@@ -25,8 +24,8 @@ use std::time::Duration;
 
 use clap::CommandFactory;
 
-use crate::sandbox;
 use crate::types::{Error, ErrorKind, Result, Status};
+use crate::{console, process};
 use args::{Cli, Command};
 use session::Session;
 
@@ -73,11 +72,11 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
-    sandbox::adopt_orphans();
+    process::adopt_orphans();
     // One thread answers soonest. Only work that runs many agents at once gains from more.
     let mut runtime = match cli.command {
         Some(Command::Batch(_) | Command::Script(_)) => {
-            sandbox::raise_open_file_limit();
+            process::raise_open_file_limit();
             tokio::runtime::Builder::new_multi_thread()
         }
         _ => tokio::runtime::Builder::new_current_thread(),
@@ -87,14 +86,14 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         runtime.shutdown_background();
         exit
     });
-    sandbox::end_descendants();
+    process::end_descendants();
     exit.unwrap_or_else(|error| report(&error.into())).0
 }
 
 async fn supervise(cli: Cli) -> Exit {
     let session = Session::new(cli.shared.clone());
     let winds_up_itself = matches!(cli.command, None | Some(Command::Run(_) | Command::Batch(_) | Command::Script(_)));
-    let out_of_patience = async {
+    let grace_period_over = async {
         if winds_up_itself {
             session.abort.cancelled().await;
             tokio::time::sleep(GRACE).await;
@@ -104,7 +103,7 @@ async fn supervise(cli: Cli) -> Exit {
     };
     let ended = tokio::select! {
         ended = dispatch(cli, &session) => ended,
-        () = out_of_patience => Err(Error::interrupted()),
+        () = grace_period_over => Err(Error::interrupted()),
     };
     let exit = ended.unwrap_or_else(|error| report(&error));
     session.close().await.unwrap_or(exit)
@@ -113,7 +112,7 @@ async fn supervise(cli: Cli) -> Exit {
 async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
     // Once caught, this signal no longer kills: a write past the limit on file size fails as on a full disk.
     let _too_large = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
-    let wants_data = session.flags.json || cli.run.steering.schema.is_some();
+    let wants_data = session.flags.json || cli.run.flags.schema.is_some();
     if cli.command.is_none() && cli.run.prompt.is_empty() && !wants_data {
         session.watch_endings()?;
         return repl::run(cli.run, session).await;

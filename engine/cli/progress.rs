@@ -1,6 +1,6 @@
 //! Shows a headless run's events on stderr, a line each.
 
-use super::console::{note, write_err};
+use crate::console::{note, write_err};
 use crate::types::text::{first_line, plain, shorten};
 use crate::types::{Arguments, Event, EventKind};
 

@@ -5,15 +5,15 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
-use super::args::Steering;
-use super::console::{self, STDOUT_IS_TERMINAL};
+use super::args::RunFlags;
 use super::{Exit, Session, progress};
+use crate::console::{self, STDOUT_IS_TERMINAL};
 use crate::types::text::MESSAGE_LIMIT;
 use crate::types::{Error, Event, EventKind, Result, Status, ToolSet};
 use crate::{Engine, RunOptions};
 
 /// How long a pipe may stay silent before it is taken to have been left open by accident.
-const PIPE_PATIENCE: Duration = Duration::from_millis(700);
+const PIPE_TIMEOUT: Duration = Duration::from_millis(700);
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(id = "one_run")]
@@ -21,7 +21,7 @@ pub struct Args {
     /// What to do. Piped input is added to it; `-` waits for that input however long it takes
     pub prompt: Vec<String>,
     #[command(flatten)]
-    pub steering: Steering,
+    pub flags: RunFlags,
     /// Go on with this project's latest conversation
     #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
     pub latest: bool,
@@ -32,7 +32,7 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     let engine = session.started().await?;
-    let options = RunOptions { parent: Some(session.interrupt.clone()), ..args.steering.options(&session.flags)? };
+    let options = RunOptions { parent: Some(session.interrupt.clone()), ..args.flags.options(&session.flags)? };
     check_tool_names(engine, &options).await?;
     let prompt =
         session.interrupt.run_until_cancelled(whole_prompt(&args.prompt)).await.ok_or_else(Error::interrupted)??;
@@ -77,7 +77,7 @@ pub async fn check_tool_names(engine: &Engine, options: &RunOptions) -> Result<(
     let Some(ToolSet::Named(patterns)) = &options.tools else { return Ok(()) };
     let runtime = engine.runtime();
     let tools = &runtime.toolbox.local().await.items;
-    match patterns.iter().find(|pattern| !crate::engine::is_known_tool(&runtime, tools, pattern)) {
+    match patterns.iter().find(|pattern| !crate::api::is_known_tool(&runtime, tools, pattern)) {
         Some(unknown) => Err(Error::unknown("tool", unknown, tools.iter().map(|entry| entry.name()))),
         None => Ok(()),
     }
@@ -100,15 +100,15 @@ async fn whole_prompt(words: &[String]) -> Result<String> {
     Ok(parts.join("\n\n"))
 }
 
-/// All of standard input as text. When `impatient`, a pipe that stays silent counts as empty.
-pub async fn read_stdin(impatient: bool) -> Result<String> {
+/// All of standard input as text. When `may_give_up`, a pipe that stays silent counts as empty.
+pub async fn read_stdin(may_give_up: bool) -> Result<String> {
     let ((spoke, has_spoken), (done, read)) = (tokio::sync::oneshot::channel(), tokio::sync::oneshot::channel());
     std::thread::spawn(move || {
         let (mut stdin, mut bytes) = (std::io::stdin().lock(), Vec::new());
         let _ = spoke.send(std::io::BufRead::fill_buf(&mut stdin).is_ok());
         let _ = done.send(stdin.take(MESSAGE_LIMIT as u64 + 1).read_to_end(&mut bytes).map(|_| bytes));
     });
-    if impatient && tokio::time::timeout(PIPE_PATIENCE, has_spoken).await.is_err() {
+    if may_give_up && tokio::time::timeout(PIPE_TIMEOUT, has_spoken).await.is_err() {
         console::note("note: stdin is open but silent, so it is left out; add `-` after the prompt to wait for it");
         return Ok(String::new());
     }
@@ -118,5 +118,5 @@ pub async fn read_stdin(impatient: bool) -> Result<String> {
             Error::config("stdin is larger than the limit of 16 MB").help("save it to a file, and name that file")
         );
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(crate::types::text::decode(&bytes).into_owned())
 }

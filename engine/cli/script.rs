@@ -6,8 +6,9 @@ use std::sync::Arc;
 use rhai::{Dynamic, Module, NativeCallContext, Scope};
 use serde_json::json;
 
-use super::{Exit, Session, console, progress, script_test};
+use super::{Exit, Session, progress, script_test};
 use crate::config::disk::{self, Access};
+use crate::console;
 use crate::script::{Invocation, Registrar, shipped_names, shipped_text, to_json};
 use crate::types::text::{first_line, plain};
 use crate::types::{Error, Result};

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Exit, Session, console, script};
+use super::{Exit, Session, script};
 use crate::Builder;
 use crate::config::disk;
+use crate::console;
 use crate::model::ScriptedModel;
 use crate::script::{Invocation, assertions, test_names};
 use crate::types::{Error, ErrorKind, Result};

@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Exit;
 use super::args::Shared;
-use super::console::{self, STDOUT_CLOSED, STDOUT_FAULT, counted};
 use crate::config::{Config, Grants, Paths, Roots};
-use crate::types::{Approval, ApprovalRequest, ErrorKind, Mode, Problem, Result, User};
+use crate::console::{self, STDOUT_CLOSED, STDOUT_FAULT};
+use crate::types::{Approval, ApprovalRequest, ErrorKind, Mode, Result, User};
 use crate::{Builder, Engine};
 
 pub struct Session {
@@ -58,7 +58,7 @@ impl Session {
 
     /// Watches the signals that abort, and leaves Ctrl-C to the caller.
     pub fn watch_endings(&self) -> Result<()> {
-        let hangup = (!crate::sandbox::is_hangup_ignored()).then(SignalKind::hangup);
+        let hangup = (!crate::process::is_hangup_ignored()).then(SignalKind::hangup);
         for kind in [SignalKind::terminate(), SignalKind::quit()].into_iter().chain(hangup) {
             let (mut signals, abort, signalled) = (signal(kind)?, self.abort.clone(), self.signalled.clone());
             tokio::spawn(async move {
@@ -113,7 +113,7 @@ impl Session {
     /// The engine, after saying briefly what is wrong or waits for approval.
     pub async fn started(&self) -> Result<&Engine> {
         let engine = self.engine()?;
-        start_up_notes(engine).await.iter().for_each(console::note);
+        engine.start_up_notes().await.iter().for_each(console::note);
         Ok(engine)
     }
 
@@ -131,39 +131,4 @@ impl Session {
         });
         self.signalled.get().copied().or(of_stdout)
     }
-}
-
-/// The first few faults in the settings, one line for all others, and one for what is unapproved.
-pub async fn start_up_notes(engine: &Engine) -> Vec<String> {
-    const MOST_SETTINGS_SHOWN: usize = 3;
-    let config = engine.runtime().config.clone();
-    let one_line = |problem: &Problem| {
-        let whole = problem.to_string();
-        let lines = whole
-            .lines()
-            .enumerate()
-            .filter_map(|(at, line)| if at == 0 { Some(line) } else { line.strip_prefix("  help: ") });
-        lines.collect::<Vec<_>>().join("; ")
-    };
-    let mut notes: Vec<String> = config.problems.iter().take(MOST_SETTINGS_SHOWN).map(one_line).collect();
-    let others: Vec<String> =
-        engine.problems().await.iter().map(one_line).filter(|line| !notes.contains(line)).collect();
-    notes.extend(others.first().map(|first| match others.len() - 1 {
-        0 => first.clone(),
-        more => format!("{first} (and {}; `rhagent check` lists them)", counted(more, "more problem")),
-    }));
-    let pending = config.trust.pending();
-    if !pending.is_empty() {
-        let named: Vec<String> = pending.iter().take(3).map(|it| format!("{} {}", it.kind, it.name)).collect();
-        let more = if pending.len() > named.len() {
-            format!(" and {} more", pending.len() - named.len())
-        } else {
-            String::new()
-        };
-        notes.push(format!(
-            "note: not approved, so not in use: this project's {}{more}. Review with `rhagent trust`",
-            named.join(", ")
-        ));
-    }
-    notes
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Exit, Session, console, progress};
+use super::{Exit, Session, progress};
 use crate::agent::DirectCall;
+use crate::console;
 use crate::script::{Docs, reference_page};
 use crate::types::text::plain;
 use crate::types::{Error, EventKind, Result};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::console::{self, counted};
 use super::{Exit, Session};
+use crate::console::{self, counted};
 use crate::types::text::escape_controls;
 use crate::types::{Error, Result, Severity};
 

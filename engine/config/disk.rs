@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::types::text::line_at;
+use crate::types::text::{decode, line_at};
 use crate::types::{Error, Result};
 
 /// The most that a config, agent, skill or script file may hold.
@@ -111,6 +111,8 @@ pub fn write_atomic(path: &Path, bytes: &[u8], access: Access) -> io::Result<()>
 }
 
 /// Reads, changes and replaces a file while no other rhagent can. `change` gets `None` for a missing file.
+///
+/// A byte-order mark stays in the file, and `change` never sees it.
 pub fn update(path: &Path, access: Access, change: impl FnOnce(Option<String>) -> Result<String>) -> Result<()> {
     let unwritable = |error: io::Error| Error::failed(format!("cannot write it: {error}")).in_file(path);
     let folder = path.parent().unwrap_or(Path::new("."));
@@ -122,7 +124,9 @@ pub fn update(path: &Path, access: Access, change: impl FnOnce(Option<String>) -
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         other => Some(other.map_err(unwritable)?),
     };
-    write_atomic(path, change(old)?.as_bytes(), access).map_err(unwritable)
+    let text = old.as_ref().map(|old| decode(old.as_bytes()).into_owned());
+    let mark = old.as_ref().zip(text.as_ref()).map_or("", |(old, text)| &old[..old.len() - text.len()]);
+    write_atomic(path, [mark, &change(text)?].concat().as_bytes(), access).map_err(unwritable)
 }
 
 /// Edits a TOML file, leaving the rest of it as it was: comments, order, byte-order mark and line ends.
@@ -132,14 +136,12 @@ pub fn edit_toml(
     edit: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>,
 ) -> Result<()> {
     update(path, access, |old| {
-        let old = old.unwrap_or_default();
-        let body = old.trim_start_matches('\u{feff}');
+        let body = &old.unwrap_or_default();
         let mut document = body.parse().map_err(|error: toml_edit::TomlError| {
             Error::config(error.message()).in_file(path).at_line(error.span().map(|span| line_at(body, span.start)))
         })?;
         edit(&mut document)?;
         let new = document.to_string();
-        let new = if body.contains("\r\n") { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new };
-        Ok(format!("{}{new}", &old[..old.len() - body.len()]))
+        Ok(if body.contains("\r\n") { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new })
     })
 }

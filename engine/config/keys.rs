@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::disk::{self, Access};
+use super::disk;
 use super::layer::parse_toml;
 use super::{Definition, Paths, Settings, Trust};
 use crate::types::text::sha256;
@@ -154,34 +154,12 @@ impl Keys {
     }
 }
 
-/// Stores a provider's key in `folder`, readable by the user alone and ignored by git. Returns the file.
-pub fn store_key(folder: &Path, provider: &str, key: &str) -> Result<PathBuf> {
-    disk::update(&folder.join(".gitignore"), Access::Unchanged, |old| {
-        let mut rules = old.unwrap_or_default();
-        if !rules.lines().any(|rule| rule.trim().trim_start_matches('/') == "secrets.toml") {
-            rules += if rules.is_empty() || rules.ends_with('\n') { "secrets.toml\n" } else { "\nsecrets.toml\n" };
-        }
-        Ok(rules)
-    })?;
-    let file = folder.join("secrets.toml");
-    disk::edit_toml(&file, Access::Private, |document| {
-        let keys = document.entry("api_keys").or_insert(toml_edit::table()).as_table_like_mut();
-        let keys = keys.ok_or_else(|| Error::config("`api_keys` must be a table").in_file(&file))?;
-        let slot = keys.entry(provider).or_insert(toml_edit::value(key));
-        let mut value = toml_edit::Value::from(key);
-        *value.decor_mut() = slot.as_value().map(|old| old.decor().clone()).unwrap_or_default();
-        *slot = value.into();
-        Ok(())
-    })?;
-    Ok(file)
-}
-
 /// Reads only the lines that set one of `variables`: the rest of a `.env` is the project's own business.
 fn read_dotenv(file: &Path, variables: &Named) -> Result<Named> {
     let bytes = if file.is_file() { disk::read_bytes(file, disk::DEFINITION_LIMIT) } else { Ok(Vec::new()) };
     let bytes = bytes.map_err(|error| Error::config(format!("cannot read it: {error}")).in_file(file))?;
     // Keys are ASCII, so the encoding of the other lines does not matter.
-    let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+    let text = crate::types::text::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
     let mut values = Named::new();
     for (index, line) in text.lines().enumerate() {
         let name = line.trim().trim_start_matches("export ").split('=').next().unwrap_or_default().trim();

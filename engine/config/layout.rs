@@ -25,7 +25,7 @@ pub fn problems(home: &Path) -> Vec<Problem> {
 }
 
 /// A warning if VisvoAI CLI's definitions lie beside `folder`, which keeps them from being read.
-pub fn eclipsed(folder: &Path) -> Option<Problem> {
+pub fn shadowed_visvoai_folder(folder: &Path) -> Option<Problem> {
     let theirs = Some(folder.with_file_name(".visvoai")).filter(|it| folder.ends_with(".rhagent") && it.is_dir())?;
     let is_unread = |name: &&str| !disk::entries(&theirs.join(name)).is_empty() && !folder.join(name).exists();
     let name = FOLDERS.into_iter().find(is_unread)?;

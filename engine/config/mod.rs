@@ -6,7 +6,9 @@ pub(crate) mod disk;
 mod keys;
 mod layer;
 mod layout;
+mod login;
 mod paths;
+mod providers;
 mod servers;
 mod settings;
 mod store;
@@ -15,10 +17,11 @@ mod trust;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub(crate) use keys::{Keys, store_key};
+pub(crate) use keys::Keys;
 pub(crate) use paths::{Paths, Roots, expand as expand_path};
+pub(crate) use providers::{Api, ModelFacts};
 pub(crate) use servers::{Server, ServerSettings};
-pub(crate) use settings::{Api, Limits, Settings};
+pub(crate) use settings::{Limits, Settings};
 pub(crate) use store::Store;
 pub(crate) use trust::{Definition, Grants, Trust};
 
@@ -58,7 +61,9 @@ impl Config {
         if let Some(home) = &paths.home {
             problems.extend(layout::problems(home));
         }
-        problems.extend(paths.home.iter().chain(&paths.project_dir).filter_map(|folder| layout::eclipsed(folder)));
+        problems.extend(
+            paths.home.iter().chain(&paths.project_dir).filter_map(|folder| layout::shadowed_visvoai_folder(folder)),
+        );
         if let Some(home) = paths.home.as_ref().filter(|home| paths.home_is_named && !home.is_dir()) {
             problems.push(Error::config("the home does not exist").in_file(home).help("check RHAGENT_HOME").warning());
         }

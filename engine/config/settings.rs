@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ServerSettings;
+use super::providers::{ModelFacts, Provider};
 use crate::types::{Arguments, Mode};
 
 /// Scripts see these through `config()`, so whatever may hold a secret is not serialized.
@@ -34,42 +35,6 @@ pub struct Settings {
     pub api_keys: BTreeMap<String, String>,
     /// Free for the user's own scripts.
     pub script: Arguments,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Api {
-    #[default]
-    OpenaiChat,
-    OpenaiResponses,
-    Anthropic,
-    Gemini,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Provider {
-    pub api: Api,
-    pub base_url: Option<String>,
-    pub api_key_env: Option<String>,
-    pub default_model: Option<String>,
-    pub context_window: Option<u64>,
-    pub max_output_tokens: Option<u64>,
-    #[serde(skip_serializing)]
-    pub headers: BTreeMap<String, String>,
-    /// Merged into each request.
-    pub body: Arguments,
-}
-
-/// Prices are per million tokens.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ModelFacts {
-    pub context_window: Option<u64>,
-    pub max_output_tokens: Option<u64>,
-    pub input_price: Option<f64>,
-    pub output_price: Option<f64>,
-    pub cached_price: Option<f64>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -22,8 +22,7 @@ const OVERFLOW: [&str; 11] = [
     "reduce the length of the messages",
     "request_too_large",
 ];
-const HOPELESS: [&str; 4] =
-    ["insufficient_quota", "api_key_invalid", "credit balance is too low", "authentication_error"];
+const FATAL: [&str; 4] = ["insufficient_quota", "api_key_invalid", "credit balance is too low", "authentication_error"];
 
 /// `has_streamed` says that this address has given an event stream before.
 pub async fn of_response(mut response: reqwest::Response, has_streamed: bool) -> ModelError {
@@ -79,7 +78,7 @@ fn sort(status: u16, message: String, body: &str, wait: Option<Duration>) -> Mod
     let body = body.to_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
     match status {
-        _ if mentions(&HOPELESS) => ModelError::Unusable(message),
+        _ if mentions(&FATAL) => ModelError::Unusable(message),
         429 => ModelError::RateLimited(message, wait),
         _ if status == 413 || mentions(&OVERFLOW) => ModelError::Overflow(message),
         300..=399 | 401..=405 => ModelError::Unusable(message),

@@ -19,30 +19,48 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(crate) use http::{Http, describe as describe_http_error};
-pub(crate) use outage::{Finding, examine};
-pub(crate) use retry::{Progress, respond_patiently, respond_with_retries};
+pub(crate) use outage::{Health, check_health};
+pub(crate) use retry::{Progress, respond_with_retries, wait_out_outage};
 pub(crate) use scripted::ScriptedModel;
 
-use crate::config::Config;
-use crate::types::{Error, Model, Result};
+use crate::config::{Config, ModelFacts};
+use crate::types::{Error, Model, Result, Usage};
 
 /// The window assumed where no setting gives one. A provider's overflow error corrects a wrong guess.
 const USUAL_CONTEXT_WINDOW: u64 = 128_000;
 
 /// A model, ready to be asked.
-pub(crate) struct Chosen {
+pub(crate) struct ResolvedModel {
     /// `PROVIDER:ID`.
     pub name: String,
     pub model: Arc<dyn Model>,
     pub context_window: u64,
+    prices: Option<ModelFacts>,
     throttle: retry::Throttle,
     watch: outage::Watch,
 }
 
-impl Chosen {
-    fn new(name: String, model: Arc<dyn Model>, context_window: Option<u64>) -> Arc<Self> {
+impl ResolvedModel {
+    fn new(name: String, model: Arc<dyn Model>, context_window: Option<u64>, prices: Option<&ModelFacts>) -> Arc<Self> {
         let context_window = context_window.unwrap_or(USUAL_CONTEXT_WINDOW);
-        Arc::new(Self { name, model, context_window, throttle: Default::default(), watch: Default::default() })
+        Arc::new(Self {
+            name,
+            model,
+            context_window,
+            prices: prices.cloned(),
+            throttle: Default::default(),
+            watch: Default::default(),
+        })
+    }
+
+    /// What one request cost in dollars, or `None` if the model's price is unknown.
+    pub fn cost(&self, usage: Usage) -> Option<f64> {
+        let prices = self.prices.as_ref().filter(|it| it.input_price.or(it.output_price).is_some())?;
+        let input = prices.input_price.unwrap_or(0.0);
+        let per_million = usage.input_tokens.saturating_sub(usage.cached_tokens) as f64 * input
+            + usage.cached_tokens as f64 * prices.cached_price.unwrap_or(input)
+            + usage.output_tokens as f64 * prices.output_price.unwrap_or(0.0);
+        Some(per_million / 1e6)
     }
 }
 
@@ -51,8 +69,8 @@ pub(crate) struct Models {
     config: Arc<Config>,
     http: Arc<Http>,
     /// The embedding program's own model, which serves whenever none is named.
-    custom: Option<Arc<Chosen>>,
-    known: Mutex<HashMap<String, Arc<Chosen>>>,
+    custom: Option<Arc<ResolvedModel>>,
+    known: Mutex<HashMap<String, Arc<ResolvedModel>>>,
     /// No provider may be contacted, so the custom model serves every name.
     offline: bool,
 }
@@ -61,13 +79,13 @@ impl Models {
     pub fn new(config: Arc<Config>, http: Arc<Http>, custom: Option<Arc<dyn Model>>, offline: bool) -> Self {
         let custom = custom.map(|model| {
             let context_window = config.settings.models.get("custom").and_then(|facts| facts.context_window);
-            Chosen::new("custom".into(), model, context_window)
+            ResolvedModel::new("custom".into(), model, context_window, config.settings.models.get("custom"))
         });
         Self { config, http, custom, known: Mutex::default(), offline }
     }
 
     /// The model called `name`, or the default one.
-    pub fn choose(&self, name: Option<&str>) -> Result<Arc<Chosen>> {
+    pub fn choose(&self, name: Option<&str>) -> Result<Arc<ResolvedModel>> {
         if let Some(custom) = self.custom.as_ref().filter(|it| self.offline || name.is_none_or(|name| name == it.name))
         {
             return Ok(custom.clone());
@@ -77,14 +95,19 @@ impl Models {
         let (provider, id) = self.split(name)?;
         let name = format!("{provider}:{id}");
         let mut known = self.known.lock();
-        if let Some(chosen) = known.get(&name) {
-            return Ok(chosen.clone());
+        if let Some(resolved) = known.get(&name) {
+            return Ok(resolved.clone());
         }
         let model = Arc::new(provider::Provider::new(&self.config, self.http.clone(), provider, id)?);
         let window = settings.models.get(&name).and_then(|facts| facts.context_window);
-        let chosen = Chosen::new(name.clone(), model, window.or(settings.providers[provider].context_window));
-        known.insert(name, chosen.clone());
-        Ok(chosen)
+        let resolved = ResolvedModel::new(
+            name.clone(),
+            model,
+            window.or(settings.providers[provider].context_window),
+            settings.models.get(&name),
+        );
+        known.insert(name, resolved.clone());
+        Ok(resolved)
     }
 
     /// Whether `name` is an alias or names a provider, whether or not that provider has a key.

@@ -8,13 +8,13 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::Chosen;
+use super::ResolvedModel;
 use super::retry::{Progress, backoff};
 use crate::config::Limits;
 use crate::types::{Contract, Message, ModelError, Request};
 
 #[derive(Clone)]
-pub enum Finding {
+pub enum Health {
     /// The provider answers others, so the fault was the request's own.
     Serving,
     /// It was down, and is back.
@@ -22,54 +22,54 @@ pub enum Finding {
     Down(String),
 }
 
-/// One run probes, and the others that have failed meanwhile take its finding.
+/// One run probes, and the others that have failed meanwhile take its health.
 #[derive(Default)]
 pub struct Watch(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    latest: Option<(Instant, Finding)>,
+    latest: Option<(Instant, Health)>,
     /// When the outage began, and the model's count of successes then. Another success ends it.
     outage: Option<(Instant, u64)>,
 }
 
 /// The probe offers `tools`, since a model may refuse those and nothing else.
-pub async fn examine(
-    chosen: &Chosen,
+pub async fn check_health(
+    resolved: &ResolvedModel,
     tools: &[Arc<Contract>],
     limits: &Limits,
     report: &(dyn Fn(Progress) + Send + Sync),
-) -> Finding {
+) -> Health {
     let asked = Instant::now();
-    let mut state = chosen.watch.0.lock().await;
-    if let Some((_, finding)) = state.latest.as_ref().filter(|(found, _)| *found > asked) {
-        return finding.clone();
+    let mut state = resolved.watch.0.lock().await;
+    if let Some((_, health)) = state.latest.as_ref().filter(|(found, _)| *found > asked) {
+        return health.clone();
     }
     let messages = [Message::user("Reply with OK.")];
     let probe = Request { system: "Be brief.", messages: &messages, tools, may_call_tools: true, effort: None };
     let mut attempt = 0;
-    let finding = loop {
-        let (reason, told) = match chosen.model.respond(probe, &drop).await {
+    let health = loop {
+        let (reason, told) = match resolved.model.respond(probe, &drop).await {
             Err(ModelError::Transient(reason, told) | ModelError::RateLimited(reason, told)) => (reason, told),
-            Err(ModelError::Unusable(reason)) => break Finding::Down(reason),
+            Err(ModelError::Unusable(reason)) => break Health::Down(reason),
             answered => {
                 answered.into_iter().for_each(|reply| report(Progress::Spent(reply.usage)));
                 state.outage = None;
-                break if attempt == 0 { Finding::Serving } else { Finding::Recovered };
+                break if attempt == 0 { Health::Serving } else { Health::Recovered };
             }
         };
-        let successes = chosen.throttle.successes();
+        let successes = resolved.throttle.successes();
         let ongoing = state.outage.filter(|(_, then)| *then == successes);
         let (began, _) = *state.outage.insert(ongoing.unwrap_or((asked, successes)));
         let wait = told.unwrap_or_default().max(backoff(limits, attempt));
         // A provider that has never answered is more likely misconfigured than down.
         if successes == 0 || began.elapsed().saturating_add(wait) > Duration::from_secs(limits.outage_seconds) {
-            break Finding::Down(reason);
+            break Health::Down(reason);
         }
         attempt += 1;
         report(Progress::Retry { attempt, wait, reason: format!("{reason}; the batch waits for the provider") });
         tokio::time::sleep(wait).await;
     };
-    state.latest = Some((Instant::now(), finding.clone()));
-    finding
+    state.latest = Some((Instant::now(), health.clone()));
+    health
 }

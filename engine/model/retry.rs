@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::Chosen;
+use super::ResolvedModel;
 use super::failure::has_status;
-use super::outage::{Finding, examine};
+use super::outage::{Health, check_health};
 use crate::config::Limits;
 use crate::types::{Delta, ModelError, Reply, Request, Usage};
 
@@ -29,10 +29,13 @@ pub enum Progress {
     Spent(Usage),
 }
 
-/// Like [`respond_with_retries`], but fails as `Unusable` exactly when the fault is the provider's and lasts.
-pub async fn respond_patiently(
-    chosen: &Chosen,
+/// Goes on after [`respond_with_retries`] has failed with `first`, for as long as the provider is down.
+///
+/// It fails as `Unusable` exactly when the fault is the provider's and lasts.
+pub async fn wait_out_outage(
+    resolved: &ResolvedModel,
     request: Request<'_>,
+    first: ModelError,
     limits: &Limits,
     report: &(dyn Fn(Progress) + Send + Sync),
 ) -> Result<Reply, ModelError> {
@@ -40,21 +43,23 @@ pub async fn respond_patiently(
     const MOST_OUTAGES: u32 = 5;
     let (mut outages, mut was_serving) = (0, false);
     let longest_wait = Duration::from_secs(limits.outage_seconds).max(LONGEST_WAIT);
+    let mut outcome = Err(first);
     loop {
-        let error = match retry(chosen, request, limits, longest_wait, report).await {
+        let error = match outcome {
             Err(error @ (ModelError::Transient(..) | ModelError::RateLimited(..))) => error,
             // Providers forbid a single prompt in the same way as a whole account.
             Err(ModelError::Unusable(reason)) if has_status(&reason, 403) => ModelError::Rejected(reason),
             settled => return settled,
         };
-        match (examine(chosen, request.tools, limits, report).await, error) {
-            (Finding::Down(reason), _) => return Err(ModelError::Unusable(reason)),
-            (Finding::Recovered, _) if outages < MOST_OUTAGES => outages += 1,
+        match (check_health(resolved, request.tools, limits, report).await, error) {
+            (Health::Down(reason), _) => return Err(ModelError::Unusable(reason)),
+            (Health::Recovered, _) if outages < MOST_OUTAGES => outages += 1,
             (_, error @ ModelError::Rejected(_)) => return Err(error),
             // An outage may have ended just before the probe.
-            (Finding::Serving, _) if !was_serving => was_serving = true,
+            (Health::Serving, _) if !was_serving => was_serving = true,
             (_, error) => return Err(error),
         }
+        outcome = retry(resolved, request, limits, longest_wait, report).await;
     }
 }
 
@@ -64,16 +69,16 @@ pub(super) fn backoff(limits: &Limits, failures: u32) -> Duration {
 }
 
 pub async fn respond_with_retries(
-    chosen: &Chosen,
+    resolved: &ResolvedModel,
     request: Request<'_>,
     limits: &Limits,
     report: &(dyn Fn(Progress) + Send + Sync),
 ) -> Result<Reply, ModelError> {
-    retry(chosen, request, limits, LONGEST_WAIT, report).await
+    retry(resolved, request, limits, LONGEST_WAIT, report).await
 }
 
 async fn retry(
-    chosen: &Chosen,
+    resolved: &ResolvedModel,
     request: Request<'_>,
     limits: &Limits,
     longest_wait: Duration,
@@ -86,8 +91,8 @@ async fn retry(
             streamed_text.fetch_or(matches!(delta, Delta::Text(_)), Relaxed);
             report(Progress::Delta(delta));
         };
-        let slot = chosen.throttle.enter().await;
-        let error = match chosen.model.respond(request, &on_delta).await {
+        let slot = resolved.throttle.enter().await;
+        let error = match resolved.model.respond(request, &on_delta).await {
             Ok(reply) => {
                 slot.succeeded();
                 if !streamed_text.load(Relaxed) && !reply.text.is_empty() {
@@ -102,7 +107,7 @@ async fn retry(
         };
         let is_rate_limit = matches!(error, ModelError::RateLimited(..));
         // While other runs get through, a 429 is a queue and not a failure.
-        let successes = chosen.throttle.successes();
+        let successes = resolved.throttle.successes();
         if is_rate_limit && successes_seen.replace(successes).is_some_and(|seen| seen != successes) {
             strikes = 0;
         }

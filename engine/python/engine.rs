@@ -1,6 +1,6 @@
 //! An engine on a runtime of its own, whose work Python starts and cancels as numbered jobs.
 //!
-//! A job's last letter is always `done` or `fault`, unless the engine is closed first.
+//! A job's last message is always `done` or `fault`, unless the engine is closed first.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-use super::post::{InProcessTool, Post, fault};
+use super::mailbox::{InProcessTool, Mailbox, fault};
 use super::read;
 use crate::agent::Budget;
 use crate::batch::{self, Item};
@@ -30,7 +30,7 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// The arguments of Python's `Engine(...)`.
 #[derive(Deserialize)]
-struct Recipe {
+struct EngineArgs {
     model: Option<String>,
     mode: Option<String>,
     config: Option<String>,
@@ -45,26 +45,26 @@ struct Recipe {
     prints: bool,
 }
 
-impl Recipe {
-    fn builder(self, post: &Arc<Post>) -> Result<Builder> {
+impl EngineArgs {
+    fn builder(self, mailbox: &Arc<Mailbox>) -> Result<Builder> {
         let mut builder = Builder { config: self.config, scripts: self.scripts, ..Builder::default() };
         (builder.roots.cwd, builder.roots.home, builder.roots.state) = (self.cwd, self.home, self.state_dir);
         builder.roots.project = self.project;
         builder.controls.model = self.model;
         builder.controls.mode = self.mode.map(|mode| mode.parse()).transpose()?;
         for contract in self.tools {
-            builder = builder.tool(InProcessTool { contract, post: post.clone() });
+            builder = builder.tool(InProcessTool { contract, mailbox: mailbox.clone() });
         }
         for (name, fields) in &self.agents {
             builder = builder.agent(agent_from_fields(name, fields, Origin::Program)?);
         }
         if self.approves {
-            let post = post.clone();
-            builder = builder.approve(move |request| post.clone().approve(request));
+            let mailbox = mailbox.clone();
+            builder = builder.approve(move |request| mailbox.clone().approve(request));
         }
         if self.prints {
-            let post = post.clone();
-            builder = builder.on_print(move |line| post.send(0, "print", line));
+            let mailbox = mailbox.clone();
+            builder = builder.on_print(move |line| mailbox.send(0, "print", line));
         }
         Ok(builder)
     }
@@ -73,7 +73,7 @@ impl Recipe {
 #[pyclass(frozen, module = "rhagent._native")]
 pub struct Engine {
     open: RwLock<Option<(crate::Engine, Runtime)>>,
-    post: Arc<Post>,
+    mailbox: Arc<Mailbox>,
     jobs: Arc<Mutex<HashMap<u64, CancellationToken>>>,
 }
 
@@ -95,14 +95,14 @@ impl Engine {
     }
 
     fn spawn(&self, job: u64, cancel: CancellationToken, work: impl Future<Output = Result<Value>> + Send + 'static) {
-        let (post, jobs) = (self.post.clone(), self.jobs.clone());
+        let (mailbox, jobs) = (self.mailbox.clone(), self.jobs.clone());
         jobs.lock().insert(job, cancel);
         tokio::spawn(async move {
             let ended = AssertUnwindSafe(work).catch_unwind().await;
             jobs.lock().remove(&job);
             match ended.unwrap_or_else(|_| Err(Error::failed("the engine panicked"))) {
-                Ok(value) => post.send(job, "done", value),
-                Err(error) => post.send(job, "fault", fault(&error)),
+                Ok(value) => mailbox.send(job, "done", value),
+                Err(error) => mailbox.send(job, "fault", fault(&error)),
             }
         });
     }
@@ -118,33 +118,33 @@ impl Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(python: Python<'_>, recipe: &[u8]) -> Result<Self> {
+    fn new(python: Python<'_>, args: &[u8]) -> Result<Self> {
         python.detach(|| {
-            let post = Arc::new(Post::default());
+            let mailbox = Arc::new(Mailbox::default());
             let mut runtime = tokio::runtime::Builder::new_multi_thread();
             let runtime =
                 runtime.enable_all().thread_name("rhagent").thread_stack_size(8 << 20).max_blocking_threads(32);
             let runtime = runtime.build()?;
-            let engine = runtime.block_on(async { read::<Recipe>(recipe)?.builder(&post)?.build() })?;
+            let engine = runtime.block_on(async { read::<EngineArgs>(args)?.builder(&mailbox)?.build() })?;
             let seconds = engine.runtime().config.settings.limits.call_seconds.get();
-            post.longest_call.get_or_init(|| Duration::from_secs(seconds));
-            Ok(Self { open: Some((engine, runtime)).into(), post, jobs: Arc::default() })
+            mailbox.longest_call.get_or_init(|| Duration::from_secs(seconds));
+            Ok(Self { open: Some((engine, runtime)).into(), mailbox, jobs: Arc::default() })
         })
     }
 
     /// `request` is the prompt, the options, and whether to post the events.
     fn run(&self, python: Python<'_>, job: u64, request: &[u8], within: Option<&Conversation>) -> Result<()> {
         self.with(python, |engine| {
-            let (prompt, fields, posts_events): (String, Arguments, bool) = read(request)?;
+            let (prompt, fields, sends_events): (String, Arguments, bool) = read(request)?;
             let options = RunOptions { requester: job, ..RunOptions::new() }.with_fields(&fields)?;
             let run = match within {
                 Some(conversation) => conversation.0.send(prompt, options)?,
                 None => engine.run(prompt, options)?,
             };
-            let (post, cancel) = (self.post.clone(), run.canceller());
+            let (mailbox, cancel) = (self.mailbox.clone(), run.canceller());
             let result = run.watch(move |event| {
-                if posts_events {
-                    post.send(job, "event", event);
+                if sends_events {
+                    mailbox.send(job, "event", event);
                 }
             });
             self.spawn(job, cancel, result.map(|result| Ok(json!(result))));
@@ -201,7 +201,7 @@ impl Engine {
             let (work, item, cancel) = (work.0.clone(), Item::new(line, read(row)), CancellationToken::new());
             self.spawn(job, cancel.clone(), async move {
                 let outcome = work.perform(&item, RunOptions { requester: job, ..work.options.clone() }, cancel).await;
-                if outcome.hopeless {
+                if outcome.fatal {
                     let cause = outcome.error.unwrap_or_default();
                     return Err(Error::failed(format!("the batch stopped, since no row can succeed: {cause}")));
                 }
@@ -217,11 +217,11 @@ impl Engine {
     }
 
     fn collect(&self, python: Python<'_>) -> Vec<String> {
-        python.detach(|| self.post.collect())
+        python.detach(|| self.mailbox.collect())
     }
 
     fn answer(&self, question: u64, answer: &[u8]) {
-        self.post.answer(question, read(answer).unwrap_or_else(|error| json!({ "error": error.to_string() })));
+        self.mailbox.answer(question, read(answer).unwrap_or_else(|error| json!({ "error": error.to_string() })));
     }
 
     fn close(&self, python: Python<'_>) {
@@ -230,7 +230,7 @@ impl Engine {
             self.jobs.lock().values().for_each(CancellationToken::cancel);
             runtime.block_on(engine.shutdown());
             runtime.shutdown_timeout(GRACE);
-            self.post.close();
+            self.mailbox.close();
         });
     }
 }

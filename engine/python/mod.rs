@@ -1,10 +1,10 @@
 //! `rhagent._native`, the module under the Python package. It trades JSON with `stdlib/python/rhagent/_bridge.py`.
 //!
-//! No Rust thread ever calls Python: it posts a letter, which a Python thread collects. So the engine never waits for
+//! No Rust thread ever calls Python: it posts a message, which a Python thread collects. So the engine never waits for
 //! the GIL, and never meets an interpreter that is shutting down.
 
 mod engine;
-mod post;
+mod mailbox;
 
 use std::ffi::OsString;
 
@@ -61,7 +61,7 @@ fn read<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         Python::attach(|python| {
-            let fault = post::fault(&error).to_string();
+            let fault = mailbox::fault(&error).to_string();
             let errors = python.import("rhagent._errors")?;
             errors
                 .call_method1("of_fault", (python.import("json")?.call_method1("loads", (fault,))?,))

@@ -1,50 +1,33 @@
-//! Starts a process on Linux, confining it before it executes anything.
-//!
-//! The child borrows this process's memory until `execve`, as with `vfork`, which saves copying page tables. So
-//! everything is prepared first, and the child only makes system calls: it must not allocate, lock or panic.
+//! Confines a process on Linux, with Landlock and seccomp.
 
-use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr, c_char, c_void};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::ptr;
-use std::sync::OnceLock;
-
-use libc::{c_int, c_long, pid_t};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use super::bpf::Instruction;
 use super::filter::{self, Architecture};
-use super::launch::{Confinement, Launch, ORIGINAL_FILE_LIMIT, Streams};
 use super::ruleset;
+use super::scratch::Scratch;
+use crate::process::{Launch, Sandbox};
 
-const STACK_BYTES: usize = 64 * 1024;
-
-/// Everything that the child needs, and its report of a failure.
-struct Plan<'a> {
-    program: CString,
-    cwd: CString,
-    argv: Vec<*const c_char>,
-    envp: Vec<*const c_char>,
-    streams: [RawFd; 3],
-    file_limit: Option<libc::rlimit>,
-    walls: Option<(OwnedFd, &'a [Instruction])>,
-    failure: Option<Failure>,
+struct Prepared {
+    rules: OwnedFd,
+    filter: &'static [Instruction],
+    _scratch: Scratch,
 }
 
-#[derive(Clone, Copy)]
-struct Failure {
-    step: Step,
-    errno: c_int,
+impl Sandbox for Prepared {
+    fn enter(&self) -> Result<(), &'static str> {
+        confine(self.rules.as_raw_fd(), self.filter)
+    }
 }
 
-#[derive(Clone, Copy)]
-enum Step {
-    Prepare,
-    EnterFolder,
-    Confine(&'static str),
-    Execute,
+/// `hidden` holds real paths.
+pub(super) fn prepare(launch: &mut Launch, hidden: &[PathBuf], scratch: Scratch) -> io::Result<Arc<dyn Sandbox>> {
+    let abi = ruleset::abi().map_err(io::Error::other)?;
+    let rules = ruleset::build(abi, hidden, scratch.path(), &launch.cwd)?;
+    Ok(Arc::new(Prepared { rules, filter: seccomp_program(abi).map_err(io::Error::other)?, _scratch: scratch }))
 }
 
 pub(super) fn confinement_status() -> Result<String, String> {
@@ -65,145 +48,13 @@ fn seccomp_program(abi: i32) -> Result<&'static [Instruction], String> {
     Ok(PROGRAMS[abi.clamp(0, 6) as usize].get_or_init(|| filter::program(architecture, abi)))
 }
 
-/// A descriptor that stays with a process even if its id is reused. Kernels before 5.3 have none.
-pub(super) fn open_pidfd(pid: pid_t) -> Option<OwnedFd> {
-    // SAFETY: takes plain numbers.
-    let handle = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0usize) };
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    (handle >= 0).then(|| unsafe { OwnedFd::from_raw_fd(handle as RawFd) })
-}
-
-/// Starts the leader of a new session. `confinement` comes with the scratch folder.
-pub(super) fn start(
-    launch: &Launch,
-    streams: Streams,
-    confinement: Option<(&Confinement, &Path)>,
-) -> io::Result<pid_t> {
-    let walls = confinement.map(|(confinement, scratch)| {
-        let abi = ruleset::abi()?;
-        let hidden = confinement.real_paths(&launch.cwd).map_err(|error| error.to_string())?;
-        let rules = ruleset::build(abi, &hidden, scratch, &launch.cwd).map_err(|error| error.to_string())?;
-        Ok((rules, seccomp_program(abi)?))
-    });
-    let walls =
-        walls.transpose().map_err(|why: String| io::Error::other(format!("cannot confine the command: {why}")))?;
-
-    let args = [&launch.program].into_iter().chain(&launch.args).map(|arg| c_string(arg.as_bytes()));
-    let args = args.collect::<io::Result<Vec<_>>>()?;
-    let env: BTreeMap<&OsStr, &OsStr> = launch.env.iter().map(|(name, value)| (&**name, &**value)).collect();
-    let env = env.iter().map(|(name, value)| c_string([name.as_bytes(), value.as_bytes()].join(&b'=')));
-    let env = env.collect::<io::Result<Vec<_>>>()?;
-    let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
-    let mut plan = Plan {
-        program: c_string(launch.find_program()?.as_os_str().as_bytes())?,
-        cwd: c_string(launch.cwd.as_os_str().as_bytes())?,
-        argv: pointers(&args),
-        envp: pointers(&env),
-        streams: streams.each_ref().map(AsRawFd::as_raw_fd),
-        file_limit: ORIGINAL_FILE_LIMIT.get().copied(),
-        walls,
-        failure: None,
-    };
-
-    let pid = clone_and_execute(&mut plan)?;
-    let Some(Failure { step, errno }) = plan.failure else { return Ok(pid) };
-    // SAFETY: the status pointer may be null. The child is already exiting.
-    while unsafe { libc::waitpid(pid, ptr::null_mut(), 0) } < 0 && last_errno() == libc::EINTR {}
-    let cause = io::Error::from_raw_os_error(errno);
-    Err(match step {
-        Step::Prepare => io::Error::new(cause.kind(), format!("cannot prepare the process: {cause}")),
-        Step::EnterFolder => io::Error::new(cause.kind(), format!("cannot enter {}: {cause}", launch.cwd.display())),
-        Step::Confine(part) => io::Error::other(format!("cannot confine the command: {part}: {cause}")),
-        Step::Execute => io::Error::new(cause.kind(), format!("cannot run `{}`: {cause}", launch.program.display())),
-    })
-}
-
-fn c_string(bytes: impl Into<Vec<u8>>) -> io::Result<CString> {
-    CString::new(bytes).map_err(|_| io::Error::new(io::ErrorKind::InvalidInput, "a command cannot hold a NUL byte"))
-}
-
-/// Returns once the child has executed the program or failed to.
-fn clone_and_execute(plan: &mut Plan) -> io::Result<pid_t> {
-    extern "C" fn child(plan: *mut c_void) -> c_int {
-        // SAFETY: this is the `Plan` passed below, whose thread is suspended until we execute or exit.
-        let plan = unsafe { &mut *plan.cast::<Plan>() };
-        plan.failure = plan.become_the_program().err();
-        127
-    }
-
-    // `u128` gives the alignment that a stack needs.
-    let mut stack = Box::<[u128]>::new_uninit_slice(STACK_BYTES / size_of::<u128>());
-    let top = stack.as_mut_ptr_range().end;
-    // One of our handlers must not run in the child, on our memory.
-    let blocked = set_signal_mask(u64::MAX);
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-    // SAFETY: the stack and the plan outlive the child's use of them, which ends before this call returns.
-    let pid = unsafe { libc::clone(child, top.cast(), flags, ptr::from_mut(plan).cast()) };
-    let started = if pid < 0 { Err(io::Error::last_os_error()) } else { Ok(pid) };
-    set_signal_mask(blocked);
-    started
-}
-
-/// Sets this thread's mask and returns the old one. The C library's wrapper would leave out its own signals.
-fn set_signal_mask(mask: u64) -> u64 {
-    let mut old = 0u64;
-    // SAFETY: both pointers are to live sets of the stated size.
-    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut old, 8usize) };
-    old
-}
-
-fn last_errno() -> c_int {
-    io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO)
-}
-
-fn check(step: Step, result: impl Into<c_long>) -> Result<c_long, Failure> {
-    let result = result.into();
-    if result < 0 { Err(Failure { step, errno: last_errno() }) } else { Ok(result) }
-}
-
-impl Plan<'_> {
-    /// Runs in the child, and returns only on failure.
-    fn become_the_program(&self) -> Result<(), Failure> {
-        // SAFETY: plain system calls that change only the child. Each pointer is to a local or into the plan, and
-        // `argv` and `envp` end in null. Four zero words are the kernel's form of the default signal action.
-        unsafe {
-            for signal in 1..=64usize {
-                libc::syscall(libc::SYS_rt_sigaction, signal, [0u64; 4].as_ptr(), 0usize, 8usize);
-            }
-            check(Step::Prepare, libc::setsid())?;
-            check(Step::EnterFolder, libc::chdir(self.cwd.as_ptr()))?;
-            if let Some((rules, program)) = &self.walls {
-                confine(rules.as_raw_fd(), program)?;
-            }
-
-            // If the host closed its own stdin, a stream may sit where another one has to go.
-            let mut streams = self.streams;
-            for stream in streams.iter_mut().filter(|stream| **stream < 3) {
-                *stream = check(Step::Prepare, libc::fcntl(*stream, libc::F_DUPFD_CLOEXEC, 3))? as RawFd;
-            }
-            for (place, stream) in (0..).zip(streams) {
-                check(Step::Prepare, libc::dup2(stream, place))?;
-            }
-            // Every kernel with Landlock has this call. On older ones, close-on-exec has to do.
-            let closed = libc::syscall(libc::SYS_close_range, 3usize, u32::MAX as usize, 0usize);
-            if self.walls.is_some() {
-                check(Step::Confine("closing descriptors"), closed)?;
-            }
-            if let Some(limit) = &self.file_limit {
-                libc::setrlimit(libc::RLIMIT_NOFILE, limit);
-            }
-
-            set_signal_mask(0);
-            check(Step::Execute, libc::execve(self.program.as_ptr(), self.argv.as_ptr(), self.envp.as_ptr()))?;
-        }
-        Ok(())
-    }
-}
-
 /// Confines the calling process for good.
-fn confine(rules: RawFd, program: &[Instruction]) -> Result<(), Failure> {
+fn confine(rules: RawFd, program: &[Instruction]) -> Result<(), &'static str> {
     const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
     const DAC_READ_SEARCH: u32 = 1 << 2;
+    fn check(step: &'static str, result: impl Into<libc::c_long>) -> Result<(), &'static str> {
+        if result.into() < 0 { Err(step) } else { Ok(()) }
+    }
     let mut header = [CAPABILITY_VERSION_3, 0];
     // Effective, permitted and inheritable sets: their low halves, then their high halves.
     let mut held = [0u32; 6];
@@ -212,15 +63,15 @@ fn confine(rules: RawFd, program: &[Instruction]) -> Result<(), Failure> {
 
     // SAFETY: plain system calls. Each pointer is to a live value with the layout that the kernel expects.
     unsafe {
-        check(Step::Confine("core files"), libc::setrlimit(libc::RLIMIT_CORE, &no_core))?;
+        check("core files", libc::setrlimit(libc::RLIMIT_CORE, &no_core))?;
         // This also stops `execve` from giving root its capabilities back.
-        check(Step::Confine("no_new_privs"), libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize))?;
-        check(Step::Confine("capabilities"), libc::syscall(libc::SYS_capget, header.as_mut_ptr(), held.as_mut_ptr()))?;
+        check("no_new_privs", libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize))?;
+        check("capabilities", libc::syscall(libc::SYS_capget, header.as_mut_ptr(), held.as_mut_ptr()))?;
         let kept = [held[0] & DAC_READ_SEARCH, held[1] & DAC_READ_SEARCH, 0, 0, 0, 0];
-        check(Step::Confine("capabilities"), libc::syscall(libc::SYS_capset, header.as_mut_ptr(), kept.as_ptr()))?;
-        check(Step::Confine("Landlock"), libc::syscall(libc::SYS_landlock_restrict_self, rules, 0usize))?;
+        check("capabilities", libc::syscall(libc::SYS_capset, header.as_mut_ptr(), kept.as_ptr()))?;
+        check("Landlock", libc::syscall(libc::SYS_landlock_restrict_self, rules, 0usize))?;
         let installed = libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0usize, &raw const program);
-        check(Step::Confine("seccomp"), installed)?;
+        check("seccomp", installed)?;
     }
     Ok(())
 }

@@ -1,18 +1,15 @@
-//! Starts a process on macOS, through `sandbox-exec` if it is to be confined.
+//! Confines a process on macOS, by starting it through `sandbox-exec`.
 //!
 //! Only portable calls are used, so that tests on Linux build and run this too.
 
 use std::io;
-use std::os::fd::RawFd;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use libc::pid_t;
-
-use super::launch::{Confinement, Launch, ORIGINAL_FILE_LIMIT, Streams};
 use super::profile;
+use super::scratch::Scratch;
+use crate::process::{Launch, Sandbox};
 
 /// Never looked up in `PATH`, which a project may influence.
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -32,54 +29,23 @@ pub(super) fn confinement_status() -> Result<String, String> {
     STATUS.get_or_init(trial).clone()
 }
 
-/// Starts the leader of a new session. `confinement` comes with the scratch folder.
-pub(super) fn start(
-    launch: &Launch,
-    streams: Streams,
-    confinement: Option<(&Confinement, &Path)>,
-) -> io::Result<pid_t> {
-    let program = launch.find_program()?;
-    let mut command = Command::new(if confinement.is_some() { Path::new(SANDBOX_EXEC) } else { &program });
-    if let Some((confinement, scratch)) = confinement {
-        confinement_status().map_err(|why| io::Error::other(format!("cannot confine the command: {why}")))?;
-        command.args(profile::arguments(&confinement.real_paths(&launch.cwd)?, scratch)).arg(&program);
-    } else {
-        command.arg0(&launch.program);
-    }
-    let [stdin, stdout, stderr] = streams;
-    command.args(&launch.args).current_dir(&launch.cwd).env_clear().envs(launch.env.iter().cloned());
-    command.stdin(stdin).stdout(stdout).stderr(stderr);
-
-    let open = std::fs::read_dir("/dev/fd")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    // Other threads may open more before the fork, and those take the lowest free numbers.
-    let highest: RawFd = open.max().unwrap_or(0) + 64;
-    let file_limit = ORIGINAL_FILE_LIMIT.get().copied();
-    let confined = confinement.is_some();
-    // SAFETY: `detach` only makes system calls, as is required between fork and exec.
-    unsafe { command.pre_exec(move || detach(highest, file_limit, confined)) };
-    Ok(command.spawn()?.id() as pid_t)
+struct Prepared {
+    _scratch: Scratch,
 }
 
-/// Leaves behind the parent's terminal, descriptors and signal settings.
-fn detach(highest: RawFd, file_limit: Option<libc::rlimit>, confined: bool) -> io::Result<()> {
-    let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: plain system calls, whose pointers are to live locals.
-    unsafe {
-        if libc::setsid() < 0 || (confined && libc::setrlimit(libc::RLIMIT_CORE, &no_core) < 0) {
-            return Err(io::Error::last_os_error());
-        }
-        for descriptor in 3..=highest {
-            libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
-        }
-        if let Some(limit) = &file_limit {
-            libc::setrlimit(libc::RLIMIT_NOFILE, limit);
-        }
-        for signal in 1..32 {
-            libc::signal(signal, libc::SIG_DFL);
-        }
-        let mut none: libc::sigset_t = std::mem::zeroed();
-        libc::sigemptyset(&mut none);
-        libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+impl Sandbox for Prepared {
+    fn enter(&self) -> Result<(), &'static str> {
+        let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: a plain system call, whose pointer is to a live local.
+        if unsafe { libc::setrlimit(libc::RLIMIT_CORE, &no_core) } < 0 { Err("core files") } else { Ok(()) }
     }
-    Ok(())
+}
+
+/// `hidden` holds real paths.
+pub(super) fn prepare(launch: &mut Launch, hidden: &[PathBuf], scratch: Scratch) -> io::Result<Arc<dyn Sandbox>> {
+    confinement_status().map_err(io::Error::other)?;
+    let program = launch.find_program()?.into();
+    launch.args.splice(..0, profile::arguments(hidden, scratch.path()).into_iter().chain([program]));
+    launch.program = SANDBOX_EXEC.into();
+    Ok(Arc::new(Prepared { _scratch: scratch }))
 }

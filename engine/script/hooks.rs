@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::overrides::line_of;
-use super::{Invocation, Library, Reach, from_json, to_json};
+use super::{Invocation, Library, Privileges, from_json, to_json};
 use crate::catalog::agent_from_fields;
 use crate::types::{Agent, Decision, Dispatch, Error, ErrorKind, Origin, Policy, Result, ToolRequest};
 
@@ -55,7 +55,7 @@ impl ScriptPolicy {
     }
 
     fn invocation(&self) -> Arc<Invocation> {
-        Arc::new(Invocation::new(self.0.clone(), Reach::Hook, CancellationToken::new()))
+        Arc::new(Invocation::new(self.0.clone(), Privileges::Hook, CancellationToken::new()))
     }
 
     fn call(&self, script: &str, function: &str, args: Vec<Dynamic>) -> Result<Dynamic> {

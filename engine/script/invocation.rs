@@ -44,13 +44,13 @@ pub trait Host: Send + Sync {
 }
 
 /// Work that must be done on a script's thread while that script waits, such as showing a dialog.
-pub trait Attendant: Send + Sync {
+pub trait EventLoop: Send + Sync {
     /// Must be cancel-safe. The work may itself wait.
     fn next(&self) -> BoxFuture<'_, Box<dyn FnOnce() + Send>>;
 }
 
 /// Why a script runs, which fixes what it can reach.
-pub enum Reach {
+pub enum Privileges {
     /// A hook runs inline, so it can decide but never wait.
     Hook,
     /// The model wrote it. It has its agent's tools and nothing else.
@@ -63,13 +63,13 @@ pub enum Reach {
 
 pub struct Invocation {
     pub library: Arc<Library>,
-    pub reach: Reach,
+    pub privileges: Privileges,
     /// Ends the script. It stays set, so a `try` cannot swallow it.
     pub cancel: CancellationToken,
     pub printer: Printer,
     /// Gets the events of runs that the script does not read itself.
     pub events: EventSink,
-    pub attendant: Option<Arc<dyn Attendant>>,
+    pub event_loop: Option<Arc<dyn EventLoop>>,
     /// What the script's runs start from.
     pub options: RunOptions,
     pub args: Vec<String>,
@@ -87,13 +87,13 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn new(library: Arc<Library>, reach: Reach, cancel: CancellationToken) -> Self {
+    pub fn new(library: Arc<Library>, privileges: Privileges, cancel: CancellationToken) -> Self {
         Self {
             printer: library.printer.clone(),
             handle: Handle::try_current().ok(),
             work: cancel.child_token().into(),
             events: Arc::new(drop),
-            attendant: None,
+            event_loop: None,
             options: RunOptions::new(),
             args: Vec::new(),
             owner: "script".into(),
@@ -103,7 +103,7 @@ impl Invocation {
             began: Instant::now(),
             calls: 0.into(),
             library,
-            reach,
+            privileges,
             cancel,
         }
     }
@@ -122,27 +122,27 @@ impl Invocation {
     pub fn engine(self: &Arc<Self>) -> Engine {
         let mut engine = bare_engine();
         engine.set_default_tag(Dynamic::from(self.clone()));
-        natives::install(&mut engine, &self.reach);
-        match self.reach {
-            Reach::Hook => {
+        natives::install(&mut engine, &self.privileges);
+        match self.privileges {
+            Privileges::Hook => {
                 engine.set_max_operations(HOOK_OPERATIONS).set_max_string_size(64 << 20).set_max_array_size(1 << 20)
             }
-            Reach::Sandbox(_) => engine
+            Privileges::Sandbox(_) => engine
                 .set_max_operations(SANDBOX_OPERATIONS)
                 .set_max_string_size(4 << 20)
                 .set_max_array_size(100_000)
                 .set_max_map_size(100_000)
                 .set_max_variables(64)
                 .set_max_call_levels(16),
-            Reach::Tool(..) | Reach::Live(_) => engine.set_max_call_levels(200),
+            Privileges::Tool(..) | Privileges::Live(_) => engine.set_max_call_levels(200),
         };
-        if !matches!(self.reach, Reach::Sandbox(_)) {
+        if !matches!(self.privileges, Privileges::Sandbox(_)) {
             engine.set_module_resolver(Resolver(self.library.clone()));
             self.library.functions.iter().for_each(|module| _ = engine.register_global_module(module.clone()));
         }
         let (cancel, deadline) =
-            (self.cancel.clone(), matches!(self.reach, Reach::Hook).then(|| Instant::now() + HOOK_TIME));
-        let memory = matches!(self.reach, Reach::Sandbox(_)).then(MemoryWatch::start);
+            (self.cancel.clone(), matches!(self.privileges, Privileges::Hook).then(|| Instant::now() + HOOK_TIME));
+        let memory = matches!(self.privileges, Privileges::Sandbox(_)).then(MemoryWatch::start);
         let [stopped, is_full] = [false; 2].map(std::sync::atomic::AtomicBool::new);
         engine.on_progress(move |operations| {
             use std::sync::atomic::Ordering::Relaxed;
@@ -171,7 +171,7 @@ impl Invocation {
     ) -> Result<T> {
         let _ends_its_jobs_too = self.cancel.drop_guard_ref();
         let (invocation, (send, ended)) = (self.clone(), tokio::sync::oneshot::channel());
-        let stack = if matches!(self.reach, Reach::Sandbox(_)) { SANDBOX_STACK } else { STACK };
+        let stack = if matches!(self.privileges, Privileges::Sandbox(_)) { SANDBOX_STACK } else { STACK };
         std::thread::Builder::new().name("script".into()).stack_size(stack).spawn(move || {
             let _runtime = invocation.handle.as_ref().map(Handle::enter);
             let _ = send.send(work(&invocation));
@@ -231,12 +231,16 @@ impl Invocation {
 
     /// Blocks the script until `future` is ready or the script is ended.
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> Fallible<T> {
-        let handle = self.handle.as_ref().filter(|_| !matches!(self.reach, Reach::Hook)).ok_or("a hook cannot wait")?;
+        let handle = self
+            .handle
+            .as_ref()
+            .filter(|_| !matches!(self.privileges, Privileges::Hook))
+            .ok_or("a hook cannot wait")?;
         let mut future = std::pin::pin!(future);
         loop {
-            let errand = async {
-                match &self.attendant {
-                    Some(attendant) => attendant.next().await,
+            let task = async {
+                match &self.event_loop {
+                    Some(event_loop) => event_loop.next().await,
                     None => std::future::pending().await,
                 }
             };
@@ -245,12 +249,12 @@ impl Invocation {
                     biased;
                     () = self.cancel.cancelled() => Err(None),
                     value = &mut future => Ok(value),
-                    errand = errand => Err(Some(errand)),
+                    task = task => Err(Some(task)),
                 }
             });
             match woken {
                 Ok(value) => return Ok(value),
-                Err(Some(errand)) => errand(),
+                Err(Some(task)) => task(),
                 Err(None) => return Err(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()),
             }
         }
@@ -293,7 +297,7 @@ impl Invocation {
 
     /// Counts a call. Waiting for tools is not a script's own time, so a model's loop of calls needs limits of its own.
     pub(super) fn count_call(&self, tool: &str) -> Fallible<()> {
-        if !matches!(self.reach, Reach::Sandbox(_)) {
+        if !matches!(self.privileges, Privileges::Sandbox(_)) {
             return Ok(());
         }
         if tool == "run_script" {
@@ -310,17 +314,17 @@ impl Invocation {
 
     /// The engine, for a script that may drive it.
     pub fn host(&self) -> Fallible<&Arc<dyn Host>> {
-        match &self.reach {
-            Reach::Live(host) => Ok(host),
+        match &self.privileges {
+            Privileges::Live(host) => Ok(host),
             _ => Err("this is not available in a tool or a hook".into()),
         }
     }
 
     /// The call that this script is the body of, if it is one.
     pub(super) fn context(&self) -> Option<&ToolContext> {
-        match &self.reach {
-            Reach::Sandbox(context) | Reach::Tool(context, _) => Some(context),
-            Reach::Hook | Reach::Live(_) => None,
+        match &self.privileges {
+            Privileges::Sandbox(context) | Privileges::Tool(context, _) => Some(context),
+            Privileges::Hook | Privileges::Live(_) => None,
         }
     }
 

@@ -13,7 +13,7 @@ use rhai::{AST, Engine, Module, ModuleResolver, Position, Scope};
 use super::overrides::{self, Script};
 use super::{Fallible, Printer, fault, hints};
 use crate::config::{Config, SHIPPED, STDLIB, disk};
-use crate::tools::Workspace;
+use crate::tools::Environment;
 use crate::types::{Error, ErrorKind, Result};
 
 /// The text of a shipped script or data file, such as `policy.rhai` or `std/text.rhai`.
@@ -31,7 +31,7 @@ pub fn shipped_names() -> Vec<String> {
 
 pub struct Library {
     pub config: Arc<Config>,
-    pub workspace: Arc<Workspace>,
+    pub environment: Arc<Environment>,
     /// The embedding program's scripts, which take the place of the home's.
     given: HashMap<String, String>,
     /// The embedding program's functions.
@@ -46,13 +46,13 @@ pub struct Library {
 
 impl Library {
     pub fn new(
-        workspace: Arc<Workspace>,
+        environment: Arc<Environment>,
         given: HashMap<String, String>,
         functions: Vec<Arc<Module>>,
         printer: Printer,
     ) -> Self {
         let (texts, scripts, modules) = Default::default();
-        Self { config: workspace.config.clone(), workspace, given, functions, printer, texts, scripts, modules }
+        Self { config: environment.config.clone(), environment, given, functions, printer, texts, scripts, modules }
     }
 
     /// Compiles `text`, under the name that errors will give it.

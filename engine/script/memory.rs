@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::sandbox::resident_bytes;
+use crate::process::resident_bytes;
 
 const MOST_GROWTH: u64 = 512 << 20;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(2);

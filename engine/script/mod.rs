@@ -1,6 +1,6 @@
 //! The Rhai host: it loads scripts, hands them tools, agents and skills as values, and calls their hooks.
 //!
-//! What a script can reach depends only on why it was started; see [`Reach`].
+//! What a script can reach depends only on why it was started; see [`Privileges`].
 
 pub(crate) mod audit;
 mod comment;
@@ -20,7 +20,7 @@ mod testing;
 
 pub(crate) use docs::{Docs, reference_page};
 pub(crate) use hooks::ScriptPolicy;
-pub(crate) use invocation::{Attendant, Host, Invocation, Printer, Reach, Stream};
+pub(crate) use invocation::{EventLoop, Host, Invocation, Printer, Privileges, Stream};
 pub(crate) use library::{Library, shipped_names, shipped_text};
 pub(crate) use natives::{Fallible, Registrar, from_json, to_json};
 pub(crate) use overrides::row_function;

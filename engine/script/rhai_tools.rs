@@ -9,7 +9,7 @@ use rhai::AST;
 
 use super::comment::contract_of;
 use super::overrides::{functions_of, line_of};
-use super::{Invocation, Library, Reach, from_json, to_json};
+use super::{Invocation, Library, Privileges, from_json, to_json};
 use crate::config::{Store, disk};
 use crate::tools::Entry;
 use crate::types::{Arguments, Contract, Error, ErrorKind, Loaded, Output, Result, Tool, ToolContext};
@@ -68,8 +68,8 @@ impl Tool for RhaiTool {
     }
 
     async fn call(&self, args: Arguments, context: &ToolContext) -> Result<Output> {
-        let reach = Reach::Tool(context.clone(), self.store.clone());
-        let mut invocation = Invocation::new(self.library.clone(), reach, context.cancel.child_token());
+        let privileges = Privileges::Tool(context.clone(), self.store.clone());
+        let mut invocation = Invocation::new(self.library.clone(), privileges, context.cancel.child_token());
         let listener = context.clone();
         invocation.printer = Arc::new(move |_, line| listener.log("info", line));
         let value_of = |parameter: &crate::types::Parameter| match args.get(&parameter.name) {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rhai_tools::as_exception;
-use super::{Invocation, Library, Reach, to_json};
+use super::{Invocation, Library, Privileges, to_json};
 use crate::tools::{FunctionTool, builtin};
 use crate::types::text::plain;
 use crate::types::{Error, Gate, Output, Result, ToolContext};
@@ -39,8 +39,9 @@ async fn run(library: Arc<Library>, code: String, context: ToolContext) -> Resul
         }
     });
     // A library of its own, so that nothing of this script outlives it.
-    let library = Arc::new(Library::new(library.workspace.clone(), Default::default(), Vec::new(), printer));
-    let invocation = Arc::new(Invocation::new(library, Reach::Sandbox(context.clone()), context.cancel.child_token()));
+    let library = Arc::new(Library::new(library.environment.clone(), Default::default(), Vec::new(), printer));
+    let invocation =
+        Arc::new(Invocation::new(library, Privileges::Sandbox(context.clone()), context.cancel.child_token()));
     let evaluate = move |it: &Arc<Invocation>| {
         let last = it.evaluate(&it.engine(), &mut Scope::new(), &it.library.compile("script", &code)?)?;
         to_json(&last).map_err(Error::failed)

@@ -101,7 +101,7 @@ fn request(context: NativeCallContext, fields: Map) -> Fallible<ToolRequest> {
     };
     let place = Place { root: runtime.config.paths.root.clone(), cwd: invocation.cwd() };
     let written = given["args"]["path"].as_str().filter(|_| ["write_file", "edit_file"].contains(&&*name));
-    let real = written.map(|path| invocation.library.workspace.writable(&place, path)).transpose()?;
+    let real = written.map(|path| invocation.library.environment.writable(&place, path)).transpose()?;
     let agent = runtime.find_agent(given["agent"].as_str().unwrap_or(MAIN));
     let mut all = json!({
         "args": {}, "gate": gate, "tag": tag, "agent": MAIN, "mode": runtime.mode(), "interactive": true,

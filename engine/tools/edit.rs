@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Workspace, bind};
+use super::{Environment, bind};
 use crate::config::disk::{self, Access};
 use crate::types::text::shorten;
 use crate::types::{Arguments, Contract, Error, FileChange, Output, Result, Tool, ToolContext};
@@ -123,13 +123,17 @@ impl Edit {
 
 pub struct FileTool<R> {
     contract: Arc<Contract>,
-    workspace: Arc<Workspace>,
+    environment: Arc<Environment>,
     rewrite: std::marker::PhantomData<R>,
 }
 
 impl<R: Rewrite> FileTool<R> {
-    pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { contract: Arc::new(Contract::of::<R>(R::NAME, R::DESCRIPTION)), workspace, rewrite: Default::default() }
+    pub fn new(environment: Arc<Environment>) -> Self {
+        Self {
+            contract: Arc::new(Contract::of::<R>(R::NAME, R::DESCRIPTION)),
+            environment,
+            rewrite: Default::default(),
+        }
     }
 
     /// What the file holds now, if it exists.
@@ -141,7 +145,7 @@ impl<R: Rewrite> FileTool<R> {
             )));
         }
         let mut bytes = Vec::new();
-        self.workspace.open(file, shown)?.read_to_end(&mut bytes)?;
+        self.environment.open(file, shown)?.read_to_end(&mut bytes)?;
         Ok(Some(bytes))
     }
 }
@@ -159,20 +163,20 @@ impl<R: Rewrite> Tool for FileTool<R> {
     }
 
     fn target(&self, args: &Arguments, context: &ToolContext) -> Result<Option<PathBuf>> {
-        self.workspace.writable(context.caller.place(), bind::<R>(&self.contract, args)?.path()).map(Some)
+        self.environment.writable(context.caller.place(), bind::<R>(&self.contract, args)?.path()).map(Some)
     }
 
     fn preview(&self, args: &Arguments, context: &ToolContext) -> Result<Option<String>> {
         let args: R = bind(&self.contract, args)?;
-        let old = self.current(&self.workspace.writable(context.caller.place(), args.path())?, args.path())?;
+        let old = self.current(&self.environment.writable(context.caller.place(), args.path())?, args.path())?;
         Ok(Some(diff(args.path(), old.as_deref(), &args.apply(old.as_deref())?.0)))
     }
 
     /// It never yields, so an interrupt cannot fall between the write and its record.
     async fn call(&self, args: Arguments, context: &ToolContext) -> Result<Output> {
         let args: R = bind(&self.contract, &args)?;
-        let _alone = self.workspace.editing.lock();
-        let file = self.workspace.writable(context.caller.place(), args.path())?;
+        let _alone = self.environment.editing.lock();
+        let file = self.environment.writable(context.caller.place(), args.path())?;
         let old = self.current(&file, args.path())?;
         let (new, done) = args.apply(old.as_deref())?;
         disk::write_atomic(&file, &new, Access::Unchanged)

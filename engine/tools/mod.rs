@@ -2,8 +2,8 @@
 //!
 //! None of them knows about approval. What they enforce is where they may read and write.
 
-mod capture;
 mod edit;
+mod environment;
 mod function;
 pub(crate) mod mcp;
 mod processes;
@@ -14,12 +14,10 @@ mod shell;
 mod skills;
 mod toolbox;
 mod web;
-mod workspace;
 
+pub(crate) use environment::Environment;
 pub use function::FunctionTool;
 pub(crate) use function::{bind, builtin};
 pub(crate) use processes::Processes;
 pub(crate) use search::files_matching;
-pub(crate) use shell::run_program;
 pub(crate) use toolbox::{Entry, Toolbox};
-pub(crate) use workspace::Workspace;

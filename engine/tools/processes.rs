@@ -12,10 +12,8 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::capture::Capture;
-use super::shell::exit_code;
-use super::{FunctionTool, Workspace, builtin};
-use crate::sandbox::Child;
+use super::{Environment, FunctionTool, builtin};
+use crate::process::{Capture, Child, exit_code};
 use crate::types::{Error, Gate, Output, Result, ToolContext};
 
 const MOST_RUNNING: usize = 32;
@@ -52,11 +50,11 @@ struct Process {
 pub struct Processes(Mutex<BTreeMap<u64, Arc<Process>>>);
 
 impl Processes {
-    pub fn tools(self: &Arc<Self>, workspace: &Arc<Workspace>) -> [FunctionTool; 3] {
-        let (starter, checker, stopper, workspace) = (self.clone(), self.clone(), self.clone(), workspace.clone());
-        let longest_wait = workspace.config.settings.limits.max_shell_seconds.get() as f64;
+    pub fn tools(self: &Arc<Self>, environment: &Arc<Environment>) -> [FunctionTool; 3] {
+        let (starter, checker, stopper, environment) = (self.clone(), self.clone(), self.clone(), environment.clone());
+        let longest_wait = environment.config.settings.limits.max_shell_seconds.get() as f64;
         let start =
-            move |args: StartArgs, context| std::future::ready(starter.start(&workspace, args.command, &context));
+            move |args: StartArgs, context| std::future::ready(starter.start(&environment, args.command, &context));
         let check = move |args: CheckArgs, _| {
             let wait = Duration::from_secs_f64(args.wait_seconds.unwrap_or(0.0).clamp(0.0, longest_wait));
             report(checker.get(&args.process_id), wait)
@@ -80,19 +78,22 @@ impl Processes {
         self.0.lock().iter().map(row).collect()
     }
 
-    fn start(&self, workspace: &Workspace, command: String, context: &ToolContext) -> Result<Output> {
+    fn start(&self, environment: &Environment, command: String, context: &ToolContext) -> Result<Output> {
         let mut processes = self.0.lock();
         let (ended, running): (Vec<u64>, Vec<u64>) =
             processes.keys().partition(|it| processes[*it].code.borrow().is_some());
         if running.len() >= MOST_RUNNING {
             return Err(Error::failed(format!("{MOST_RUNNING} processes are running; stop one first")));
         }
-        let child =
-            workspace.children.spawn(workspace.launch(&["bash", "-c", &command], context.cwd(), context.confined))?;
-        let unread = Mutex::new(Capture::new(workspace.config.settings.limits.result_bytes.get()));
+        let child = environment.children.spawn(environment.launch(
+            &["bash", "-c", &command],
+            context.cwd(),
+            context.confined,
+        ))?;
+        let unread = Mutex::new(Capture::new(environment.config.settings.limits.result_bytes.get()));
         let stop = context.caller.ends_processes().child_token();
         let process = Arc::new(Process { command, unread, code: watch::Sender::new(None), stop });
-        tokio::spawn(attend(child, process.clone()));
+        tokio::spawn(supervise(child, process.clone()));
         let number = processes.last_key_value().map_or(1, |(last, _)| last + 1);
         processes.insert(number, process);
         if processes.len() > MOST_KEPT {
@@ -110,7 +111,7 @@ impl Processes {
     }
 }
 
-async fn attend(mut child: Child, process: Arc<Process>) {
+async fn supervise(mut child: Child, process: Arc<Process>) {
     let mut pipe = child.stdout.take();
     let mut reading = std::pin::pin!(futures::future::maybe_done(async {
         let mut chunk = Vec::with_capacity(16 << 10);

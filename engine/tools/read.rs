@@ -7,8 +7,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::workspace::absolute;
-use super::{FunctionTool, Workspace, builtin};
+use super::environment::absolute;
+use super::{Environment, FunctionTool, builtin};
 use crate::config::disk;
 use crate::types::{Error, Output, Result, ToolContext};
 
@@ -25,14 +25,14 @@ struct Args {
     limit: Option<usize>,
 }
 
-pub fn tool(workspace: Arc<Workspace>) -> FunctionTool {
+pub fn tool(environment: Arc<Environment>) -> FunctionTool {
     let run =
-        move |args: Args, context| workspace.clone().blocking(context, move |it, context| read(it, &args, context));
+        move |args: Args, context| environment.clone().blocking(context, move |it, context| read(it, &args, context));
     builtin("read_file", "Read a text file, with line numbers.", run).free()
 }
 
-fn read(workspace: &Workspace, args: &Args, context: &ToolContext) -> Result<Output> {
-    let file = workspace.open(&absolute(context.caller.place(), &args.path), &args.path)?;
+fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result<Output> {
+    let file = environment.open(&absolute(context.caller.place(), &args.path), &args.path)?;
     let size = file.metadata()?.len();
     let mut reader = disk::text_reader(file)?;
     if reader.fill_buf()?.contains(&0) {
@@ -41,7 +41,7 @@ fn read(workspace: &Workspace, args: &Args, context: &ToolContext) -> Result<Out
             args.path
         )));
     }
-    let limits = &workspace.config.settings.limits;
+    let limits = &environment.config.settings.limits;
     let room = limits.result_bytes.get().saturating_sub(NOTE_BYTES).max(NOTE_BYTES);
     let most_lines = args.limit.unwrap_or(usize::MAX).min(limits.result_lines.get().saturating_sub(NOTE_LINES)).max(1);
     let first = args.offset.unwrap_or(1).max(1);

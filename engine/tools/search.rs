@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::workspace::absolute;
-use super::{FunctionTool, Workspace, builtin};
+use super::environment::absolute;
+use super::{Environment, FunctionTool, builtin};
 use crate::types::text::shorten;
 use crate::types::{Error, Output, Result, ToolContext};
 
@@ -37,15 +37,15 @@ struct SearchArgs {
     glob: Option<String>,
 }
 
-pub fn list_tool(workspace: Arc<Workspace>) -> FunctionTool {
+pub fn list_tool(environment: Arc<Environment>) -> FunctionTool {
     let run =
-        move |args: ListArgs, context| workspace.clone().blocking(context, move |_, context| list(&args, context));
+        move |args: ListArgs, context| environment.clone().blocking(context, move |_, context| list(&args, context));
     builtin("list_files", "List files and folders, except those that git ignores.", run).free()
 }
 
-pub fn search_tool(workspace: Arc<Workspace>) -> FunctionTool {
+pub fn search_tool(environment: Arc<Environment>) -> FunctionTool {
     let run = move |args: SearchArgs, context| {
-        workspace.clone().blocking(context, move |it, context| search(it, &args, context))
+        environment.clone().blocking(context, move |it, context| search(it, &args, context))
     };
     builtin("search", "Search file contents. Gives path:line:text for each match.", run).free()
 }
@@ -126,14 +126,14 @@ fn list(args: &ListArgs, context: &ToolContext) -> Result<Output> {
     Ok(Output::with_value(summed_up(names.clone(), "[no files]"), names))
 }
 
-fn search(workspace: &Workspace, args: &SearchArgs, context: &ToolContext) -> Result<Output> {
+fn search(environment: &Environment, args: &SearchArgs, context: &ToolContext) -> Result<Output> {
     let scope = Scope::of(context, args.path.as_deref(), args.glob.as_deref())?;
     if !scope.start.is_dir() {
-        workspace.open(&scope.start, args.path.as_deref().unwrap_or_default())?;
+        environment.open(&scope.start, args.path.as_deref().unwrap_or_default())?;
     }
     let matcher = grep_regex::RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&args.pattern);
     let matcher = matcher.map_err(|error| Error::failed(format!("bad `pattern`: {error}")))?;
-    let (hidden, found) = (workspace.hidden(), Mutex::new(BTreeMap::new()));
+    let (hidden, found) = (environment.hidden(), Mutex::new(BTreeMap::new()));
     scope.walk().build_parallel().run(|| {
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
@@ -154,7 +154,7 @@ fn search(workspace: &Workspace, args: &SearchArgs, context: &ToolContext) -> Re
                     return Ok(false);
                 }
                 // Masked before it is shortened, which could leave half a key.
-                let text = shorten(&workspace.config.keys.mask(text.trim_end()), LONGEST_LINE);
+                let text = shorten(&environment.config.keys.mask(text.trim_end()), LONGEST_LINE);
                 let mut found = found.lock();
                 found.insert((scope.shown(&entry), line), text);
                 room_left = found.len() < MOST_FOUND;

@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use super::edit::{Edit, FileTool, Write};
 use super::mcp::Servers;
 use super::python::Python;
-use super::{Processes, Workspace, read, search, shell, skills, web};
+use super::{Environment, Processes, read, search, shell, skills, web};
 use crate::catalog::Catalog;
 use crate::model::Http;
 use crate::sandbox::confinement_status;
@@ -60,7 +60,7 @@ pub type Selection = Loaded<Entry>;
 pub struct Toolbox {
     pub servers: Servers,
     pub python: Arc<Python>,
-    workspace: Arc<Workspace>,
+    environment: Arc<Environment>,
     has_skills: bool,
     /// The built-in tools, then those of the program and of scripts.
     ready: Loaded<Entry>,
@@ -70,7 +70,7 @@ pub struct Toolbox {
 impl Toolbox {
     /// `others` are the tools that modules above this one supply.
     pub fn new(
-        workspace: Arc<Workspace>,
+        environment: Arc<Environment>,
         catalog: &Arc<Catalog>,
         http: &Arc<Http>,
         processes: &Arc<Processes>,
@@ -78,23 +78,23 @@ impl Toolbox {
         others: Loaded<Entry>,
     ) -> Self {
         let mut items = vec![
-            Entry::built_in(read::tool(workspace.clone())),
-            Entry::built_in(search::list_tool(workspace.clone())),
-            Entry::built_in(search::search_tool(workspace.clone())),
-            Entry::built_in(skills::tool(catalog.clone(), workspace.config.settings.limits.skill_index_bytes)),
-            Entry::built_in(shell::tool(workspace.clone(), false)),
-            Entry::built_in(FileTool::<Write>::new(workspace.clone())),
-            Entry::built_in(FileTool::<Edit>::new(workspace.clone())),
+            Entry::built_in(read::tool(environment.clone())),
+            Entry::built_in(search::list_tool(environment.clone())),
+            Entry::built_in(search::search_tool(environment.clone())),
+            Entry::built_in(skills::tool(catalog.clone(), environment.config.settings.limits.skill_index_bytes)),
+            Entry::built_in(shell::tool(environment.clone(), false)),
+            Entry::built_in(FileTool::<Write>::new(environment.clone())),
+            Entry::built_in(FileTool::<Edit>::new(environment.clone())),
         ];
-        items.extend(processes.tools(&workspace).map(Entry::built_in));
-        let longest_call = std::time::Duration::from_secs(workspace.config.settings.limits.call_seconds.get());
+        items.extend(processes.tools(&environment).map(Entry::built_in));
+        let longest_call = std::time::Duration::from_secs(environment.config.settings.limits.call_seconds.get());
         items.push(Entry::built_in(web::tool(http.clone(), longest_call)));
         items.extend(others.items);
         Self {
             servers,
-            python: Arc::new(Python::new(workspace.clone(), &catalog.extensions)),
+            python: Arc::new(Python::new(environment.clone(), &catalog.extensions)),
             has_skills: catalog.skills.in_effect().next().is_some(),
-            workspace,
+            environment,
             ready: Loaded { items, problems: others.problems },
             local: OnceCell::new(),
         }
@@ -143,7 +143,7 @@ impl Toolbox {
             }
             ToolSet::ReadOnly => self.read_only(),
         };
-        if self.workspace.config.settings.tools.index && selection.items.iter().any(|entry| !entry.is_built_in()) {
+        if self.environment.config.settings.tools.index && selection.items.iter().any(|entry| !entry.is_built_in()) {
             selection.items.retain(|entry| entry.name() != "run_script");
             selection.items.extend(self.ready.items.iter().find(|entry| entry.name() == "run_script").cloned());
         }
@@ -165,7 +165,7 @@ impl Toolbox {
         let mut selection =
             Loaded { items: self.ready.items.iter().filter(reads).cloned().collect(), problems: Vec::new() };
         match confinement_status() {
-            Ok(_) => selection.items.push(Entry::built_in(shell::tool(self.workspace.clone(), true))),
+            Ok(_) => selection.items.push(Entry::built_in(shell::tool(self.environment.clone(), true))),
             Err(why) => {
                 selection.problems.push(Error::failed(format!("read-only agents have no shell here: {why}")).warning())
             }

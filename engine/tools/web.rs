@@ -23,12 +23,12 @@ struct Args {
 }
 
 pub fn tool(http: Arc<Http>, longest_call: Duration) -> FunctionTool {
-    let patience = LONGEST_WAIT.min(longest_call);
+    let timeout = LONGEST_WAIT.min(longest_call);
     let run = move |args: Args, _| {
         let http = http.clone();
         async move {
-            let fetched = tokio::time::timeout(patience, async { read(follow(&http, &args.url).await?).await }).await;
-            fetched.map_err(|_| Error::failed(format!("timed out after {} s", patience.as_secs())))?
+            let fetched = tokio::time::timeout(timeout, async { read(follow(&http, &args.url).await?).await }).await;
+            fetched.map_err(|_| Error::failed(format!("timed out after {} s", timeout.as_secs())))?
         }
     };
     builtin("web_fetch", "Fetch a web page as Markdown.", run).tag(Tag::Observation)
@@ -68,10 +68,10 @@ async fn read(mut response: Response) -> Result<Output> {
     {
         bytes.extend(chunk);
     }
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]).to_lowercase();
-    let in_meta = || start.split("<meta").skip(1).find_map(|tag| charset(tag.split('>').next()?));
-    let charset = charset(&kind).or_else(|| kind.contains("html").then(in_meta)?);
-    let mut text = charset.unwrap_or(encoding_rs::UTF_8).decode(&bytes).0.into_owned();
+    let is_cut = bytes.len() > LARGEST_PAGE;
+    // The body was read by hand to bound its size. Wrapped again, it is decoded by its declared charset.
+    let bounded = http::Response::builder().header(CONTENT_TYPE, &kind).body(bytes).map_err(Error::failed)?;
+    let mut text = Response::from(bounded).text().await.map_err(Error::failed)?;
     if text.contains('\0') {
         return Err(Error::failed(format!("it is binary ({kind}), not text")));
     }
@@ -81,16 +81,10 @@ async fn read(mut response: Response) -> Result<Output> {
     if !status.is_success() {
         return Err(Error::failed(format!("HTTP {status}: {}", shorten(text.trim(), 500))));
     }
-    if bytes.len() > LARGEST_PAGE {
+    if is_cut {
         text += "\n[the page is larger than the limit of 5 MB, and is cut here]";
     }
     Ok(text.into())
-}
-
-/// The encoding that a content type or a `<meta>` tag names.
-fn charset(declaration: &str) -> Option<&'static encoding_rs::Encoding> {
-    let label = declaration.split_once("charset=")?.1.split(['"', '\'', ';', ' ', '/']).find(|it| !it.is_empty())?;
-    encoding_rs::Encoding::for_label(label.as_bytes())
 }
 
 /// The converter recurses once for each level of nesting, which the page's author chooses.

@@ -145,7 +145,7 @@ pub struct RunResult {
     pub steps: u32,
     /// Trying other work would fail in the same way, as with a refused key.
     #[serde(skip)]
-    pub(crate) hopeless: bool,
+    pub(crate) fatal: bool,
 }
 
 impl RunResult {
@@ -188,7 +188,7 @@ impl RunResult {
             conversation: None,
             error: None,
             steps: 0,
-            hopeless: false,
+            fatal: false,
         }
     }
 

@@ -10,7 +10,6 @@ mod message;
 mod model;
 mod policy;
 pub(crate) mod schema;
-pub(crate) mod table;
 pub(crate) mod text;
 mod tool;
 

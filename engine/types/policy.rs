@@ -41,7 +41,7 @@ pub(crate) struct ToolRequest {
     pub mode: Mode,
     pub interactive: bool,
     pub read_only: bool,
-    /// The command already ran confined, and hit the wall.
+    /// The command already ran confined, and the sandbox refused something.
     pub blocked: bool,
     /// The file it would write, with links resolved: relative to the project when inside it.
     pub path: Option<String>,
@@ -101,7 +101,7 @@ pub struct ApprovalRequest {
     pub path: Option<String>,
     /// The change that it would make there, as a unified diff.
     pub diff: Option<String>,
-    /// The command has already run read-only and hit the wall.
+    /// The command has already run read-only, and the sandbox refused something.
     pub blocked: bool,
     #[serde(skip)]
     #[cfg_attr(not(feature = "python"), allow(dead_code))]

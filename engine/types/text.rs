@@ -7,6 +7,11 @@ use sha2::{Digest, Sha256};
 /// The most that one stream event, MCP message or batch row may hold.
 pub const MESSAGE_LIMIT: usize = 16 << 20;
 
+/// Bytes as text: UTF-8, or what a byte-order mark says. The mark is dropped, and invalid bytes become U+FFFD.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
 /// `text` cut to `most` characters, with an ellipsis where it was cut.
 pub fn shorten(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
@@ -103,4 +108,10 @@ pub fn cap(text: &str, lines: usize, bytes: usize, dropped: usize) -> Cow<'_, st
     let omitted = tail_start - head_end + dropped;
     let head = text[..head_end].strip_suffix('\n').unwrap_or(&text[..head_end]);
     Cow::Owned(format!("{head}\n[output truncated: {omitted} bytes omitted here]\n{}", &text[tail_start..]))
+}
+
+/// A count with its noun.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -80,7 +80,7 @@ pub struct Output {
     /// Bytes already gone from the middle of `text`.
     pub(crate) dropped: usize,
     /// A confined command was stopped by its confinement.
-    pub(crate) hit_the_wall: bool,
+    pub(crate) was_refused: bool,
     pub(crate) diff: Option<String>,
 }
 

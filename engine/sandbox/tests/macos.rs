@@ -1,12 +1,9 @@
-//! Checks the text of the macOS profile, and the portable start that goes with it.
+//! Checks the text of the macOS profile.
 
-use std::fs::File;
-use std::io::read_to_string;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::super::{Confinement, macos, profile, session};
-use super::children::bash;
+use super::super::{ReadOnly, profile};
 
 /// The parameters, and the profile.
 fn generate(hidden: &[&str]) -> (Vec<String>, String) {
@@ -49,26 +46,14 @@ fn a_hidden_path_is_followed_through_links_that_dangle() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().canonicalize().unwrap();
     symlink("vault/../keys/new.toml", root.join("link")).unwrap();
-    let confinement = Confinement { hidden: vec!["link".into()] };
+    let confinement = ReadOnly { hidden: vec!["link".into()] };
     assert_eq!(confinement.real_paths(&root).unwrap(), [root.join("keys/new.toml")]);
-}
-
-#[test]
-fn the_portable_start_gives_a_command_its_environment_and_streams() {
-    let mut launch = bash("echo $GREETING; echo $HOME >&2; exit 3");
-    launch.env.push(("GREETING".into(), "hello".into()));
-    let (output, writer) = std::io::pipe().unwrap();
-    let streams = [File::open("/dev/null").unwrap().into(), writer.try_clone().unwrap().into(), writer.into()];
-    let pid = macos::start(&launch, streams, None).unwrap();
-    assert_eq!(read_to_string(output).unwrap(), "hello\n\n");
-    assert_eq!(session::peek(libc::P_PID, pid, 0).unwrap().unwrap().code(), Some(3));
-    session::reap(pid);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn without_sandbox_exec_a_confined_command_does_not_start() {
-    let streams = [(); 3].map(|()| File::open("/dev/null").unwrap().into());
-    let error = macos::start(&bash("true"), streams, Some((&Confinement::default(), Path::new("/tmp")))).unwrap_err();
-    assert!(error.to_string().starts_with("cannot confine the command"), "{error}");
+    let (mut launch, scratch) = (crate::process::tests::bash("true"), super::super::Scratch::new().unwrap());
+    let error = super::super::macos::prepare(&mut launch, &[], scratch).err().unwrap();
+    assert!(error.to_string().starts_with("cannot run /usr/bin/sandbox-exec"), "{error}");
 }

@@ -1,8 +1,5 @@
-//! Tests of what the binary cannot show: other systems' confinement, the parser's output, and the library's
-//! handling of processes.
+//! Tests of what the binary cannot show, such as other systems' confinement.
 
-mod children;
+mod confined;
 mod filter;
 mod macos;
-mod parse;
-mod parse_against_bash;

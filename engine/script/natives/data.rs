@@ -4,8 +4,8 @@ use rhai::{Array, Dynamic, ImmutableString, Map};
 use serde_json::{Value, json};
 
 use super::{Fallible, Registrar, from_json, to_arguments, to_json};
-use crate::types::table::{self, Table};
-use crate::types::text::{escape_controls, matches_pattern, plain, shorten, substitute};
+use crate::table::{self, Table};
+use crate::types::text::{decode, escape_controls, matches_pattern, plain, shorten, substitute};
 use crate::types::{Error, Result};
 
 /// No one call builds a longer text, since no limit can interrupt it.
@@ -55,7 +55,7 @@ pub fn register(add: &mut Registrar) {
     });
 
     add.function("parse_json", |text: &str| {
-        let parsed = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+        let parsed = serde_json::from_str(&decode(text.as_bytes()));
         Ok(from_json(&parsed.map_err(|error| Error::config(format!("bad JSON: {error}")))?))
     });
     add.function("to_json", |value: Dynamic| Ok(to_json(&value)?.to_string()));
@@ -66,7 +66,7 @@ pub fn register(add: &mut Registrar) {
     });
     add.function("to_toml", |value: Map| Ok(toml::to_string(&to_arguments(value)?).map_err(Error::config)?));
     add.function("parse_csv", |text: &str| {
-        let rows = Table::open(std::io::Cursor::new(text.to_owned()), None)
+        let rows = Table::open(std::io::Cursor::new(decode(text.as_bytes()).into_owned()), None)
             .and_then(|table| table.map(|(_, row)| row).collect::<Result<Vec<_>>>());
         Ok(from_json(&json!(rows.map_err(|error| error.in_file("CSV"))?)))
     });

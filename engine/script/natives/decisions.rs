@@ -6,8 +6,8 @@ use rhai::{Dynamic, NativeCallContext};
 use serde_json::{Value, json};
 
 use super::{Fallible, Registrar, from_json, to_json};
+use crate::bash::parse_command;
 use crate::config::{disk, expand_path};
-use crate::sandbox::parse_command;
 use crate::script::Invocation;
 use crate::types::{Decision, Dispatch, Error, ToolRequest};
 
@@ -69,6 +69,6 @@ pub fn register(add: &mut Registrar) {
     add.function("read_text", |context: NativeCallContext, path: &str| -> Fallible<String> {
         let bytes = disk::read_bytes(&expand_path(path, &Invocation::of(&context)?.cwd()), LARGEST_READ);
         let bytes = bytes.map_err(|error| Error::failed(format!("cannot read {path}: {error}")))?;
-        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+        Ok(crate::types::text::decode(&bytes).into_owned())
     });
 }

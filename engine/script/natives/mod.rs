@@ -18,13 +18,13 @@ use serde_json::Value;
 
 use jobs::Job;
 
-use super::Reach;
+use super::Privileges;
 use crate::types::Arguments;
 
 /// What a native function returns.
 pub type Fallible<T> = Result<T, Box<EvalAltResult>>;
 
-pub fn install(engine: &mut Engine, reach: &Reach) {
+pub fn install(engine: &mut Engine, privileges: &Privileges) {
     fn package(fill: fn(&mut Registrar)) -> Arc<Module> {
         let mut module = Module::new();
         fill(&mut Registrar(&mut module));
@@ -38,29 +38,29 @@ pub fn install(engine: &mut Engine, reach: &Reach) {
     static AGENTS: LazyLock<Arc<Module>> = LazyLock::new(|| package(agents::register));
     static JOBS: LazyLock<Arc<Module>> = LazyLock::new(|| package(jobs::register));
 
-    let extra: &[&LazyLock<Arc<Module>>] = match reach {
-        Reach::Hook => &[&DECISIONS],
-        Reach::Sandbox(_) => &[&TOOLS],
-        Reach::Tool(..) => &[&DECISIONS, &TOOLS, &SYSTEM],
-        Reach::Live(_) => &[&DECISIONS, &TOOLS, &SYSTEM, &AGENTS, &JOBS],
+    let extra: &[&LazyLock<Arc<Module>>] = match privileges {
+        Privileges::Hook => &[&DECISIONS],
+        Privileges::Sandbox(_) => &[&TOOLS],
+        Privileges::Tool(..) => &[&DECISIONS, &TOOLS, &SYSTEM],
+        Privileges::Live(_) => &[&DECISIONS, &TOOLS, &SYSTEM, &AGENTS, &JOBS],
     };
-    engine.register_global_module(standard_package(reach));
+    engine.register_global_module(standard_package(privileges));
     for package in [&DATA].iter().chain(extra) {
         engine.register_global_module(Arc::clone(package));
     }
-    if !matches!(reach, Reach::Hook) {
+    if !matches!(privileges, Privileges::Hook) {
         tools::resolve_names(engine);
     }
 }
 
 /// Rhai's own functions. Indexing them costs a fifth of the start, so the few hooks that come before the first request
 /// search the unindexed package, which has the same functions and is slower for each call.
-fn standard_package(reach: &Reach) -> Arc<Module> {
+fn standard_package(privileges: &Privileges) -> Arc<Module> {
     const HOOKS_AT_START: usize = 3;
     static HOOKS_RUN: AtomicUsize = AtomicUsize::new(0);
     static UNINDEXED: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new_lazy);
     static INDEXED: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new);
-    let is_early = matches!(reach, Reach::Hook) && HOOKS_RUN.fetch_add(1, Relaxed) < HOOKS_AT_START;
+    let is_early = matches!(privileges, Privileges::Hook) && HOOKS_RUN.fetch_add(1, Relaxed) < HOOKS_AT_START;
     if is_early { UNINDEXED.as_shared_module() } else { INDEXED.as_shared_module() }
 }
 

@@ -8,18 +8,18 @@ use serde_json::{Value, json};
 use super::{Fallible, Registrar, from_json, seconds, to_json};
 use crate::config::disk::{self, Access};
 use crate::config::{Store, expand_path};
-use crate::sandbox::Launch;
-use crate::script::{Invocation, Reach, Stream};
-use crate::tools::{files_matching, run_program};
+use crate::process::{Launch, Program};
+use crate::script::{Invocation, Privileges, Stream};
+use crate::tools::files_matching;
 use crate::types::text::{MESSAGE_LIMIT, plain};
 use crate::types::{Answer, Error, Field, Question};
 
 /// The value of `state`, for the scripts that have one.
 pub fn state_of(invocation: &Invocation) -> Option<Dynamic> {
-    match &invocation.reach {
-        Reach::Tool(_, store) => Some(Dynamic::from(store.clone())),
-        Reach::Live(_) => Some(Dynamic::from(Store::new(&invocation.library.config.paths, &invocation.owner))),
-        Reach::Hook | Reach::Sandbox(_) => None,
+    match &invocation.privileges {
+        Privileges::Tool(_, store) => Some(Dynamic::from(store.clone())),
+        Privileges::Live(_) => Some(Dynamic::from(Store::new(&invocation.library.config.paths, &invocation.owner))),
+        Privileges::Hook | Privileges::Sandbox(_) => None,
     }
 }
 
@@ -75,21 +75,21 @@ fn exec(context: &NativeCallContext, argv: &[Dynamic], options: Map) -> Fallible
     if let Some(unknown) = options.keys().find(|name| !OPTIONS.contains(&name.as_str())) {
         return Err(Error::unknown("option", unknown, OPTIONS).into());
     }
-    let workspace = &invocation.library.workspace;
-    let usual = Duration::from_secs(workspace.config.settings.limits.shell_seconds.get());
+    let environment = &invocation.library.environment;
+    let usual = Duration::from_secs(environment.config.settings.limits.shell_seconds.get());
     let timeout = options.get("timeout_seconds").map_or(Ok(usual), seconds)?;
     let options = to_json(&options.into())?;
     let argv: Vec<String> = argv.iter().map(Dynamic::to_string).collect();
     let cwd = expand_path(&plain(&options["cwd"]), &invocation.cwd());
-    let mut launch = workspace.launch(&argv.iter().map(String::as_str).collect::<Vec<_>>(), &cwd, false);
+    let mut launch = environment.launch(&argv.iter().map(String::as_str).collect::<Vec<_>>(), &cwd, false);
     for (name, value) in options["env"].as_object().into_iter().flatten() {
         launch.env.retain(|(known, _)| known != name.as_str());
         launch.env.push((name.into(), plain(value).into()));
     }
     let (input, launch) =
         (plain(&options["stdin"]), Launch { stdin: !options["stdin"].is_null(), merge_output: false, ..launch });
-    let finished =
-        invocation.wait_for_work(run_program(&workspace.children, launch, &input, timeout, MESSAGE_LIMIT))?;
+    let program = Program { input: &input, ..Program::new(launch, timeout, MESSAGE_LIMIT) };
+    let finished = invocation.wait_for_work(program.run(&environment.children))?;
     let program = argv.first().map_or("", String::as_str);
     let code = finished.code.map_err(|why| format!("{program} {why}"))?;
     if finished.stdout.dropped > 0 {

@@ -97,7 +97,7 @@ fn contracts(invocation: &Invocation, name: Option<&str>) -> Fallible<Vec<Arc<Co
         return Ok(context.caller.tools());
     }
     let runtime = invocation.host()?.runtime();
-    let wait = name.is_some() || !runtime.controls.read().impatient;
+    let wait = name.is_some() || !runtime.controls.read().skips_slow_servers;
     let all = invocation.wait(runtime.toolbox.all(&|prefix| name.is_none_or(|name| name.starts_with(prefix)), wait))?;
     match all.problems.into_iter().next() {
         Some(problem) if name.is_some() => Err(problem.error.into()),

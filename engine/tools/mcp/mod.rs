@@ -22,7 +22,7 @@ use serde::Serialize;
 
 use crate::config::{self, Config};
 use crate::model::Http;
-use crate::sandbox::Children;
+use crate::process::Children;
 use crate::types::{Loaded, Origin, Tool};
 use server::Server;
 

@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::target::Hidden;
-use crate::sandbox::{Child, Children, Launch};
+use crate::process::{Child, Children, Launch};
 use crate::types::text::shorten;
 use crate::types::{Error, Result};
 

@@ -20,7 +20,7 @@ use super::session::{Dialer, Handler, Session};
 use super::target::{self, Target};
 use crate::config::{self, Config};
 use crate::model::Http;
-use crate::sandbox::Children;
+use crate::process::Children;
 use crate::types::text::escape_controls;
 use crate::types::{Arguments, Contract, Error, Loaded, Output, Result, Tool, ToolContext};
 

@@ -28,7 +28,7 @@ use super::process::Process;
 use super::target::{Address, Hidden, Target};
 use super::web;
 use crate::model::Http;
-use crate::sandbox::Children;
+use crate::process::Children;
 use crate::types::text::{MESSAGE_LIMIT, escape_controls};
 use crate::types::{Arguments, Caller, Error, Output, Result};
 

@@ -10,7 +10,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 
 use super::web::Headers;
 use crate::config::{Config, Keys, Server, ServerSettings, expand_path};
-use crate::sandbox::Launch;
+use crate::process::Launch;
 use crate::types::{Error, Origin, Result};
 
 /// All that a server gets of our environment.

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 pub(crate) use sdk::{site_folder, unpack_sdk};
 
-use super::{Entry, Workspace};
+use super::{Entry, Environment};
 use crate::catalog::Extension;
 use crate::config::Store;
 use crate::config::disk::{self, Access};
@@ -49,14 +49,14 @@ struct Fault {
 }
 
 pub struct Python {
-    workspace: Arc<Workspace>,
+    environment: Arc<Environment>,
     extensions: Vec<Extension>,
     worker: parking_lot::Mutex<Option<Arc<Worker>>>,
 }
 
 impl Python {
-    pub fn new(workspace: Arc<Workspace>, extensions: &[Extension]) -> Self {
-        Self { workspace, extensions: extensions.to_vec(), worker: Default::default() }
+    pub fn new(environment: Arc<Environment>, extensions: &[Extension]) -> Self {
+        Self { environment, extensions: extensions.to_vec(), worker: Default::default() }
     }
 
     pub async fn tools(self: &Arc<Self>) -> Loaded<Entry> {
@@ -83,7 +83,7 @@ impl Python {
 
     /// Each source, with a hash of all the code that its contracts could depend on.
     fn sources(&self) -> Vec<(Source, String)> {
-        let paths = &self.workspace.config.paths;
+        let paths = &self.environment.config.paths;
         let Some(home) = &paths.home else { return Vec::new() };
         let source = |path: &Path, request: Value| {
             let owner = path.strip_prefix(home).unwrap_or(path).to_string_lossy();
@@ -111,7 +111,7 @@ impl Python {
     }
 
     async fn describe(&self, source: &Source, fingerprint: &str) -> Result<Description> {
-        let config = &self.workspace.config;
+        let config = &self.environment.config;
         let key = json!([sdk::version(), config.settings.python.interpreter, source.request, fingerprint]);
         let cached = config.paths.cache.join("contracts").join(sha256(key.to_string()) + ".json");
         if let Some(description) = std::fs::read(&cached).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
@@ -130,14 +130,14 @@ impl Python {
     }
 
     fn longest_call(&self) -> Duration {
-        Duration::from_secs(self.workspace.config.settings.limits.call_seconds.get())
+        Duration::from_secs(self.environment.config.settings.limits.call_seconds.get())
     }
 
     fn worker(&self) -> Result<Arc<Worker>> {
         let mut worker = self.worker.lock();
         match worker.as_ref().filter(|worker| worker.is_alive()) {
             Some(alive) => Ok(alive.clone()),
-            None => Ok(worker.insert(Arc::new(Worker::start(&self.workspace)?)).clone()),
+            None => Ok(worker.insert(Arc::new(Worker::start(&self.environment)?)).clone()),
         }
     }
 }

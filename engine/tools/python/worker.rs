@@ -16,11 +16,9 @@ use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::CancellationToken;
 
-use super::super::capture::Capture;
-use super::super::shell::exit_code;
-use super::{Workspace, unpack_sdk};
+use super::{Environment, unpack_sdk};
 use crate::config::Store;
-use crate::sandbox::{Child, Launch};
+use crate::process::{Capture, Child, Launch, exit_code};
 use crate::types::text::{MESSAGE_LIMIT, cap, plain};
 use crate::types::{Answer, Error, Result, ToolContext};
 
@@ -46,17 +44,17 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(workspace: &Workspace) -> Result<Self> {
-        let config = &workspace.config;
+    pub fn start(environment: &Environment) -> Result<Self> {
+        let config = &environment.config;
         let (script, interpreter) = (unpack_sdk(&config.paths)?.join("worker.py"), config.python_interpreter());
-        let mut launch = workspace.launch(&[&interpreter, &script.to_string_lossy()], &config.paths.cwd, false);
+        let mut launch = environment.launch(&[&interpreter, &script.to_string_lossy()], &config.paths.cwd, false);
         // Python would run a project's sitecustomize.py before the worker's first line.
         for (_, folders) in launch.env.iter_mut().filter(|(name, _)| name == "PYTHONPATH") {
             let outside = std::env::split_paths(folders).filter(|it| it.is_absolute() && !config.paths.contains(it));
             *folders = std::env::join_paths(outside).unwrap_or_default();
         }
         let mut child =
-            workspace.children.spawn(Launch { stdin: true, merge_output: false, ..launch }).map_err(|error| {
+            environment.children.spawn(Launch { stdin: true, merge_output: false, ..launch }).map_err(|error| {
                 Error::failed(format!("cannot start {interpreter}: {error}"))
                     .help("install Python 3.10 or newer, or name one as `interpreter` under [python]")
             })?;

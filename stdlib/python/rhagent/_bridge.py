@@ -1,6 +1,6 @@
-"""Carries the native engine's letters to whoever waits for them, and runs the tools that they call for.
+"""Carries the native engine's messages to whoever waits for them, and runs the tools that they call for.
 
-A letter is `[job, kind, body]`. Every question in one is answered or withdrawn, so a run never waits for nothing.
+A message is `[job, kind, body]`. Every question in one is answered or withdrawn, so a run never waits for nothing.
 """
 
 from __future__ import annotations
@@ -41,16 +41,16 @@ def encode(value: object) -> bytes:
 
 
 class Bridge:
-    """A native engine, with the thread that collects its letters."""
+    """A native engine, with the thread that collects its messages."""
 
     def __init__(
         self,
-        recipe: Mapping[str, object],
+        settings: Mapping[str, object],
         tools: Mapping[str, Tool],
         approve: Approver | None,
         on_print: Callable[[str], object] | None,
     ) -> None:
-        self._native = native.Engine(encode(recipe))
+        self._native = native.Engine(encode(settings))
         self._tools, self._approve, self._on_print = tools, approve, on_print
         self._process = os.getpid()
         self._numbers = itertools.count(1)
@@ -68,7 +68,7 @@ class Bridge:
         return self._native
 
     def start(self, inbox: Recipient, begin: Callable[[int], None]) -> None:
-        """Begin a job whose letters go to `inbox`."""
+        """Begin a job whose messages go to `inbox`."""
         job = next(self._numbers)
         self._inboxes[job] = inbox
         inbox.jobs.add(job)
@@ -85,10 +85,10 @@ class Bridge:
             self._native.close()
 
     def _deliver_all(self) -> None:
-        while letters := self._native.collect():
-            for letter in letters:
+        while messages := self._native.collect():
+            for message in messages:
                 try:
-                    self._deliver(*json.loads(letter))
+                    self._deliver(*json.loads(message))
                 except Exception:
                     sys.excepthook(*sys.exc_info())
         for job in list(self._inboxes):

@@ -66,7 +66,7 @@ class Engine:
             if by_name.setdefault(tool.name, tool) is not tool:
                 raise ConfigError(f"two tools are called `{tool.name}`")
         folders = {"cwd": cwd, "home": home, "state_dir": state_dir}
-        recipe = {
+        settings = {
             "model": model,
             "mode": mode,
             "config": config,
@@ -78,7 +78,7 @@ class Engine:
             "approves": approve is not None,
             "prints": on_print is not None,
         }
-        self._bridge = Bridge(recipe, by_name, approve, on_print)
+        self._bridge = Bridge(settings, by_name, approve, on_print)
         weakref.finalize(self, self._bridge.close)
 
     @overload

@@ -13,12 +13,12 @@ from typing import Any
 from rhagent._bridge import Bridge
 from rhagent._errors import of_fault
 
-Letter = tuple[int, str, Any]
+Message = tuple[int, str, Any]
 _GRACE_SECONDS = 3
 
 
 class Recipient:
-    """Where the letters of one caller's jobs arrive."""
+    """Where the messages of one caller's jobs arrive."""
 
     loop: asyncio.AbstractEventLoop | None = None
 
@@ -27,19 +27,19 @@ class Recipient:
         self.jobs: set[int] = set()
         self.context = contextvars.copy_context()
 
-    def put(self, letter: Letter) -> None:
+    def put(self, message: Message) -> None:
         raise NotImplementedError
 
     def start(self, begin: Callable[[int], None]) -> None:
         self.bridge.start(self, begin)
 
-    def _note(self, letter: Letter) -> Letter:
-        if letter[1] in ("done", "fault"):
-            self.jobs.discard(letter[0])
-        return letter
+    def _note(self, message: Message) -> Message:
+        if message[1] in ("done", "fault"):
+            self.jobs.discard(message[0])
+        return message
 
-    def _open(self, letter: Letter) -> tuple[str, Any] | None:
-        job, kind, body = self._note(letter)
+    def _open(self, message: Message) -> tuple[str, Any] | None:
+        job, kind, body = self._note(message)
         if kind == "approve":
             self.bridge.ask(self, job, *body)
             return None
@@ -57,20 +57,20 @@ class Inbox(Recipient):
 
     def __init__(self, bridge: Bridge) -> None:
         super().__init__(bridge)
-        self._letters: queue.SimpleQueue[Letter] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
 
-    def put(self, letter: Letter) -> None:
-        self._letters.put(letter)
+    def put(self, message: Message) -> None:
+        self._messages.put(message)
 
     def take(self) -> tuple[str, Any]:
         """Wait for the next `event` or `done`, with its body."""
         while True:
             # A signal that another thread received wakes no wait, so look up now and then.
             try:
-                letter = self._letters.get(timeout=0.2)
+                message = self._messages.get(timeout=0.2)
             except queue.Empty:
                 continue
-            if opened := self._open(letter):
+            if opened := self._open(message):
                 return opened
 
     def __enter__(self) -> Inbox:
@@ -80,7 +80,7 @@ class Inbox(Recipient):
         self._cancel()
         with contextlib.suppress(queue.Empty):
             while self.jobs and not sys.is_finalizing():
-                self._note(self._letters.get(timeout=_GRACE_SECONDS))
+                self._note(self._messages.get(timeout=_GRACE_SECONDS))
 
 
 class AsyncInbox(Recipient):
@@ -91,18 +91,18 @@ class AsyncInbox(Recipient):
     def __init__(self, bridge: Bridge) -> None:
         super().__init__(bridge)
         self.loop = asyncio.get_running_loop()
-        self._letters: asyncio.Queue[Letter] = asyncio.Queue()
+        self._messages: asyncio.Queue[Message] = asyncio.Queue()
 
-    def put(self, letter: Letter) -> None:
+    def put(self, message: Message) -> None:
         try:
-            self.loop.call_soon_threadsafe(self._letters.put_nowait, letter)
+            self.loop.call_soon_threadsafe(self._messages.put_nowait, message)
         except RuntimeError:  # the loop was closed with the task unfinished
-            self.bridge.native.cancel(letter[0])
+            self.bridge.native.cancel(message[0])
 
     async def take(self) -> tuple[str, Any]:
         """Wait for the next `event` or `done`, with its body."""
         while True:
-            if opened := self._open(await self._letters.get()):
+            if opened := self._open(await self._messages.get()):
                 return opened
 
     async def __aenter__(self) -> AsyncInbox:
@@ -112,4 +112,4 @@ class AsyncInbox(Recipient):
         self._cancel()
         with contextlib.suppress(asyncio.TimeoutError):
             while self.jobs:
-                self._note(await asyncio.wait_for(self._letters.get(), _GRACE_SECONDS))
+                self._note(await asyncio.wait_for(self._messages.get(), _GRACE_SECONDS))

@@ -1,0 +1,30 @@
+//! Starts, watches and stops child processes.
+//!
+//! It knows confinement only as a trait. Nothing here changes the state of the whole process, except the three
+//! functions that are meant for the binary.
+
+mod capture;
+mod children;
+mod family;
+mod launch;
+#[cfg(target_os = "linux")]
+mod linux;
+mod memory;
+mod orphans;
+// Tests build it on Linux too, so that it is checked everywhere.
+#[cfg(any(not(target_os = "linux"), test))]
+mod portable;
+mod process_table;
+mod program;
+mod session;
+mod wait;
+
+#[cfg(test)]
+pub mod tests;
+
+pub use capture::Capture;
+pub use children::{Child, Children};
+pub use launch::{Confinement, Launch, Sandbox, is_hangup_ignored, raise_open_file_limit};
+pub use memory::resident_bytes;
+pub use orphans::{adopt_orphans, end_descendants};
+pub use program::{Finished, Program, exit_code};

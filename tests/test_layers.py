@@ -1,0 +1,87 @@
+"""The source keeps the structure that docs/architecture.md describes."""
+
+import graphlib
+import re
+
+import pytest
+
+from harness import REPOSITORY
+
+ENGINE = REPOSITORY / "engine"
+ROWS = re.findall(r"(?m)^\| (`\w+`(?:, `\w+`)*) \|", (REPOSITORY / "docs/architecture.md").read_text())
+MODULES = [name for row in ROWS for name in re.findall(r"\w+", row)]
+
+
+def code_of(path):
+    """A file without its comments and unit tests."""
+    return re.sub(r"(?m)^\s*//.*", "", re.split(r"#\[cfg\(test\)\]\nmod tests \{", path.read_text())[0])
+
+
+def sources(*places):
+    found = [path for place in places for path in ENGINE.glob(place) if "tests" not in path.with_suffix("").parts[-2:]]
+    assert found
+    return found
+
+
+def paths_in(tree):
+    """The paths that `a::{b, c::{d, e}}` stands for."""
+    head, brace, rest = tree.strip().partition("{")
+    if not brace:
+        return [head.split(" as ")[0].removesuffix("::self").split("::")]
+    parts, depth = [""], 0
+    for letter in rest[:-1]:
+        depth += {"{": 1, "}": -1}.get(letter, 0)
+        if letter == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += letter
+    return [path for part in parts if part.strip() for path in paths_in(head + part.strip())]
+
+
+def reexports(file):
+    trees = re.findall(r"(?m)^pub(?:\(\w+\))? use ([^;]+);", code_of(file))
+    renamed = {old: new for tree in trees for old, new in re.findall(r"(\w+) as (\w+)", tree)}
+    return {renamed.get(path[-1], path[-1]): path for tree in trees for path in paths_in(tree)}
+
+
+def defining_file(file, path):
+    """The file that defines what `path` names, as seen from `file`. Other crates give `file` itself."""
+    name, *rest = path or [""]
+    has_children = file.name in ("mod.rs", "lib.rs")
+    if name == "crate":
+        return defining_file(ENGINE / "lib.rs", rest)
+    if name == "super":
+        return defining_file((file.parent.parent if has_children else file.parent) / "mod.rs", rest)
+    for child in (file.parent / f"{name}.rs", file.parent / name / "mod.rs"):
+        if has_children and child.exists():
+            return defining_file(child, rest)
+    return defining_file(file, reexports(file)[name]) if name in reexports(file) else file
+
+
+def imports_of(file):
+    code = re.sub(r"(?m)^pub(?:\(\w+\))? use [^;]+;", "", code_of(file))
+    paths = [path for tree in re.findall(r"(?m)^\s*use ([^;]+);", code) for path in paths_in(tree)]
+    code = re.sub(r"(?m)^\s*use [^;]+;", "", code)
+    paths += [path.split("::") for path in re.findall(r"(?<![\w:])[a-z_]+(?:::\w+)+", code)]
+    paths += [path for name, path in reexports(file).items() if re.search(rf"\b{name}\b", code)]
+    return {defining_file(file, path) for path in paths} - {file, ENGINE / "lib.rs"}
+
+
+def test_the_page_lists_every_module():
+    assert sorted(MODULES) == sorted(path.name for path in ENGINE.iterdir() if path.is_dir())
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_a_module_imports_only_those_above_it(module):
+    for file in sources(f"{module}/**/*.rs"):
+        used = {other.relative_to(ENGINE).parts[0] for other in imports_of(file)}
+        assert used <= set(MODULES[: MODULES.index(module) + 1]), file
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_no_files_import_each_other_in_a_circle(module):
+    def short(path):
+        return str(path.relative_to(ENGINE))
+
+    graph = {short(file): set(map(short, imports_of(file))) for file in sources(f"{module}/**/*.rs")}
+    graphlib.TopologicalSorter(graph).prepare()
