@@ -32,3 +32,10 @@ fn roster() {
         },
     }
 }
+
+/// Choose which of an agent's tools its model is told of. This can only leave tools out.
+/// @param run: map Its `agent`, its `model`, and the names of its `tools`.
+/// @returns [string] The names to offer.
+fn offered_tools(run) {
+    run.tools
+}

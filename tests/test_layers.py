@@ -55,7 +55,8 @@ def defining_file(file, path):
     for child in (file.parent / f"{name}.rs", file.parent / name / "mod.rs"):
         if has_children and child.exists():
             return defining_file(child, rest)
-    return defining_file(file, reexports(file)[name]) if name in reexports(file) else file
+    source = reexports(file).get(name)
+    return defining_file(file, source) if source and source[0] != name else file
 
 
 def imports_of(file):

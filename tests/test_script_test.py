@@ -9,7 +9,7 @@ from harness import REPOSITORY
 
 OWN_TESTS = REPOSITORY / "tests/rhai"
 SHIPPED = [
-    *sorted(REPOSITORY.glob("stdlib/*.rhai")),
+    *sorted(REPOSITORY.glob("stdlib/**/*.rhai")),
     *(REPOSITORY / f"scripts/{name}.rhai" for name in ["policy", "roster", "context"]),
 ]
 

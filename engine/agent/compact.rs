@@ -28,7 +28,7 @@ pub async fn if_wanted(worker: &Worker, model: &ResolvedModel, history: &mut His
         return Ok(false);
     }
     let policy = &worker.runtime().policy;
-    let facts = json!({ "tokens": history.tokens(), "window": model.context_window, "reason": reason });
+    let facts = json!({ "tokens": history.tokens(), "window": model.usable_window(), "reason": reason });
     let Some(keep) = policy.context("tokens_to_keep", facts)?.as_f64() else { return Ok(false) };
     let replaces = history.oldest_beyond(keep as u64);
     if replaces < 2 {
@@ -40,9 +40,10 @@ pub async fn if_wanted(worker: &Worker, model: &ResolvedModel, history: &mut His
     let summary = loop {
         let ask = policy.context("summary_request", json!({ "transcript": cap(&transcript, usize::MAX, room, 0) }))?;
         let messages = [Message::user(plain(&ask))];
-        let request = Request { system: "", messages: &messages, tools: &[], may_call_tools: false, effort: None };
+        let request = Request::new("", &messages);
         match respond(worker, model, request, false).await {
             Err(ModelError::Overflow(_)) if room > SMALLEST_REQUEST => room /= 2,
+            Ok(reply) if reply.cut_short => return Err(Error::failed("the provider cut the summary short")),
             reply => break reply.map_err(Error::failed)?.text,
         }
     };

@@ -12,7 +12,7 @@ use super::undo::{self, Edit};
 use super::worker::{Shared, Worker};
 use super::{Run, RunOptions, Runtime, compact, turns};
 use crate::config::{Config, Keys};
-use crate::types::{Error, EventKind, Message, Result, Usage};
+use crate::types::{Error, EventKind, Memory, Message, Result, Usage};
 
 /// Where a turn and its subagents write down what they do.
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub struct Log {
     transcript: Option<Transcript>,
     /// The file tools' writes, by turn.
     edits: Vec<Vec<Edit>>,
+    pub memory: Memory,
 }
 
 impl Log {
@@ -161,6 +162,6 @@ impl Chat {
     pub fn fork(&self, config: &Config) -> Result<Self> {
         let (history, log) = (self.idle()?, self.log.lock());
         let transcript = log.transcript.as_ref().map(|transcript| transcript.fork(&config.paths)).transpose()?;
-        Ok(Self::of(history.clone(), Log { transcript, edits: log.edits.clone() }))
+        Ok(Self::of(history.forked(), Log { transcript, edits: log.edits.clone(), ..Log::default() }))
     }
 }

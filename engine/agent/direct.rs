@@ -49,8 +49,18 @@ impl DirectCall {
         };
         let shared = Shared::new(runtime.clone(), self.events, Arc::default(), &self.options);
         let (cancel, usage, run) = (self.cancel.clone(), Default::default(), random_id());
-        let worker =
-            Worker { shared, agent, model: None, tools, cancel, usage, run, parent: None, warnings: Vec::new() };
+        let worker = Worker {
+            shared,
+            agent,
+            model: None,
+            tools,
+            cancel,
+            usage,
+            run,
+            parent: None,
+            warnings: Vec::new(),
+            memory: Default::default(),
+        };
         gate::admit(&Arc::new(worker), gate::Call { typed: self.typed, ..gate::Call::new(name, args, self.cancel) })
             .run()
             .await

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::worker::Worker;
 use crate::sandbox::confinement_status;
 use crate::tools::Entry;
-use crate::types::text::{cap, random_id};
+use crate::types::text::random_id;
 use crate::types::{
     Approval, ApprovalRequest, Arguments, Caller, Decision, Error, ErrorKind, EventKind, Output, Result, ToolCall,
     ToolContext, ToolRequest, ToolSet,
@@ -62,12 +62,17 @@ struct Verdict {
 }
 
 /// Judges a call. Nothing runs and nobody is asked until [`Admitted::run`].
-pub fn admit(worker: &Arc<Worker>, call: Call) -> Admitted {
+pub fn admit(worker: &Arc<Worker>, mut call: Call) -> Admitted {
+    if let Some(entry) = worker.tools.iter().find(|entry| entry.is_called(&call.name)) {
+        entry.normalize(&mut call.args);
+    }
     let context = ToolContext {
         caller: worker.clone(),
         cancel: call.cancel.child_token(),
         confined: true,
         nesting: call.nesting,
+        by_model: call.by_model,
+        on_output: Arc::new(|_| {}),
     };
     let verdict = judge(worker, &call, &context);
     Admitted { worker: worker.clone(), call, context, verdict }
@@ -100,7 +105,16 @@ fn judge(worker: &Worker, call: &Call, context: &ToolContext) -> Result<Verdict>
         blocked: false,
         path: target.map(|path| path.strip_prefix(&worker.place().root).unwrap_or(&path).to_string_lossy().into()),
     };
-    let (needs_approval, confined) = match decide(worker, &request)? {
+    let mut decision = decide(worker, &request)?;
+    for (at, part) in entry.parts(&call.args, context)?.into_iter().enumerate() {
+        let path = Some(part.path.strip_prefix(&worker.place().root).unwrap_or(&part.path).to_string_lossy().into());
+        let of_part =
+            decide(worker, &ToolRequest { tool: part.tool.into(), args: part.args, path, ..request.clone() })?;
+        if at == 0 || of_part != Decision::Allow {
+            decision = of_part;
+        }
+    }
+    let (needs_approval, confined) = match decision {
         Decision::Confine if !is_shell(&entry) => return Err(Error::failed("denied: only run_shell can be confined")),
         Decision::Confine if confinement_status().is_ok() => (false, true),
         Decision::Allow => (false, false),
@@ -252,20 +266,6 @@ impl Admitted {
     }
 
     fn trim(&self, outcome: Result<Output>, lines: Option<usize>) -> Result<Output> {
-        let config = &self.worker.runtime().config;
-        let (keys, limits) = (&config.keys, &config.settings.limits);
-        let lines = lines.unwrap_or(limits.result_lines.get());
-        let trimmed =
-            |text: &str, dropped| cap(&keys.mask(text), lines, limits.result_bytes.get(), dropped).into_owned();
-        let mut output = outcome.map_err(|error| Error::new(error.kind(), trimmed(&error.to_string(), 0)))?;
-        let shown = trimmed(&output.text, std::mem::take(&mut output.dropped));
-        let whole = std::mem::replace(&mut output.text, shown);
-        // The cap spares a model's context. A script gets all of the value.
-        if !self.call.by_model {
-            output.value.get_or_insert(whole.into());
-        }
-        output.value.iter_mut().for_each(|value| keys.mask_value(value));
-        output.diff = output.diff.map(|diff| trimmed(&diff, 0));
-        Ok(output)
+        self.worker.runtime().toolbox.environment.fit(outcome, lines, &self.context)
     }
 }

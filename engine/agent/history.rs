@@ -6,7 +6,7 @@ use std::collections::{HashSet, VecDeque};
 
 use super::transcript::Record;
 use crate::types::text::{random_id, shorten, wire_safe};
-use crate::types::{Message, Reply, ToolCall, ToolResult, Usage};
+use crate::types::{Memory, Message, Reply, ToolCall, ToolResult, Usage};
 
 /// Close enough for deciding when to summarise.
 const BYTES_A_TOKEN: usize = 4;
@@ -18,6 +18,9 @@ pub struct History {
     pub usage: Usage,
     /// Who took the last turn.
     pub agent: Option<String>,
+    pub cache_key: String,
+    /// The model's encoding of `messages`. It is replaced when they change other than at the end.
+    pub encoded: Memory,
     turns: Vec<Turn>,
     unanswered: VecDeque<ToolCall>,
     call_ids: HashSet<String>,
@@ -65,6 +68,7 @@ impl History {
                 let summarised = self.messages.splice(..end, [Message::user(text)]).collect();
                 self.turns.last_mut().into_iter().zip([summarised]).for_each(|(turn, old)| turn.summarised.push(old));
                 self.measured_from = self.messages.len();
+                self.encoded = Memory::default();
             }
             Record::Undo {} => {
                 let Some(turn) = self.turns.pop() else { return };
@@ -73,11 +77,17 @@ impl History {
                     self.messages.splice(..1, old);
                 }
                 self.messages.truncate(turn.start);
+                self.encoded = Memory::default();
                 self.measured_from = self.measured_from.min(turn.start);
             }
             Record::Spent(usage) => self.usage += usage,
             Record::Conversation { .. } | Record::Subagent { .. } | Record::Edit(_) => {}
         }
+    }
+
+    /// A copy that may grow differently.
+    pub fn forked(&self) -> Self {
+        Self { encoded: Memory::default(), ..self.clone() }
     }
 
     /// Gives an error result to each call that a crash left without one.

@@ -44,7 +44,7 @@ pub async fn run(
 ) -> RunResult {
     worker.emit(EventKind::Start { model: model.name.clone(), task: prompt.clone() });
     worker.warnings.iter().for_each(|warning| worker.notice("warning", warning));
-    let (system, tools, result) = (String::new(), worker.offered(), RunResult::new(Status::Ok));
+    let (system, tools, result) = (String::new(), worker.offered(model), RunResult::new(Status::Ok));
     let mut work = Loop { worker, model, history, options, system, tools, result };
     let mut timed_out = None;
     let deadline = async {
@@ -96,6 +96,9 @@ impl Loop<'_> {
         let max_steps = self.options.max_steps.or(worker.agent.max_steps).unwrap_or(usual_steps.get());
         let mut corrections_left = limits.schema_retries;
         self.system = self.system_prompt()?;
+        if self.history.cache_key.is_empty() {
+            self.history.cache_key = worker.run.clone();
+        }
         if let Some(schema) = &self.options.schema {
             prompt = self.words("structured_task", json!({ "task": prompt, "schema": schema.json.to_string() }))?;
         }
@@ -156,6 +159,8 @@ impl Loop<'_> {
                 tools: &self.tools,
                 may_call_tools,
                 effort,
+                cache_key: &self.history.cache_key,
+                memory: Some(&self.history.encoded),
             };
             let error = match respond(worker, self.model, request, true).await {
                 Ok(reply) => break reply,
@@ -200,15 +205,17 @@ impl Loop<'_> {
     fn system_prompt(&self) -> Result<String> {
         let Worker { agent, parent, .. } = &**self.worker;
         let facts = json!({
-            "agent": agent.name,
-            "prompt": agent.prompt,
-            "subagent": parent.is_some(),
-            "cwd": self.worker.place().cwd.to_string_lossy(),
-            "os": std::env::consts::OS,
-            "date": jiff::Timestamp::now().strftime("%Y-%m-%d").to_string(),
-            "instructions": self.worker.runtime().catalog.instructions,
-        });
-        self.words("system_prompt", facts)
+        "agent": agent.name,
+        "prompt": agent.prompt,
+        "subagent": parent.is_some(),
+        "cwd": self.worker.place().cwd.to_string_lossy(),
+        "os": std::env::consts::OS,
+        "date": jiff::Timestamp::now().strftime("%Y-%m-%d").to_string(),
+        "instructions": self.worker.runtime().catalog.instructions,
+        "tools": self.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+        "limits": self.worker.runtime().config.settings.limits,
+            });
+        self.words("system_prompt", self.worker.runtime().toolbox.environment.with_prompt_facts(facts))
     }
 
     fn words(&self, function: &str, facts: Value) -> Result<String> {

@@ -17,8 +17,8 @@ use crate::model::ResolvedModel;
 use crate::tools::Entry;
 use crate::types::text::{first_line, random_id, shorten};
 use crate::types::{
-    Agent, Answer, Arguments, Caller, Contract, Event, EventKind, EventSink, FileChange, Output, Place, Question,
-    Result, ToolContext, Usage,
+    Agent, Answer, Arguments, Caller, Contract, Event, EventKind, EventSink, FileChange, Memory, Output, Place,
+    Question, Result, ToolContext, Usage,
 };
 
 /// What a top run and its subagents have in common.
@@ -79,6 +79,7 @@ pub struct Worker {
     pub parent: Option<String>,
     /// What to tell the user once the run has started.
     pub warnings: Vec<String>,
+    pub memory: Memory,
 }
 
 impl Worker {
@@ -94,8 +95,11 @@ impl Worker {
         let selection = cancel.run_until_cancelled(runtime.toolbox.select(&agent, parent.is_some(), wait)).await;
         let selection = selection.unwrap_or_default();
         let warnings = selection.problems.iter().map(|problem| problem.error.to_string()).collect();
+        let of_conversation =
+            shared.log.lock().as_ref().filter(|_| parent.is_none()).map(|log| log.lock().memory.clone());
+        let memory = of_conversation.unwrap_or_default();
         let (tools, usage) = (selection.items, Mutex::default());
-        Arc::new(Self { shared, agent, model, tools, cancel, usage, run: random_id(), parent, warnings })
+        Arc::new(Self { shared, agent, model, tools, cancel, usage, run: random_id(), parent, warnings, memory })
     }
 
     pub fn runtime(&self) -> &Runtime {
@@ -140,7 +144,21 @@ impl Worker {
     }
 
     /// What the model is told of its tools. With the index on, users' tools are only listed, under `run_script`.
-    pub fn offered(&self) -> Vec<Arc<Contract>> {
+    pub fn offered(&self, model: &ResolvedModel) -> Vec<Arc<Contract>> {
+        let mut tools = self.described();
+        let names: Vec<&str> = tools.iter().map(|tool| tool.name.as_str()).collect();
+        match self
+            .runtime()
+            .policy
+            .offered_tools(serde_json::json!({ "agent": self.agent.name, "model": model.name, "tools": names }))
+        {
+            Ok(chosen) => tools.retain(|tool| chosen.contains(&tool.name)),
+            Err(error) => self.notice("warning", &error.to_string()),
+        }
+        tools
+    }
+
+    fn described(&self) -> Vec<Arc<Contract>> {
         let runner = self.tools.iter().find(|entry| entry.name() == "run_script");
         let Some(runner) = runner.filter(|_| self.runtime().config.settings.tools.index) else { return self.tools() };
         let (built_in, listed): (Vec<&Entry>, Vec<&Entry>) = self.tools.iter().partition(|entry| entry.is_built_in());
@@ -167,6 +185,10 @@ impl Caller for Worker {
 
     fn ends_processes(&self) -> &CancellationToken {
         &self.shared.ends_processes
+    }
+
+    fn memory(&self) -> &Memory {
+        &self.memory
     }
 
     fn tools(&self) -> Vec<Arc<Contract>> {

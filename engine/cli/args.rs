@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser};
 
-use super::{batch, check, definitions, extension, login, mcp, run, script, tools, trust};
+use super::{batch, check, definitions, extension, login, mcp, models, run, script, tools, trust};
 use crate::config::disk;
 use crate::types::{Error, Mode, Result};
 use crate::{RunOptions, catalog};
@@ -73,6 +73,8 @@ pub enum Command {
     Apropos { regex: String },
     /// Review and approve what this project supplies
     Trust(trust::Args),
+    /// List known models, with their windows and prices
+    Models(models::Args),
     /// Store a provider's key
     Login(login::Args),
     /// Load everything, and report each problem, the sandbox and the keys

@@ -10,6 +10,7 @@ mod login;
 mod mcp;
 mod mcp_edit;
 mod mcp_serve;
+mod models;
 mod progress;
 mod repl;
 mod run;
@@ -136,7 +137,11 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         Some(Command::Apropos { regex }) => tools::apropos(&regex, session).await,
         Some(Command::Trust(args)) => trust::run(&args, session),
         Some(Command::Login(args)) => login::run(&args, session),
-        Some(Command::Check(args)) => check::run(&args, session).await,
+        Some(Command::Models(args)) => models::list(&args, session).await,
+        Some(Command::Check(args)) => match check::run(&args, session).await? {
+            Exit::OK if session.flags.model.is_some() => models::try_out(session).await,
+            exit => Ok(exit),
+        },
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), &cli.program, &mut script);

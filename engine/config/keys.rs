@@ -116,6 +116,16 @@ impl Keys {
         })
     }
 
+    /// How many bytes at the end of `text` could be the start of a key whose rest is still to come.
+    pub fn unfinished_key(&self, text: &str) -> usize {
+        let overlap = |secret: &String| {
+            (1..secret.len().min(text.len() + 1))
+                .rev()
+                .find(|length| secret.get(..*length).is_some_and(|it| text.ends_with(it)))
+        };
+        self.secrets.read().iter().filter_map(overlap).max().unwrap_or(0)
+    }
+
     pub fn mask_in_place(&self, text: &mut String) {
         if let Cow::Owned(masked) = self.mask(text) {
             *text = masked;

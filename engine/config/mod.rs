@@ -6,9 +6,10 @@ pub(crate) mod disk;
 mod keys;
 mod layer;
 mod layout;
+mod limits;
 mod login;
 mod paths;
-mod providers;
+pub(crate) mod providers;
 mod servers;
 mod settings;
 mod store;
@@ -18,10 +19,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use keys::Keys;
+pub(crate) use limits::Limits;
 pub(crate) use paths::{Paths, Roots, expand as expand_path};
 pub(crate) use providers::{Api, ModelFacts};
 pub(crate) use servers::{Server, ServerSettings};
-pub(crate) use settings::{Limits, Settings};
+pub(crate) use settings::Settings;
 pub(crate) use store::Store;
 pub(crate) use trust::{Definition, Grants, Trust};
 

@@ -53,6 +53,11 @@ impl ResolvedModel {
         })
     }
 
+    /// How many tokens a conversation should stay within.
+    pub fn usable_window(&self) -> u64 {
+        self.context_window
+    }
+
     /// What one request cost in dollars, or `None` if the model's price is unknown.
     pub fn cost(&self, usage: Usage) -> Option<f64> {
         let prices = self.prices.as_ref().filter(|it| it.input_price.or(it.output_price).is_some())?;
@@ -108,6 +113,11 @@ impl Models {
         );
         known.insert(name, resolved.clone());
         Ok(resolved)
+    }
+
+    /// The names to list and to complete from.
+    pub fn names(&self) -> Vec<String> {
+        self.config.settings.models.keys().cloned().collect()
     }
 
     /// Whether `name` is an alias or names a provider, whether or not that provider has a key.

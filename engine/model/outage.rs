@@ -46,7 +46,7 @@ pub async fn check_health(
         return health.clone();
     }
     let messages = [Message::user("Reply with OK.")];
-    let probe = Request { system: "Be brief.", messages: &messages, tools, may_call_tools: true, effort: None };
+    let probe = Request { tools, may_call_tools: true, ..Request::new("Be brief.", &messages) };
     let mut attempt = 0;
     let health = loop {
         let (reason, told) = match resolved.model.respond(probe, &drop).await {

@@ -103,6 +103,12 @@ impl Policy for ScriptPolicy {
         job.map_err(|reason| Error::failed(format!("denied: {reason}")))
     }
 
+    fn offered_tools(&self, run: Value) -> Result<Vec<String>> {
+        let returned = to_json(&self.call("roster", "offered_tools", vec![from_json(&run)])?).unwrap_or_default();
+        let wrong = |_| self.blame("roster", "offered_tools", 1, Error::config("it must return an array of names"));
+        serde_json::from_value(returned).map_err(wrong)
+    }
+
     fn context(&self, function: &str, facts: Value) -> Result<Value> {
         let returned = self.call("context", function, vec![from_json(&facts)])?;
         to_json(&returned).map_err(|error| self.blame("context", function, 1, Error::config(error)))

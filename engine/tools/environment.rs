@@ -38,6 +38,11 @@ impl Environment {
         Self { config, children, editing: Default::default() }
     }
 
+    /// Adds what the system prompt should know of the tools' surroundings.
+    pub fn with_prompt_facts(&self, facts: serde_json::Value) -> serde_json::Value {
+        facts
+    }
+
     pub fn hidden(&self) -> Hidden {
         Hidden(
             self.config

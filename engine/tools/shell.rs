@@ -33,7 +33,8 @@ async fn run(environment: Arc<Environment>, args: Args, context: ToolContext) ->
     let timeout =
         Duration::try_from_secs_f64(seconds.min(limits.max_shell_seconds.get() as f64)).map_err(Error::failed)?;
     let launch = environment.launch(&["bash", "-c", &args.command], context.cwd(), context.confined);
-    let program = Program::new(launch, timeout, limits.result_bytes.get());
+    let program =
+        Program { on_output: &*context.on_output, ..Program::new(launch, timeout, limits.result_bytes.get()) };
     let Finished { stdout: mut output, code, .. } = program.run(&environment.children).await?;
     let code = code.map_err(|why| {
         let so_far = environment.config.keys.mask(&output.text);

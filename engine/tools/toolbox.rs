@@ -7,52 +7,13 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::edit::{Edit, FileTool, Write};
 use super::mcp::Servers;
 use super::python::Python;
-use super::{Environment, Processes, read, search, shell, skills, web};
+use super::{Entry, Environment, Processes, built_in};
 use crate::catalog::Catalog;
 use crate::model::Http;
 use crate::sandbox::confinement_status;
-use crate::types::text::matches_pattern;
-use crate::types::{Agent, Error, Loaded, Problem, Tool, ToolSet};
-
-const READ_ONLY: [&str; 4] = ["read_file", "list_files", "search", "read_skill"];
-const BUILT_IN: &str = "built-in";
-
-/// A tool, and where it is from: `built-in`, `program`, `mcp` or a file.
-#[derive(Clone)]
-pub struct Entry {
-    pub tool: Arc<dyn Tool>,
-    pub source: String,
-}
-
-impl Entry {
-    pub fn new(tool: impl Tool + 'static, source: impl ToString) -> Self {
-        Self { tool: Arc::new(tool), source: source.to_string() }
-    }
-
-    pub fn built_in(tool: impl Tool + 'static) -> Self {
-        Self::new(tool, BUILT_IN)
-    }
-
-    pub fn name(&self) -> &str {
-        &self.tool.contract().name
-    }
-
-    pub fn is_built_in(&self) -> bool {
-        self.source == BUILT_IN
-    }
-
-    /// Whether `name` is this tool's, as a script or as a model spells it.
-    pub fn is_called(&self, name: &str) -> bool {
-        self.name() == name || (self.name().contains('.') && self.tool.contract().model_name() == name)
-    }
-
-    pub fn fits(&self, pattern: &str) -> bool {
-        matches_pattern(pattern, self.name()) || matches_pattern(pattern, &self.tool.contract().model_name())
-    }
-}
+use crate::types::{Agent, Error, Loaded, Problem, ToolSet};
 
 /// The tools of one run, and what the user should hear about those that are missing.
 pub type Selection = Loaded<Entry>;
@@ -60,7 +21,7 @@ pub type Selection = Loaded<Entry>;
 pub struct Toolbox {
     pub servers: Servers,
     pub python: Arc<Python>,
-    environment: Arc<Environment>,
+    pub environment: Arc<Environment>,
     has_skills: bool,
     /// The built-in tools, then those of the program and of scripts.
     ready: Loaded<Entry>,
@@ -77,18 +38,7 @@ impl Toolbox {
         servers: Servers,
         others: Loaded<Entry>,
     ) -> Self {
-        let mut items = vec![
-            Entry::built_in(read::tool(environment.clone())),
-            Entry::built_in(search::list_tool(environment.clone())),
-            Entry::built_in(search::search_tool(environment.clone())),
-            Entry::built_in(skills::tool(catalog.clone(), environment.config.settings.limits.skill_index_bytes)),
-            Entry::built_in(shell::tool(environment.clone(), false)),
-            Entry::built_in(FileTool::<Write>::new(environment.clone())),
-            Entry::built_in(FileTool::<Edit>::new(environment.clone())),
-        ];
-        items.extend(processes.tools(&environment).map(Entry::built_in));
-        let longest_call = std::time::Duration::from_secs(environment.config.settings.limits.call_seconds.get());
-        items.push(Entry::built_in(web::tool(http.clone(), longest_call)));
+        let mut items = built_in::all(&environment, catalog, http, processes);
         items.extend(others.items);
         Self {
             servers,
@@ -161,11 +111,12 @@ impl Toolbox {
     }
 
     fn read_only(&self) -> Selection {
-        let reads = |entry: &&Entry| entry.is_built_in() && READ_ONLY.contains(&entry.name()) && self.is_usual(entry);
+        let reads =
+            |entry: &&Entry| entry.is_built_in() && built_in::READ_ONLY.contains(&entry.name()) && self.is_usual(entry);
         let mut selection =
             Loaded { items: self.ready.items.iter().filter(reads).cloned().collect(), problems: Vec::new() };
         match confinement_status() {
-            Ok(_) => selection.items.push(Entry::built_in(shell::tool(self.environment.clone(), true))),
+            Ok(_) => selection.items.push(built_in::read_only_shell(&self.environment)),
             Err(why) => {
                 selection.problems.push(Error::failed(format!("read-only agents have no shell here: {why}")).warning())
             }

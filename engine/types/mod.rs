@@ -3,29 +3,35 @@
 //! Nothing here does I/O.
 
 mod agent;
+mod context;
 mod contract;
 mod error;
 mod event;
+mod memory;
 mod message;
 mod model;
+mod output;
 mod policy;
 pub(crate) mod schema;
 pub(crate) mod text;
 mod tool;
 
 pub use agent::{Agent, Origin, ToolSet};
+pub use context::ToolContext;
+pub(crate) use context::{Caller, FileChange, Place};
 pub use contract::{Contract, Gate, Tag};
 pub(crate) use contract::{Parameter, ParameterKind, TypeInfo};
 pub use error::{Error, ErrorKind, Problem, Result, Severity};
 pub(crate) use error::{Loaded, nearest};
 pub(crate) use event::EventSink;
 pub use event::{Event, EventKind, RunResult, Status};
+pub(crate) use memory::Memory;
 pub use message::{Image, Message, Reply, ToolCall, ToolResult, Usage};
 pub use model::{Delta, Model, ModelError, Request};
+pub use output::Output;
 pub use policy::{Answer, Approval, ApprovalRequest, Field, Mode, Question};
 pub(crate) use policy::{Decision, Dispatch, Policy, ToolRequest, User};
-pub(crate) use tool::{Caller, FileChange, Place};
-pub use tool::{Output, Tool, ToolContext};
+pub use tool::Tool;
 
 /// A JSON object, as the arguments of a call are.
 pub type Arguments = serde_json::Map<String, serde_json::Value>;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Contract, Message, Reply};
+use super::{Contract, Memory, Message, Reply};
 
 /// Something that takes a turn in a conversation. Retries are the engine's job, not the model's.
 ///
@@ -54,6 +54,17 @@ pub struct Request<'a> {
     pub may_call_tools: bool,
     /// How hard to reason, such as `low` or `high`.
     pub effort: Option<&'a str>,
+    /// The same for every request of a conversation, so that a provider can route them to one cache. May be empty.
+    pub(crate) cache_key: &'a str,
+    /// Where a model may keep its encoding of `messages`. While the memory is the same, they only grow at the end.
+    pub(crate) memory: Option<&'a Memory>,
+}
+
+impl<'a> Request<'a> {
+    /// A request that stands alone, with no tools.
+    pub(crate) fn new(system: &'a str, messages: &'a [Message]) -> Self {
+        Self { system, messages, tools: &[], may_call_tools: false, effort: None, cache_key: "", memory: None }
+    }
 }
 
 /// A piece of a reply that is still arriving.

@@ -81,6 +81,8 @@ pub(crate) trait Policy: Send + Sync {
     fn on_tool(&self, request: &ToolRequest) -> Result<Decision>;
     fn on_result(&self, request: &ToolRequest, output: &str) -> Result<String>;
     fn on_dispatch(&self, job: Dispatch) -> Result<Dispatch>;
+    /// The names of the tools that a model is told of, out of those that its agent has.
+    fn offered_tools(&self, run: Value) -> Result<Vec<String>>;
     /// Calls a function of the script that words prompts and decides when to summarise.
     fn context(&self, function: &str, facts: Value) -> Result<Value>;
 }
