@@ -1,98 +1,151 @@
 //! Anthropic's Messages protocol.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
-use super::parts::{alternate, replay};
-use super::provider::{Decoder, Incoming, Target, append, count, text_of};
-use super::tool_schema::declare;
-use crate::types::text::{plain, sha256, shorten, wire_safe};
-use crate::types::{Arguments, Contract, Image, Message, Reply, Request, ToolCall, Usage};
+use super::effort::Effort;
+use super::incoming::{Decoder, Finish, Incoming, append, count, explained, text_of};
+use super::protocol::{Declaration, Entry, Options, Protocol, System, Turn, replay};
+use crate::config::providers::{Quirk, Reasoning};
+use crate::types::text::plain;
+use crate::types::{Arguments, Image, Message, ToolCall, Usage};
 
 /// The API requires a limit, and this one suits small servers too.
 const USUAL_MAX_TOKENS: u64 = 8192;
+const SMALLEST_BUDGET: u64 = 1024;
 
-/// A thinking block is refused if what came before it has changed, so it is stamped with how the request began.
-pub fn stamp(provider: &str, request: &Request) -> String {
-    let opening = request.messages.first().map(|message| shorten(message.text(), 2000));
-    let tools: Vec<Value> =
-        request.tools.iter().map(|tool| json!([tool.name, tool.description, tool.signature])).collect();
-    format!("{provider}/{:.12}", sha256(json!([request.system, tools, opening]).to_string()))
+pub struct Anthropic;
+
+impl Protocol for Anthropic {
+    fn route(&self, _: &str) -> String {
+        "messages".into()
+    }
+
+    fn history_key(&self) -> &'static str {
+        "messages"
+    }
+
+    fn system(&self, prompt: &str) -> System {
+        System::Field("system", json!([{ "type": "text", "text": prompt, "cache_control": { "type": "ephemeral" } }]))
+    }
+
+    fn tools(&self, tools: Vec<Declaration>) -> Value {
+        tools.into_iter().map(|tool| tool.into_json("input_schema")).collect()
+    }
+
+    fn has_images_in_results(&self) -> bool {
+        true
+    }
+
+    fn message(&self, message: &Message, _: &[Quirk]) -> Entry {
+        let (role, blocks) = match message {
+            Message::User { text, images } => ("user", content(text, images)),
+            Message::Assistant(reply) => {
+                let call =
+                    |it: &ToolCall| json!({ "type": "tool_use", "id": it.id, "name": it.name, "input": it.args });
+                ("assistant", replay(reply, text_block, call))
+            }
+            Message::Tool(result) => {
+                let mut block = json!({ "type": "tool_result", "tool_use_id": result.id, "is_error": result.is_error });
+                block["content"] = if result.images.is_empty() {
+                    result.text.clone().into()
+                } else {
+                    content(&result.text, &result.images).into()
+                };
+                ("user", vec![block])
+            }
+        };
+        Entry::Parts(Turn { role, key: "content", results_only: false }, blocks)
+    }
+
+    fn options(&self, options: &Options) -> Value {
+        let most = options.max_output_tokens.unwrap_or(USUAL_MAX_TOKENS);
+        // The marker at the top follows the last message by itself, so no earlier byte changes from turn to turn.
+        let mut body = json!({ "model": options.id, "stream": true, "max_tokens": most, "cache_control": { "type": "ephemeral" } });
+        if let Some(thinking) = thinking(options, most) {
+            body["thinking"] = thinking;
+        }
+        if let Effort::Level(level) = options.effort {
+            body["output_config"] = json!({ "effort": level });
+        }
+        if options.forbids_calls {
+            body["tool_choice"] = json!({ "type": "none" });
+        }
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Stream>::default()
+    }
 }
 
-pub fn tools(tools: &[Arc<Contract>]) -> Value {
-    tools.iter().map(|contract| declare(contract, "input_schema")).collect()
+fn thinking(options: &Options, max_tokens: u64) -> Option<Value> {
+    Some(match (options.effort, options.reasoning) {
+        // Newer models think unasked, and put their notes between calls in thinking blocks, which are empty by default.
+        (Effort::Level(_), _) | (Effort::Unset, Some(Reasoning::Adaptive | Reasoning::BetweenTools)) => {
+            json!({ "type": "adaptive", "display": "summarized" })
+        }
+        (Effort::Off, Some(Reasoning::Adaptive)) => json!({ "type": "disabled" }),
+        (Effort::Off, Some(Reasoning::BetweenTools)) => json!({ "type": "between_tools" }),
+        // The budget is part of `max_tokens`, and must leave room for the answer.
+        (Effort::Budget(budget @ 1..), _) if max_tokens > SMALLEST_BUDGET => {
+            let budget = budget.min(max_tokens - SMALLEST_BUDGET).max(SMALLEST_BUDGET);
+            json!({ "type": "enabled", "budget_tokens": budget })
+        }
+        _ => return None,
+    })
 }
 
-pub fn encode(request: &Request, target: &Target) -> Value {
-    // The marker at the top follows the last message by itself, so no earlier byte changes from turn to turn.
-    let mut body = json!({
-        "model": target.id,
-        "stream": true,
-        "max_tokens": target.max_output_tokens.unwrap_or(USUAL_MAX_TOKENS),
-        "cache_control": { "type": "ephemeral" },
-    });
-    if !request.system.is_empty() {
-        body["system"] = json!([{ "type": "text", "text": request.system, "cache_control": { "type": "ephemeral" } }]);
-    }
-    match request.effort.map(|effort| (effort, effort.parse::<u64>())) {
-        Some((_, Ok(budget))) => body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget }),
-        Some(("none", _)) | None => {}
-        Some((effort, _)) => {
-            body["thinking"] = json!({ "type": "adaptive", "display": "summarized" });
-            body["output_config"] = json!({ "effort": effort });
-        }
-    }
-    body["messages"] = alternate(request.messages.iter().map(|message| blocks(message, target)), "content");
-    if !request.may_call_tools && !request.tools.is_empty() {
-        body["tool_choice"] = json!({ "type": "none" });
-    }
-    body
+fn text_block(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
 }
 
-fn blocks(message: &Message, target: &Target) -> (&'static str, Vec<Value>) {
-    let text = |text: &str| json!({ "type": "text", "text": text });
-    let content = |words: &str, images: &[Image]| -> Vec<Value> {
-        let source = |image: &Image| json!({ "type": "base64", "media_type": image.media_type, "data": image.data });
-        let pictures = images.iter().map(|image| json!({ "type": "image", "source": source(image) }));
-        (!words.trim().is_empty()).then(|| text(words)).into_iter().chain(pictures).collect()
-    };
-    match message {
-        Message::User { text, images } => ("user", content(text, images)),
-        Message::Assistant(reply) => {
-            let call = |it: &ToolCall| json!({ "type": "tool_use", "id": wire_safe(&it.id), "name": it.name, "input": it.args });
-            ("assistant", replay(reply, target, text, call))
+fn content(text: &str, images: &[Image]) -> Vec<Value> {
+    let source = |image: &Image| json!({ "type": "base64", "media_type": image.media_type, "data": image.data });
+    let pictures = images.iter().map(|image| json!({ "type": "image", "source": source(image) }));
+    (!text.trim().is_empty()).then(|| text_block(text)).into_iter().chain(pictures).collect()
+}
+
+fn finish(reason: &str, details: &Value) -> Finish {
+    match reason {
+        "end_turn" | "tool_use" | "stop_sequence" => Finish::Whole,
+        "max_tokens" => Finish::Length,
+        "model_context_window_exceeded" => Finish::Window,
+        "refusal" | "sensitive" => {
+            Finish::Refused(explained(details["category"].as_str().unwrap_or(reason), &details["explanation"]))
         }
-        Message::Tool(result) => {
-            let mut block =
-                json!({ "type": "tool_result", "tool_use_id": wire_safe(&result.id), "is_error": result.is_error });
-            block["content"] = if result.images.is_empty() {
-                result.text.clone().into()
-            } else {
-                content(&result.text, &result.images).into()
-            };
-            ("user", vec![block])
-        }
+        "schema_enforcement_failed" => Finish::BadCall(reason.into()),
+        _ => Finish::Unknown(reason.into()),
     }
 }
 
 #[derive(Default)]
-pub struct Stream {
+struct Stream {
     /// Each block under the index that the server gave it.
     blocks: Vec<(Value, Arguments)>,
     usage: Arguments,
 }
 
+impl Stream {
+    fn open(&mut self, index: &Value, block: &Value, incoming: &mut Incoming) {
+        incoming.text(&block["text"]);
+        self.blocks.push((index.clone(), block.as_object().cloned().unwrap_or_default()));
+    }
+}
+
 impl Decoder for Stream {
     fn event(&mut self, event: &Value, incoming: &mut Incoming) {
-        let delta = &event["delta"];
+        let (delta, message) = (&event["delta"], &event["message"]);
         match event["type"].as_str().unwrap_or_default() {
-            "content_block_start" => {
-                let block = &event["content_block"];
-                incoming.text(&block["text"]);
-                self.blocks.push((event["index"].clone(), block.as_object().cloned().unwrap_or_default()));
+            // A reply may come whole in its first event.
+            "message_start" => {
+                for block in message["content"].as_array().into_iter().flatten() {
+                    self.open(&Value::Null, block, incoming);
+                }
+                if let Some(reason) = message["stop_reason"].as_str() {
+                    incoming.end(finish(reason, &message["stop_details"]));
+                }
             }
+            "content_block_start" => self.open(&event["index"], &event["content_block"], incoming),
             "content_block_delta" => {
                 incoming.text(&delta["text"]);
                 incoming.reasoning(&delta["thinking"]);
@@ -102,26 +155,31 @@ impl Decoder for Stream {
                     }
                 }
             }
-            "message_delta" if delta["stop_reason"].is_string() => {
-                incoming.complete = true;
-                incoming.reply.cut_short = ["max_tokens", "model_context_window_exceeded", "refusal"]
-                    .iter()
-                    .any(|reason| delta["stop_reason"] == *reason);
+            "message_delta" if let Some(reason) = delta["stop_reason"].as_str() => {
+                incoming.end(finish(reason, &delta["stop_details"]));
             }
-            "message_stop" => incoming.complete = true,
+            "message_stop" => incoming.end(Finish::Whole),
             _ => {}
         }
         // Counts are totals so far, and a later event may leave one out.
-        let counts = [&event["message"]["usage"], &event["usage"]].into_iter().filter_map(Value::as_object).flatten();
+        let counts = [&message["usage"], &event["usage"]].into_iter().filter_map(Value::as_object).flatten();
         self.usage
             .extend(counts.filter(|(_, tokens)| count(tokens) > 0).map(|(key, tokens)| (key.clone(), tokens.clone())));
     }
 
-    fn finish(&mut self, reply: &mut Reply) {
+    fn finish(&mut self, incoming: &mut Incoming) {
+        let reply = &mut incoming.reply;
         let tokens = |key: &str| self.usage.get(key).map_or(0, count);
-        let cached_tokens = tokens("cache_read_input_tokens");
-        let input_tokens = tokens("input_tokens") + tokens("cache_creation_input_tokens") + cached_tokens;
-        reply.usage = Usage { input_tokens, output_tokens: tokens("output_tokens"), cached_tokens };
+        let (cached_tokens, cache_write_tokens) =
+            (tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens"));
+        let input_tokens = tokens("input_tokens") + cache_write_tokens + cached_tokens;
+        reply.usage = Usage {
+            input_tokens,
+            output_tokens: tokens("output_tokens"),
+            cached_tokens,
+            cache_write_tokens,
+            billed: 0,
+        };
 
         let (mut native, mut has_thinking) = (Vec::new(), false);
         for block in self.blocks.drain(..).map(|(_, block)| Value::Object(block)) {

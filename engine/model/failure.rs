@@ -6,93 +6,211 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::types::ModelError;
-use crate::types::text::shorten;
 
 /// Providers share no code for "too long", so it is known by their words.
-const OVERFLOW: [&str; 11] = [
-    "context_length_exceeded",
+const OVERFLOW: &[&str] = &[
     "context length",
+    "context_length",
     "context window",
+    "context_window",
     "context size",
-    "exceed_context_size",
+    "context_size",
+    "context limit",
     "exceeds the maximum number of tokens",
     "prompt is too long",
     "prompt too long",
+    "prompt exceeds max length",
+    "maximum prompt length",
+    "max_prompt_tokens",
+    "prompt token count of",
     "input is too long",
+    "input too long",
+    "maximum input length",
+    "maximum allowed input length",
+    "maximum model length",
+    "range of input length",
+    "input tokens exceed",
+    "exceeded model token limit",
+    "token limit exceeded",
+    "too many tokens",
+    "while limit is",
+    "+ `max_new_tokens`",
     "reduce the length of the messages",
     "request_too_large",
+    "request payload size exceeds",
 ];
-const FATAL: [&str; 4] = ["insufficient_quota", "api_key_invalid", "credit balance is too low", "authentication_error"];
+/// Of an account that can make no request until someone sees to it.
+const FATAL: &[&str] = &[
+    "insufficient_quota",
+    "api_key_invalid",
+    "authentication_error",
+    "incorrect api key",
+    "credit balance is too low",
+    "insufficient balance",
+    "specified api usage limits",
+    "specified workspace api usage limits",
+    "billing_hard_limit",
+    "billing_not_active",
+    "exceeded_current_quota",
+];
+/// In an error inside a stream, which has no status, these say that the request itself is at fault.
+const OF_THE_REQUEST: &[&str] = &["invalid_", "policy", "content_filter", "image_", "_mismatch"];
 
-/// `has_streamed` says that this address has given an event stream before.
-pub async fn of_response(mut response: reqwest::Response, has_streamed: bool) -> ModelError {
-    const MOST_READ: usize = 64 << 10;
-    let (status, wait) = (response.status(), retry_after(response.headers()));
-    let mut bytes = Vec::new();
-    let reading = async {
-        while bytes.len() < MOST_READ
-            && let Ok(Some(chunk)) = response.chunk().await
-        {
-            bytes.extend(chunk);
-        }
-    };
-    // The status alone is enough if the body never comes.
-    let _ = tokio::time::timeout(Duration::from_secs(5), reading).await;
-    let text = String::from_utf8_lossy(&bytes);
-    let body: Value = serde_json::from_str(&text).unwrap_or_default();
-    let body = body.get(0).unwrap_or(&body);
-    let message = message_in(body).unwrap_or(&text);
-    if status.is_success() && body.get("error").is_none() {
-        return match has_streamed {
-            true => ModelError::Transient(format!("expected an event stream: {}", brief(message)), wait),
-            false => ModelError::Unusable(format!("expected an event stream, so check `base_url`: {}", brief(message))),
-        };
-    }
-    sort(status.as_u16(), format!("HTTP {status}: {}", brief(message)), &text, wait.or_else(|| retry_delay(body)))
+/// Why a try gave no reply.
+pub enum Failure {
+    /// The provider answered with an error.
+    Refusal(Refusal),
+    /// It answered, but with nothing of use. The advice is for the model's next try.
+    BadReply {
+        reason: String,
+        advice: Option<&'static str>,
+    },
+    Error(ModelError),
 }
 
-/// Whether a message is of a response with this status.
+impl From<ModelError> for Failure {
+    fn from(error: ModelError) -> Self {
+        Self::Error(error)
+    }
+}
+
+/// An error as the provider gave it.
+pub struct Refusal {
+    pub status: u16,
+    pub message: String,
+    /// All that it says, codes included, in lower case.
+    pub evidence: String,
+    wait: Option<Duration>,
+}
+
+impl Refusal {
+    fn new(status: u16, message: String, body: &Value, wait: Option<Duration>) -> Self {
+        let mut evidence = message.clone();
+        gather(body, &mut evidence);
+        Self { status, message, evidence: evidence.to_lowercase(), wait }
+    }
+
+    /// `has_streamed` says that this address has given an event stream before.
+    pub async fn of_response(mut response: reqwest::Response, has_streamed: bool) -> Failure {
+        const MOST_READ: usize = 64 << 10;
+        let (status, wait) = (response.status(), retry_after(response.headers()));
+        let mut bytes = Vec::new();
+        let reading = async {
+            while bytes.len() < MOST_READ
+                && let Ok(Some(chunk)) = response.chunk().await
+            {
+                bytes.extend(chunk);
+            }
+        };
+        // The status alone is enough if the body never comes.
+        let _ = tokio::time::timeout(Duration::from_secs(5), reading).await;
+        let text = String::from_utf8_lossy(&bytes);
+        let body: Value = serde_json::from_str(&text).unwrap_or_default();
+        let body = body.get(0).unwrap_or(&body);
+        let message = message_in(body).unwrap_or_else(|| text.to_string());
+        if !status.is_success() {
+            let wait = wait.or_else(|| retry_delay(body));
+            return Failure::Refusal(Self::new(status.as_u16(), format!("HTTP {status}: {message}"), body, wait));
+        }
+        match (Self::of_event(body), has_streamed) {
+            (Some(refusal), _) => Failure::Refusal(refusal),
+            (None, true) => ModelError::Transient(format!("expected an event stream: {message}"), wait).into(),
+            (None, false) => {
+                ModelError::Unusable(format!("expected an event stream, so check `base_url`: {message}")).into()
+            }
+        }
+    }
+
+    /// The error that an event reports in the middle of a stream, if it does.
+    pub fn of_event(event: &Value) -> Option<Self> {
+        let has_error = |it: &&Value| it["error"].is_object() || it["error"].as_str().is_some_and(|it| !it.is_empty());
+        let report = match event["type"].as_str() {
+            Some("response.failed") => &event["response"],
+            Some("error") => event,
+            _ => [event, &event["choices"][0], &event["x_groq"]].into_iter().find(has_error)?,
+        };
+        let error = report.get("error").unwrap_or(report);
+        let mut message = message_in(report).unwrap_or_else(|| format!("the request failed: {error}"));
+        if let Some(code) = error["code"].as_str().filter(|code| !message.contains(code)) {
+            message += &format!(" ({code})");
+        }
+        let mut refusal = Self::new(500, message, error, None);
+        let kind = format!("{} {}", error["code"], error["type"]).to_lowercase();
+        let stated = [&error["code"], &error["status_code"]].map(Value::as_u64).into_iter().flatten();
+        refusal.status = match stated.into_iter().find(|status| (400..600).contains(status)) {
+            Some(status) => status as u16,
+            None if refusal.mentions(&["rate_limit"]) => 429,
+            None if OF_THE_REQUEST.iter().any(|words| kind.contains(words)) => 400,
+            None => 500,
+        };
+        Some(refusal)
+    }
+
+    pub fn mentions(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.evidence.contains(phrase))
+    }
+
+    /// Whether one request is more than the account may send in a minute, which no wait mends.
+    pub fn exceeds_the_rate_alone(&self) -> bool {
+        matches!(self.status, 413 | 429) && self.mentions(&["request too large"])
+    }
+
+    /// `more_overflow` has the provider's own phrases for "too long".
+    pub fn into_error(self, more_overflow: &[String]) -> ModelError {
+        let is_overflow = self.status == 413
+            || self.mentions(OVERFLOW)
+            || more_overflow.iter().any(|phrase| self.evidence.contains(&phrase.to_lowercase()));
+        match self.status {
+            _ if self.mentions(FATAL) => ModelError::Unusable(self.message),
+            _ if self.exceeds_the_rate_alone() => ModelError::Overflow(self.message),
+            429 => ModelError::RateLimited(self.message, self.wait),
+            _ if is_overflow => ModelError::Overflow(self.message),
+            300..=399 | 401..=405 => ModelError::Unusable(self.message),
+            // Groq has 498 for a tier that is full.
+            408 | 409 | 425 | 498 | 500.. => ModelError::Transient(self.message, self.wait),
+            _ => ModelError::Rejected(self.message),
+        }
+    }
+}
+
+/// Whether a message is of a response with this status. The public error has no field for one.
 pub fn has_status(message: &str, status: u16) -> bool {
     message.contains(&format!("HTTP {status}"))
 }
 
-/// Fails for an event that reports an error in the middle of a stream.
-pub fn of_event(event: &Value) -> Result<(), ModelError> {
-    let report = match event["type"].as_str() {
-        Some("response.failed") => &event["response"],
-        Some("error") => event,
-        _ if event["error"].is_object() || event["error"].is_string() => event,
-        _ => return Ok(()),
-    };
-    let text = report.get("error").unwrap_or(report).to_string();
-    let guess = match () {
-        () if text.contains("rate_limit") => 429,
-        () if ["invalid_request", "invalid_prompt", "context_length"].iter().any(|words| text.contains(words)) => 400,
-        () => 500,
-    };
-    let status = report["error"]["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(guess);
-    Err(sort(status, brief(message_in(report).unwrap_or(&text)), &text, None))
-}
-
-fn sort(status: u16, message: String, body: &str, wait: Option<Duration>) -> ModelError {
-    let body = body.to_lowercase();
-    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
-    match status {
-        _ if mentions(&FATAL) => ModelError::Unusable(message),
-        429 => ModelError::RateLimited(message, wait),
-        _ if status == 413 || mentions(&OVERFLOW) => ModelError::Overflow(message),
-        300..=399 | 401..=405 => ModelError::Unusable(message),
-        408 | 409 | 425 | 500.. => ModelError::Transient(message, wait),
-        _ => ModelError::Rejected(message),
+/// Every text in an error, but for those that repeat what we or the model wrote, which could say anything.
+fn gather(value: &Value, evidence: &mut String) {
+    match value {
+        Value::String(text) => evidence.extend([" ", text]),
+        Value::Array(items) => items.iter().for_each(|item| gather(item, evidence)),
+        Value::Object(fields) => {
+            let own = fields
+                .iter()
+                .filter(|(key, _)| !matches!(key.as_str(), "failed_generation" | "input" | "flagged_input"));
+            own.for_each(|(_, field)| gather(field, evidence));
+        }
+        _ => {}
     }
 }
 
-fn message_in(body: &Value) -> Option<&str> {
-    [&body["error"]["message"], &body["error"], &body["message"], &body["detail"]].into_iter().find_map(Value::as_str)
-}
-
-fn brief(message: &str) -> String {
-    shorten(&message.split_whitespace().collect::<Vec<_>>().join(" "), 400)
+fn message_in(body: &Value) -> Option<String> {
+    let error = &body["error"];
+    let places = [&error["message"], error, &body["message"], &body["detail"]];
+    let message = places.into_iter().find_map(Value::as_str).map(String::from).or_else(|| {
+        // Servers built on FastAPI list each field that is wrong.
+        let faults = body["detail"].as_array().or(body["message"]["detail"].as_array())?;
+        Some(faults.iter().map(|it| format!("{} at {}", it["msg"], it["loc"])).collect::<Vec<_>>().join("; "))
+    })?;
+    // OpenRouter says only "Provider returned error", and keeps the cause beside it.
+    let cause = match &error["metadata"]["raw"] {
+        Value::Null => return Some(message),
+        Value::String(raw) => serde_json::from_str(raw).ok().as_ref().and_then(message_in).unwrap_or(raw.clone()),
+        raw => message_in(raw).unwrap_or(raw.to_string()),
+    };
+    Some(match error["metadata"]["provider_name"].as_str() {
+        Some(upstream) => format!("{message} ({upstream}): {cause}"),
+        None => format!("{message}: {cause}"),
+    })
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

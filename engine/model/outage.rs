@@ -5,32 +5,57 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::ResolvedModel;
-use super::retry::{Progress, backoff};
+use super::failure::{Failure, has_status};
+use super::progress::{Progress, Report};
+use super::resolved::{Health, ResolvedModel};
+use super::retry::{LONGEST_WAIT, backoff, retry};
 use crate::config::Limits;
-use crate::types::{Contract, Message, ModelError, Request};
+use crate::types::{Contract, Message, ModelError, Reply, Request};
 
-#[derive(Clone)]
-pub enum Health {
-    /// The provider answers others, so the fault was the request's own.
-    Serving,
-    /// It was down, and is back.
-    Recovered,
-    Down(String),
-}
-
-/// One run probes, and the others that have failed meanwhile take its health.
-#[derive(Default)]
-pub struct Watch(Mutex<State>);
-
-#[derive(Default)]
-struct State {
-    latest: Option<(Instant, Health)>,
-    /// When the outage began, and the model's count of successes then. Another success ends it.
-    outage: Option<(Instant, u64)>,
+/// Goes on after `respond_with_retries` has failed with `first`, for as long as the provider is down.
+///
+/// It fails as `Unusable` exactly when the fault is the provider's and lasts.
+pub async fn wait_out_outage(
+    resolved: &ResolvedModel,
+    request: Request<'_>,
+    first: ModelError,
+    limits: &Limits,
+    report: Report<'_>,
+) -> Result<Reply, ModelError> {
+    /// A request that brings the server down would otherwise be sent for ever.
+    const MOST_OUTAGES: u32 = 5;
+    let (mut outages, mut was_serving) = (0, false);
+    let longest_wait = Duration::from_secs(limits.outage_seconds).max(LONGEST_WAIT);
+    let mut outcome = match first {
+        // A single run gives up on so long a wait. A batch has the time.
+        ModelError::Transient(reason, Some(wait)) | ModelError::RateLimited(reason, Some(wait))
+            if wait > LONGEST_WAIT && wait <= longest_wait =>
+        {
+            report(Progress::Retry { attempt: 1, wait, reason });
+            tokio::time::sleep(wait).await;
+            retry(resolved, request, limits, longest_wait, report).await
+        }
+        first => Err(first),
+    };
+    loop {
+        let error = match outcome {
+            Err(error @ (ModelError::Transient(..) | ModelError::RateLimited(..))) => error,
+            // Providers forbid a single prompt in the same way as a whole account.
+            Err(ModelError::Unusable(reason)) if has_status(&reason, 403) => ModelError::Rejected(reason),
+            settled => return settled,
+        };
+        match (check_health(resolved, request.tools, limits, report).await, error) {
+            (Health::Down(reason), _) => return Err(ModelError::Unusable(reason)),
+            (Health::Recovered, _) if outages < MOST_OUTAGES => outages += 1,
+            (_, error @ ModelError::Rejected(_)) => return Err(error),
+            // An outage may have ended just before the probe.
+            (Health::Serving, _) if !was_serving => was_serving = true,
+            (_, error) => return Err(error),
+        }
+        outcome = retry(resolved, request, limits, longest_wait, report).await;
+    }
 }
 
 /// The probe offers `tools`, since a model may refuse those and nothing else.
@@ -38,20 +63,27 @@ pub async fn check_health(
     resolved: &ResolvedModel,
     tools: &[Arc<Contract>],
     limits: &Limits,
-    report: &(dyn Fn(Progress) + Send + Sync),
+    report: Report<'_>,
 ) -> Health {
     let asked = Instant::now();
-    let mut state = resolved.watch.0.lock().await;
+    let mut state = resolved.watch.lock().await;
     if let Some((_, health)) = state.latest.as_ref().filter(|(found, _)| *found > asked) {
         return health.clone();
     }
     let messages = [Message::user("Reply with OK.")];
     let probe = Request { tools, may_call_tools: true, ..Request::new("Be brief.", &messages) };
+    let only_costs = |progress| {
+        if matches!(progress, Progress::Spent(_)) {
+            report(progress);
+        }
+    };
     let mut attempt = 0;
     let health = loop {
-        let (reason, told) = match resolved.model.respond(probe, &drop).await {
-            Err(ModelError::Transient(reason, told) | ModelError::RateLimited(reason, told)) => (reason, told),
-            Err(ModelError::Unusable(reason)) => break Health::Down(reason),
+        let (reason, told) = match resolved.ask(probe, &only_costs).await {
+            Err(Failure::Error(ModelError::Transient(reason, told) | ModelError::RateLimited(reason, told))) => {
+                (reason, told)
+            }
+            Err(Failure::Error(ModelError::Unusable(reason))) => break Health::Down(reason),
             answered => {
                 answered.into_iter().for_each(|reply| report(Progress::Spent(reply.usage)));
                 state.outage = None;

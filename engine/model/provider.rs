@@ -1,297 +1,313 @@
-//! Sends one request to a provider and reads its event stream. What the bytes mean is each protocol's job.
+//! One try at a reply from one provider's model, with whatever changes the provider turns out to need.
 
+use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use async_trait::async_trait;
-use futures::StreamExt;
-use reqwest::Url;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use serde::Serialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
-use tokio::time::timeout;
 
-use super::tool_schema::{Declarations, Encoder};
-use super::{Http, anthropic, chat, describe_http_error, failure, gemini, responses};
-use crate::config::{Api, Config};
-use crate::types::text::{MESSAGE_LIMIT, shorten};
-use crate::types::{Arguments, Delta, Error, Model, ModelError, Reply, Request, Result};
+use super::anthropic::Anthropic;
+use super::body::{Body, Form};
+use super::chat::Chat;
+use super::effort::{self, Effort};
+use super::endpoint::Endpoint;
+use super::facts::Facts;
+use super::failure::{Failure, Refusal};
+use super::gemini::Gemini;
+use super::http::Http;
+use super::images::Images;
+use super::incoming::{Finish, Incoming};
+use super::local::{Local, Question};
+use super::progress::{Progress, Report, report_spent};
+use super::protocol::{Options, Protocol};
+use super::responses::Responses;
+use super::sendable::{Ids, Rules};
+use super::tool_schema::Declarations;
+use super::transport::Transport;
+use super::verdict::{self, Room};
+use super::workaround::{self, Changes, Sent, Workaround};
+use crate::config::Config;
+use crate::config::providers::{self, Api, Quirk};
+use crate::types::text::shorten;
+use crate::types::{Arguments, Contract, ModelError, Reply, Request, Result};
 
-/// What a protocol needs to know besides the request.
-pub struct Target<'a> {
-    pub id: &'a str,
-    pub max_output_tokens: Option<u64>,
-    /// Replies stamped with this may have their native parts sent back.
-    pub stamp: &'a str,
-    pub host: &'a str,
-}
-
-impl Target<'_> {
-    /// The parts of `reply` that only its own provider understands, if that is who is asked.
-    pub fn native<'r>(&self, reply: &'r Reply) -> &'r Value {
-        if reply.provider == self.stamp { &reply.native } else { &Value::Null }
-    }
-}
-
-/// A reply while it arrives.
-pub struct Incoming<'a> {
-    pub reply: Reply,
-    /// The provider has said that the reply is whole.
-    pub complete: bool,
-    on_delta: &'a (dyn Fn(Delta) + Send + Sync),
-}
-
-impl Incoming<'_> {
-    pub fn text(&mut self, piece: &Value) {
-        if let Some(piece) = piece.as_str().filter(|piece| !piece.is_empty()) {
-            self.reply.text.push_str(piece);
-            (self.on_delta)(Delta::Text(piece.to_owned()));
-        }
-    }
-
-    pub fn reasoning(&mut self, piece: &Value) {
-        if let Some(piece) = piece.as_str().filter(|piece| !piece.is_empty()) {
-            (self.on_delta)(Delta::Reasoning(piece.to_owned()));
-        }
-    }
-}
-
-/// Assembles a reply from one protocol's events. It must accept any JSON without panicking.
-pub trait Decoder: Send {
-    fn event(&mut self, event: &Value, incoming: &mut Incoming);
-    fn finish(&mut self, reply: &mut Reply);
-}
-
-/// Adds a streamed piece to the text at `key`.
-pub fn append(fields: &mut Arguments, key: &str, piece: &Value) {
-    match (fields.get_mut(key), piece) {
-        (Some(Value::String(text)), Value::String(piece)) => text.push_str(piece),
-        (_, Value::String(_)) => drop(fields.insert(key.to_owned(), piece.clone())),
-        _ => {}
-    }
-}
-
-/// The text of a field, or nothing.
-pub fn text_of(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
-/// A count of tokens, or none.
-pub fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0).min(u32::MAX.into())
-}
-
-#[derive(Serialize)]
-struct Body {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tools: Option<Arc<RawValue>>,
-    #[serde(flatten)]
-    rest: Value,
-}
+/// How many requests Gemini may take for one reply.
+const MOST_CONTINUATIONS: u32 = 16;
+/// The least output that is asked for, however full the window looks.
+const LEAST_OUTPUT: u64 = 4096;
 
 pub struct Provider {
     name: String,
     id: String,
-    url: Url,
-    headers: HeaderMap,
     config: Arc<Config>,
-    http: Arc<Http>,
-    has_streamed: AtomicBool,
+    endpoint: Endpoint,
+    protocol: &'static dyn Protocol,
+    quirks: Vec<Quirk>,
+    overrides: Arc<Arguments>,
+    facts: Facts,
+    local: Option<Local>,
+    transport: Transport,
     declarations: Declarations,
+    images: Images,
+}
+
+/// The limit on output that a request is sent with.
+#[derive(Clone, Copy)]
+enum OutputLimit {
+    None,
+    Configured(u64),
+    OfTheModel(u64),
+    /// What the window has left, since some providers refuse a request that could pass it.
+    OfTheWindow(u64),
 }
 
 impl Provider {
-    pub fn new(config: &Arc<Config>, http: Arc<Http>, name: &str, id: &str) -> Result<Self> {
-        let settings = &config.settings.providers[name];
-        let route = match settings.api {
-            Api::OpenaiChat => "chat/completions".into(),
-            Api::OpenaiResponses => "responses".into(),
-            Api::Anthropic => "messages".into(),
-            Api::Gemini => format!("models/{}:streamGenerateContent", id.trim_start_matches("models/")),
+    pub fn new(config: &Arc<Config>, http: Arc<Http>, name: &str, id: &str, facts: Facts) -> Result<Self> {
+        let (settings, endpoint) = (&config.settings.providers[name], Endpoint::of(config, name)?);
+        let protocol: &dyn Protocol = match endpoint.api {
+            Api::OpenaiChat => &Chat,
+            Api::OpenaiResponses => &Responses,
+            Api::Anthropic => &Anthropic,
+            Api::Gemini => &Gemini,
         };
-        let url = settings.base_url.as_deref().and_then(|base| Url::parse(base).ok());
-        let mut url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            Error::config(format!("provider `{name}` has no valid `base_url`"))
-                .help(format!("set one such as \"http://127.0.0.1:8080/v1\" under [providers.{name}]"))
-        })?;
-        url.set_path(&format!("{}/{route}", url.path().trim_end_matches('/')));
-        if settings.api == Api::Gemini {
-            url.query_pairs_mut().append_pair("alt", "sse");
+        let mut quirks = settings.quirks.clone();
+        // These two refuse the usual form, under whatever name a user has set them up.
+        match endpoint.base.host_str() {
+            Some("api.openai.com") => quirks.push(Quirk::MaxCompletionTokens),
+            Some("api.deepseek.com") => quirks.push(Quirk::ReasoningWithCalls),
+            _ => {}
         }
+        let silence = Duration::from_secs(config.settings.limits.silence_seconds.get());
         Ok(Self {
             name: name.into(),
             id: id.into(),
-            url,
-            headers: headers(config, name)?,
             config: config.clone(),
-            http,
-            has_streamed: false.into(),
+            transport: Transport::new(http, endpoint.url(&protocol.route(id)), endpoint.headers.clone(), silence),
+            endpoint,
+            protocol,
+            quirks,
+            overrides: Arc::new(settings.body.clone()),
+            local: settings.server.filter(|_| facts.configured.context_window.is_none()).map(Local::new),
+            facts,
             declarations: Declarations::default(),
+            images: Images::default(),
         })
+    }
+
+    /// The scheme, host and port that requests go to.
+    pub fn origin(&self) -> String {
+        self.endpoint.base.origin().ascii_serialization()
+    }
+
+    /// A failure names the provider and holds no key. It is never a bare `Refusal`.
+    pub async fn ask(&self, request: Request<'_>, report: Report<'_>) -> Result<Reply, Failure> {
+        if let Some(local) = &self.local {
+            let Self { transport, endpoint, id, .. } = self;
+            local
+                .ask(Question { http: &transport.http, endpoint, id, load_time: transport.silence }, &self.facts)
+                .await;
+        }
+        let mut error = match self.ask_with_workarounds(request, report).await {
+            Ok(reply) => return Ok(reply),
+            Err(Failure::BadReply { reason, advice }) => {
+                return Err(Failure::BadReply { reason: self.in_words(&reason), advice });
+            }
+            Err(Failure::Refusal(refusal)) if refusal.mentions(&["tool_use_failed", "output_parse_failed"]) => {
+                return Err(verdict::bad_call(&self.in_words(&refusal.message), &request));
+            }
+            Err(Failure::Refusal(refusal)) => return Err(self.refused(refusal).await.into()),
+            Err(Failure::Error(error)) => error,
+        };
+        *error.message_mut() = self.in_words(error.message_mut());
+        self.doubt_the_server().await;
+        Err(error.into())
+    }
+
+    async fn ask_with_workarounds(&self, request: Request<'_>, report: Report<'_>) -> Result<Reply, Failure> {
+        let model = format!("{}:{}", self.name, self.id);
+        let (mut changes, mut added) = (Changes::recorded(request.messages, &model), Vec::new());
+        loop {
+            let mut tools = Cow::Borrowed(request.tools);
+            if changes.leaves_out_tools() {
+                tools.to_mut().retain(|tool| !changes.has(&Workaround::Tool(tool.model_name())));
+            }
+            let form = self.form(&tools, &changes);
+            let declared = form.tools.clone();
+            let mut body = Body::of(&request, form, &self.images).await;
+            let limit = self.output_limit(&mut body, &changes);
+            let options = self.options(&Request { tools: &tools, ..request }, limit, &changes);
+            let outcome = self.exchange(&request, &mut body, &options, limit, report).await;
+            body.keep(request.memory);
+            let refusal = match outcome {
+                Ok(mut reply) => {
+                    reply.calls.iter_mut().for_each(|call| declared.use_real_names(call));
+                    workaround::record(&mut reply, &model, &added);
+                    return Ok(reply);
+                }
+                Err(Failure::Refusal(refusal)) if !refusal.mentions(&["tool_use_failed"]) => refusal,
+                Err(failure) => return Err(failure),
+            };
+            let has_own_limit = matches!(limit, OutputLimit::OfTheModel(_) | OutputLimit::OfTheWindow(_));
+            let sent = Sent { messages: request.messages, tools: &tools, options: &options, has_own_limit };
+            let Some(next) = changes.next(&refusal, &sent) else { return Err(Failure::Refusal(refusal)) };
+            let reason = format!("{}; asking again {next}", self.in_words(&refusal.message));
+            report(Progress::Retry { attempt: 0, wait: Duration::ZERO, reason });
+            changes.add(next.clone(), request.messages);
+            added.push(next);
+        }
     }
 
     async fn exchange(
         &self,
-        request: Request<'_>,
-        on_delta: &(dyn Fn(Delta) + Send + Sync),
-    ) -> Result<Reply, ModelError> {
-        let settings = &self.config.settings.providers[&self.name];
-        let facts = self.config.settings.models.get(&format!("{}:{}", self.name, self.id));
-        let stamp =
-            if settings.api == Api::Anthropic { anthropic::stamp(&self.name, &request) } else { self.name.clone() };
-        let target = Target {
+        request: &Request<'_>,
+        body: &mut Body,
+        options: &Value,
+        limit: OutputLimit,
+        report: Report<'_>,
+    ) -> Result<Reply, Failure> {
+        self.check_size(body)?;
+        let stamp = body.stamp();
+        let (mut decoder, mut incoming) = (self.protocol.decoder(), Incoming::new(report));
+        let mut outcome = self.transport.exchange(body.with_options(options), &mut *decoder, &mut incoming).await;
+        for _ in 0..MOST_CONTINUATIONS {
+            let (Ok(()), Some(Finish::Continued(token))) = (&outcome, &incoming.finish) else { break };
+            let mut options = options.clone();
+            options["continuationToken"] = token.as_str().into();
+            incoming.finish = None;
+            report_spent(report, std::mem::take(&mut incoming.reply.usage));
+            outcome = self.transport.exchange(body.with_options(&options), &mut *decoder, &mut incoming).await;
+        }
+        decoder.finish(&mut incoming);
+        let finish = incoming.finish.take();
+        let mut reply = Reply { provider: stamp, ..incoming.into_reply() };
+        let room = match limit {
+            OutputLimit::None => Room { window: self.facts.window(), output: None },
+            OutputLimit::Configured(most) | OutputLimit::OfTheModel(most) => {
+                Room { window: self.facts.window(), output: Some(most) }
+            }
+            OutputLimit::OfTheWindow(most) => {
+                Room { window: self.facts.window().min(reply.usage.input_tokens + most), output: None }
+            }
+        };
+        let finish = finish.unwrap_or_else(|| Finish::Unknown("no reason was given".into()));
+        let judged = outcome.and_then(|()| verdict::of_finish(&mut reply, finish, &room, request));
+        if judged.is_err() {
+            report_spent(report, reply.usage);
+        }
+        judged.map(|()| reply)
+    }
+
+    fn form(&self, tools: &[Arc<Contract>], changes: &Changes) -> Form {
+        let api = self.endpoint.api;
+        let is_strict = self.quirks.contains(&Quirk::StrictTurns) || changes.has(&Workaround::StrictTurns);
+        let is_claude = api == Api::Anthropic || self.id.contains("claude");
+        let rules = Rules {
+            provider: self.name.clone(),
+            ids: match () {
+                () if is_strict => Ids::Strict,
+                () if is_claude => Ids::Plain,
+                () => Ids::PlainOrOwn,
+            },
+            alternates: is_strict,
+            has_images_in_results: self.protocol.has_images_in_results(),
+            images_from: if self.facts.sees_images() { changes.images_from } else { usize::MAX },
+            reasoning_from: changes.reasoning_from,
+        };
+        Form {
+            protocol: self.protocol,
+            id: self.id.clone(),
+            tools: self.declarations.of(tools, self.protocol),
+            quirks: self.quirks.clone(),
+            rules,
+            binds_reasoning: is_claude,
+            overrides: self.overrides.clone(),
+        }
+    }
+
+    fn output_limit(&self, body: &mut Body, changes: &Changes) -> OutputLimit {
+        if let Some(most) = self.facts.configured.max_output_tokens {
+            return OutputLimit::Configured(most);
+        }
+        let in_body = ["max_tokens", "max_completion_tokens"].iter().find_map(|key| self.overrides.get(*key));
+        // Anthropic's budget for thinking must stay under it.
+        if let Some(most) = in_body.and_then(Value::as_u64).filter(|_| self.endpoint.api == Api::Anthropic) {
+            return OutputLimit::Configured(most);
+        }
+        let is_needed = self.endpoint.api == Api::Anthropic || self.quirks.contains(&Quirk::OutputLimit);
+        let is_sent = is_needed && in_body.is_none() && !changes.has(&Workaround::OutputLimit);
+        let Some(most) = self.facts.known.max_output_tokens.filter(|_| is_sent) else { return OutputLimit::None };
+        // Three bytes a token errs on the high side.
+        let left = self.facts.window().saturating_sub(body.tokens(3)).max(LEAST_OUTPUT);
+        if left < most { OutputLimit::OfTheWindow(left) } else { OutputLimit::OfTheModel(most) }
+    }
+
+    fn options(&self, request: &Request, limit: OutputLimit, changes: &Changes) -> Value {
+        let effort = effort::fit(request.effort, &self.facts.known);
+        let switch = Some(&self.settings().no_reasoning).filter(|switch| effort == Effort::Off && !switch.is_empty());
+        let mut options = self.protocol.options(&Options {
             id: &self.id,
-            max_output_tokens: facts.and_then(|facts| facts.max_output_tokens).or(settings.max_output_tokens),
-            stamp: &stamp,
-            host: self.url.host_str().unwrap_or_default(),
-        };
-        let (tools, mut rest, mut decoder): (Encoder, Value, Box<dyn Decoder>) = match settings.api {
-            Api::OpenaiChat => (chat::tools, chat::encode(&request, &target), Box::<chat::Stream>::default()),
-            Api::OpenaiResponses => {
-                (responses::tools, responses::encode(&request, &target), Box::<responses::Stream>::default())
-            }
-            Api::Anthropic => {
-                (anthropic::tools, anthropic::encode(&request, &target), Box::<anthropic::Stream>::default())
-            }
-            Api::Gemini => (gemini::tools, gemini::encode(&request, &target), Box::<gemini::Stream>::default()),
-        };
-        merge(&mut rest, &settings.body);
-        // Tools in the configured `body` replace ours, as any list there does.
-        let tools = self.declarations.of(request.tools, tools).filter(|_| rest.get("tools").is_none());
-        let response = self.send(Body { tools, rest }).await?;
-        let mut incoming = Incoming { reply: Reply::default(), complete: false, on_delta };
-        self.read_events(response, &mut *decoder, &mut incoming).await?;
-        decoder.finish(&mut incoming.reply);
-        Ok(Reply { provider: stamp, ..incoming.reply })
-    }
-
-    async fn send(&self, body: Body) -> Result<reqwest::Response, ModelError> {
-        let client = self.http.client(&self.url).map_err(|error| ModelError::Unusable(error.to_string()))?;
-        let bytes = serde_json::to_vec(&body).unwrap_or_default();
-        drop(body);
-        let sending = client.post(self.url.clone()).headers(self.headers.clone()).body(bytes).send();
-        let response = timeout(self.silence(), sending).await.map_err(|_| self.went_silent())?.map_err(|error| {
-            let origin = self.url.origin().ascii_serialization();
-            ModelError::Transient(format!("cannot reach {origin}: {}", describe_http_error(&error)), None)
-        })?;
-        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-        if !response.status().is_success() || kind.starts_with("application/json") || kind.starts_with("text/html") {
-            return Err(failure::of_response(response, self.has_streamed.load(Relaxed)).await);
-        }
-        self.has_streamed.store(true, Relaxed);
-        Ok(response)
-    }
-
-    async fn read_events(
-        &self,
-        response: reqwest::Response,
-        decoder: &mut dyn Decoder,
-        incoming: &mut Incoming<'_>,
-    ) -> Result<(), ModelError> {
-        /// Once the reply is whole, only usage may follow. Reading to the end lets the connection be used again.
-        const TRAILER_WAIT: Duration = Duration::from_secs(2);
-        const CLOSE_WAIT: Duration = Duration::from_millis(50);
-        let (in_event, mut in_reply) = (AtomicUsize::new(0), 0);
-        let is_oversized = || in_event.load(Relaxed) > MESSAGE_LIMIT;
-        let chunks = response.bytes_stream().take_while(|chunk| {
-            in_event.fetch_add(chunk.as_ref().map_or(0, |chunk| chunk.len()), Relaxed);
-            std::future::ready(!is_oversized())
-        });
-        let mut events = std::pin::pin!(sse_stream::SseStream::from_bytes_stream(chunks));
-        let mut wait = self.silence();
-        loop {
-            let data = match timeout(wait, events.next()).await {
-                Ok(Some(Ok(event))) => event.data.unwrap_or_default(),
-                _ if is_oversized() => {
-                    return Err(ModelError::Rejected("a stream event passed the limit of 16 MB".into()));
+            quirks: &self.quirks,
+            reasoning: self.facts.known.reasoning,
+            effort: if switch.is_some() { Effort::Unset } else { effort },
+            max_output_tokens: match limit {
+                OutputLimit::None => None,
+                OutputLimit::Configured(most) | OutputLimit::OfTheModel(most) | OutputLimit::OfTheWindow(most) => {
+                    Some(most)
                 }
-                _ if incoming.complete => return Ok(()),
-                Err(_) => return Err(self.went_silent()),
-                Ok(_) => return Err(ModelError::Transient("the connection ended before the answer did".into(), None)),
-            };
-            in_event.store(0, Relaxed);
-            in_reply += data.len();
-            if incoming.reply.text.len() > MESSAGE_LIMIT || in_reply > 16 * MESSAGE_LIMIT {
-                return Err(ModelError::Rejected("the answer passed the limit of 16 MB".into()));
-            }
-            if data.trim() == "[DONE]" {
-                (incoming.complete, wait) = (true, CLOSE_WAIT);
-            } else if !data.trim().is_empty() {
-                let unreadable = |_| ModelError::Transient(format!("unreadable event: {}", shorten(&data, 200)), None);
-                let event: Value = serde_json::from_str(&data).map_err(unreadable)?;
-                failure::of_event(&event)?;
-                decoder.event(&event, incoming);
-                wait = if incoming.complete { wait.min(TRAILER_WAIT) } else { wait };
-            }
+            },
+            cache_key: Some(request.cache_key).filter(|key| !key.is_empty() && self.quirks.contains(&Quirk::CacheKey)),
+            forbids_calls: !request.may_call_tools && !request.tools.is_empty(),
+        });
+        switch.into_iter().chain([&*self.overrides]).for_each(|fields| merge(&mut options, fields));
+        changes.remove_fields(&mut options);
+        options
+    }
+
+    /// Stops a request that a local server would cut without a word.
+    fn check_size(&self, body: &mut Body) -> Result<(), ModelError> {
+        let remedy = self.local.as_ref().and_then(Local::remedy_for_silent_cut);
+        let (Some(remedy), Some(served)) = (remedy, self.facts.served()) else { return Ok(()) };
+        match body.tokens(4) {
+            tokens if tokens > served.window => Err(ModelError::Overflow(format!(
+                "the request has about {tokens} tokens, and the server's window is {}; {remedy}",
+                served.window
+            ))),
+            _ => Ok(()),
         }
     }
 
-    fn silence(&self) -> Duration {
-        Duration::from_secs(self.config.settings.limits.silence_seconds.get())
-    }
-
-    fn went_silent(&self) -> ModelError {
-        ModelError::Transient(format!("silent for {} s", self.silence().as_secs()), None)
-    }
-}
-
-#[async_trait]
-impl Model for Provider {
-    async fn respond(
-        &self,
-        request: Request<'_>,
-        on_delta: &(dyn Fn(Delta) + Send + Sync),
-    ) -> Result<Reply, ModelError> {
-        self.exchange(request, on_delta).await.map_err(|mut error| {
-            let (ModelError::Transient(message, _)
-            | ModelError::RateLimited(message, _)
-            | ModelError::Overflow(message)
-            | ModelError::Unusable(message)
-            | ModelError::Rejected(message)) = &mut error;
-            // Some providers quote the key that they refuse.
-            *message = format!("{}: {}", self.name, self.config.keys.mask(message));
-            if failure::has_status(message, 401) && self.config.settings.providers[&self.name].api_key_env.is_some() {
-                *message += &format!(
-                    " (`rhagent check` shows where the key is from; `rhagent login {}` stores one)",
-                    self.name
-                );
-            }
-            error
-        })
-    }
-}
-
-fn headers(config: &Config, name: &str) -> Result<HeaderMap> {
-    let settings = &config.settings.providers[name];
-    let mut wanted = vec![("content-type", "application/json".to_owned())];
-    if settings.api == Api::Anthropic {
-        wanted.push(("anthropic-version", "2023-06-01".into()));
-    }
-    match (config.keys.get(name), &settings.api_key_env, settings.api) {
-        (Some(key), _, Api::Anthropic) => wanted.push(("x-api-key", key.value.clone())),
-        (Some(key), _, Api::Gemini) => wanted.push(("x-goog-api-key", key.value.clone())),
-        (Some(key), _, _) => wanted.push(("authorization", format!("Bearer {}", key.value))),
-        (None, Some(variable), _) => {
-            let missing = Error::config(format!("provider `{name}` has no key"));
-            return Err(missing.help(format!("run `rhagent login {name}`, or export {variable}")));
+    async fn refused(&self, mut refusal: Refusal) -> ModelError {
+        let name = &self.name;
+        refusal.message = self.in_words(&refusal.message);
+        if refusal.status == 401 && self.settings().api_key_env.is_some() {
+            refusal.message +=
+                &format!(" (`rhagent check` shows where the key is from; `rhagent login {name}` stores one)");
         }
-        (None, None, _) => {}
+        if let (404 | 405, Some(variable)) = (refusal.status, &self.endpoint.variable) {
+            refusal.message += &format!(
+                " (the address is from {variable}; for a server that speaks only Chat Completions, set \
+                 api = \"openai-chat\" under [providers.{name}])"
+            );
+        }
+        self.doubt_the_server().await;
+        refusal.into_error(&self.settings().overflow_phrases)
     }
-    for (header, template) in &settings.headers {
-        wanted.push((header, config.keys.expand(template)?));
+
+    async fn doubt_the_server(&self) {
+        if let Some(local) = &self.local {
+            local.ask_again().await;
+        }
     }
-    let mut headers = HeaderMap::new();
-    for (header, value) in wanted {
-        let pair = HeaderName::try_from(header).ok().zip(HeaderValue::try_from(value).ok());
-        let (header, mut value) = pair.ok_or_else(|| {
-            Error::config(format!("the `{header}` header of provider `{name}` holds a character that HTTP forbids"))
-        })?;
-        value.set_sensitive(true);
-        headers.insert(header, value);
+
+    /// A message on one line, of a length to read. Some providers quote the key that they refuse.
+    fn in_words(&self, message: &str) -> String {
+        let masked = self.config.keys.mask(message);
+        format!("{}: {}", self.name, shorten(&masked.split_whitespace().collect::<Vec<_>>().join(" "), 500))
     }
-    Ok(headers)
+
+    fn settings(&self) -> &providers::Provider {
+        &self.config.settings.providers[&self.name]
+    }
 }
 
 fn merge(body: &mut Value, over: &Arguments) {
@@ -299,78 +315,6 @@ fn merge(body: &mut Value, over: &Arguments) {
         match (&mut body[key], value) {
             (below @ Value::Object(_), Value::Object(above)) => merge(below, above),
             (slot, _) => *slot = value.clone(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn assemble(decoder: &mut dyn Decoder, events: &[Value]) -> Reply {
-        let mut incoming = Incoming { reply: Reply::default(), complete: false, on_delta: &|_| {} };
-        events.iter().for_each(|event| decoder.event(event, &mut incoming));
-        decoder.finish(&mut incoming.reply);
-        incoming.reply
-    }
-
-    #[test]
-    fn calls_are_the_same_however_their_fragments_are_cut_and_indexed() {
-        for seed in 0..500 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let wanted: Vec<Value> =
-                (0..random.usize(1..5)).map(|n| json!({ "path": format!("語 \"{n}\"") })).collect();
-            let style = random.usize(..3);
-            let mut fragments = Vec::new();
-            for (n, args) in wanted.iter().enumerate() {
-                let index = [json!(n), json!(0), Value::Null][style].clone();
-                fragments.push(json!({ "index": index, "id": format!("c{n}"), "function": { "name": "read" } }));
-                for piece in args.to_string().chars().collect::<Vec<_>>().chunks(random.usize(1..9)) {
-                    fragments.push(json!({ "index": index, "function": { "arguments": String::from_iter(piece) } }));
-                }
-            }
-            let events: Vec<Value> =
-                fragments.iter().map(|it| json!({ "choices": [{ "delta": { "tool_calls": [it] } }] })).collect();
-            let calls = assemble(&mut chat::Stream::default(), &events).calls;
-            assert_eq!(
-                calls.into_iter().map(|call| Value::Object(call.args)).collect::<Vec<_>>(),
-                wanted,
-                "seed {seed}"
-            );
-        }
-    }
-
-    fn junk(random: &mut fastrand::Rng, depth: u32) -> Value {
-        const WORDS: &str = "type index delta choices tool_calls function arguments id item output response parts text \
-            content content_block content_block_start content_block_delta tool_use thinking candidates functionCall \
-            response.output_item.done response.completed function_call reasoning_details usage message signature_delta";
-        let words: Vec<&str> = WORDS.split_whitespace().collect();
-        match random.u32(..if depth == 0 { 3 } else { 8 }) {
-            0 => random.u64(..3).wrapping_sub(1).into(),
-            1 => Value::Null,
-            2 => words[random.usize(..words.len())].into(),
-            3 => (0..2).map(|_| junk(random, depth - 1)).collect(),
-            _ => (0..6).map(|_| (words[random.usize(..words.len())], junk(random, depth - 1))).collect(),
-        }
-    }
-
-    #[test]
-    fn whatever_a_server_sends_the_reply_can_be_stored_and_read_back() {
-        for seed in 0..300 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let events: Vec<Value> = (0..20).map(|_| junk(&mut random, 3)).collect();
-            let decoders: [&mut dyn Decoder; 4] = [
-                &mut chat::Stream::default(),
-                &mut responses::Stream::default(),
-                &mut anthropic::Stream::default(),
-                &mut gemini::Stream::default(),
-            ];
-            for decoder in decoders {
-                let reply = Reply { cut_short: false, ..assemble(decoder, &events) };
-                assert_eq!(serde_json::from_value::<Reply>(json!(reply)).unwrap(), reply, "seed {seed}");
-            }
         }
     }
 }

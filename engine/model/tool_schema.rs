@@ -2,47 +2,103 @@
 //!
 //! The shapes of schema that providers refuse are mended, since one bad tool would fail the whole request.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::types::Contract;
+use super::protocol::{Declaration, Protocol};
+use crate::types::{Arguments, Contract, ToolCall};
 
-/// One protocol's form of a list of tools.
-pub type Encoder = fn(&[Arc<Contract>]) -> Value;
+const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
+const LONGEST_KEY: usize = 64;
 
-/// The list that was sent last. Each step of a run sends the same one, and encoding it is most of a step's work.
+/// The list that was sent last. Each step of a run sends the same one, and so does each row of a batch.
 #[derive(Default)]
-pub struct Declarations(Mutex<Option<Declared>>);
+pub struct Declarations(Mutex<Option<Arc<Declared>>>);
 
-struct Declared {
+/// A list of tools in one protocol's form.
+pub struct Declared {
     tools: Vec<Arc<Contract>>,
-    json: Arc<RawValue>,
+    /// It is empty if there are none.
+    pub json: String,
+    /// By tool, each parameter whose name a provider would refuse, with the name that it goes by.
+    aliases: HashMap<String, Vec<(String, String)>>,
 }
 
 impl Declarations {
-    /// The JSON of `tools`, or `None` if there are none.
-    pub fn of(&self, tools: &[Arc<Contract>], encode: Encoder) -> Option<Arc<RawValue>> {
-        if tools.is_empty() {
-            return None;
-        }
-        let is_same = |last: &&Declared| last.tools.iter().map(Arc::as_ptr).eq(tools.iter().map(Arc::as_ptr));
+    pub fn of(&self, tools: &[Arc<Contract>], protocol: &dyn Protocol) -> Arc<Declared> {
+        let is_same = |last: &&Arc<Declared>| last.tools.iter().map(Arc::as_ptr).eq(tools.iter().map(Arc::as_ptr));
         if let Some(last) = self.0.lock().as_ref().filter(is_same) {
-            return Some(last.json.clone());
+            return last.clone();
         }
-        let json: Arc<RawValue> = to_raw_value(&encode(tools)).expect("a JSON value can be written").into();
-        *self.0.lock() = Some(Declared { tools: tools.to_vec(), json: json.clone() });
-        Some(json)
+        let mut aliases = HashMap::new();
+        let declare = |contract: &Arc<Contract>| {
+            let (name, mut schema) = (contract.model_name(), mended(contract.schema()));
+            let renamed = rename_parameters(&mut schema);
+            aliases.extend((!renamed.is_empty()).then(|| (name.clone(), renamed)));
+            Declaration { name, description: contract.description.clone(), schema }
+        };
+        let json = if tools.is_empty() {
+            String::new()
+        } else {
+            protocol.tools(tools.iter().map(declare).collect()).to_string()
+        };
+        let declared = Arc::new(Declared { tools: tools.to_vec(), json, aliases });
+        if !tools.is_empty() {
+            *self.0.lock() = Some(declared.clone());
+        }
+        declared
     }
 }
 
-/// A tool's name, description and schema, with the schema under the key that the protocol uses.
-pub fn declare(contract: &Contract, schema_key: &str) -> Value {
-    // `json!` would copy the schema.
-    let (name, description) = (contract.model_name().into(), contract.description.as_str().into());
-    Value::from_iter([("name", name), ("description", description), (schema_key, mended(contract.schema()))])
+impl Declared {
+    /// Gives a call's arguments the names that the model knows.
+    pub fn use_aliases(&self, call: &mut ToolCall) {
+        for (real, alias) in self.aliases.get(&call.name).into_iter().flatten() {
+            rename(&mut call.args, real, alias);
+        }
+    }
+
+    /// Gives them the names that the tool knows.
+    pub fn use_real_names(&self, call: &mut ToolCall) {
+        for (real, alias) in self.aliases.get(&call.name).into_iter().flatten() {
+            rename(&mut call.args, alias, real);
+        }
+    }
+}
+
+fn rename(fields: &mut Arguments, from: &str, to: &str) {
+    let renamed =
+        std::mem::take(fields).into_iter().map(|(key, value)| (if key == from { to.into() } else { key }, value));
+    *fields = renamed.collect();
+}
+
+/// Anthropic takes only letters, digits and `_.-` in a parameter's name. Returns each real name with its alias.
+fn rename_parameters(schema: &mut Value) -> Vec<(String, String)> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    let is_refused = |key: &&String| key.is_empty() || key.len() > LONGEST_KEY || !key.chars().all(is_plain);
+    let Some(properties) = schema["properties"].as_object_mut() else { return Vec::new() };
+    let mut renamed = Vec::new();
+    for real in properties.keys().filter(is_refused).cloned().collect::<Vec<_>>() {
+        let stem: String = real.chars().map(|c| if is_plain(c) { c } else { '_' }).take(LONGEST_KEY - 6).collect();
+        let stem = Some(stem.trim_matches('_')).filter(|stem| !stem.is_empty()).unwrap_or("parameter");
+        let numbered = (2..).map(|number| format!("{stem}_{number}"));
+        let alias = [stem.to_owned()].into_iter().chain(numbered).find(|it| !properties.contains_key(it));
+        let alias = alias.unwrap_or_default();
+        if let Some(property) = properties[&real].as_object_mut() {
+            property.entry("title").or_insert(real.as_str().into());
+        }
+        rename(properties, &real, &alias);
+        renamed.push((real, alias));
+    }
+    for name in schema.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some((_, alias)) = renamed.iter().find(|(real, _)| name == real) {
+            *name = alias.as_str().into();
+        }
+    }
+    renamed
 }
 
 fn mended(schema: Value) -> Value {
@@ -63,21 +119,41 @@ fn mended(schema: Value) -> Value {
             }
         }
     }
-    give_arrays_items(&mut root);
+    modernise(&mut root);
     root
 }
 
-fn give_arrays_items(schema: &mut Value) {
-    match schema {
-        Value::Object(fields) => {
-            let kinds =
-                fields.get("type").map(|kind| kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice));
-            if kinds.is_some_and(|kinds| kinds.iter().any(|kind| kind == "array")) {
-                fields.entry("items").or_insert(json!({}));
+/// Rewrites what older drafts allowed, and common slips, as JSON Schema 2020-12.
+fn modernise(schema: &mut Value) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    let kinds =
+        fields.get("type").map_or(&[][..], |kind| kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice));
+    let is_array = kinds.iter().any(|kind| kind == "array");
+    let has_real_type = kinds.iter().all(|kind| TYPES.iter().any(|real| kind == real));
+    fields.retain(|keyword, value| match keyword.as_str() {
+        "type" => has_real_type,
+        "required" | "enum" => value.is_array(),
+        "exclusiveMinimum" | "exclusiveMaximum" => value.is_number(),
+        "default" | "const" => true,
+        _ => !value.is_null(),
+    });
+    if let Some(tuple) = fields.get_mut("items").filter(|items| items.is_array()).map(Value::take) {
+        fields.shift_remove("additionalItems");
+        fields.insert("prefixItems".into(), tuple);
+    }
+    if (is_array || fields.contains_key("items")) && !fields.get("items").is_some_and(Value::is_object) {
+        fields.insert("items".into(), json!({}));
+    }
+    for (keyword, value) in fields {
+        match (keyword.as_str(), value) {
+            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(modernise);
             }
-            fields.values_mut().for_each(give_arrays_items);
+            ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(listed)) => {
+                listed.iter_mut().for_each(modernise)
+            }
+            ("items" | "additionalProperties" | "contains" | "not" | "if" | "then" | "else", inner) => modernise(inner),
+            _ => {}
         }
-        Value::Array(items) => items.iter_mut().for_each(give_arrays_items),
-        _ => {}
     }
 }

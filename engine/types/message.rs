@@ -34,6 +34,13 @@ impl Message {
         Self::User { text: text.into(), images: Vec::new() }
     }
 
+    pub(crate) fn images(&self) -> &[Image] {
+        match self {
+            Self::User { images, .. } | Self::Tool(ToolResult { images, .. }) => images,
+            Self::Assistant(_) => &[],
+        }
+    }
+
     /// The words of the message, whoever said them.
     pub fn text(&self) -> &str {
         match self {
@@ -69,12 +76,15 @@ pub struct Reply {
     pub calls: Vec<ToolCall>,
     /// What the turn cost.
     pub usage: Usage,
-    /// The provider that may be sent the `native` parts again.
+    /// `PROVIDER/HASH`: who may be sent the `native` parts again, and after what.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) provider: String,
     /// Reasoning and signatures in the provider's own form. In a list, `null` marks the place of the next call.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub(crate) native: Value,
+    /// What the request had to change before the model took it. Later requests to that model change the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) workarounds: Option<Box<Workarounds>>,
     /// The provider stopped it at its limit on output.
     #[serde(skip)]
     pub(crate) cut_short: bool,
@@ -90,6 +100,16 @@ impl Reply {
     pub fn calling(calls: impl IntoIterator<Item = ToolCall>) -> Self {
         Self { calls: calls.into_iter().collect(), ..Self::default() }
     }
+}
+
+/// The changes that made one model take a request that it had refused.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Workarounds {
+    /// `PROVIDER:ID`.
+    pub model: String,
+    /// Kept as JSON, so that one from a newer release is passed over.
+    pub changes: Vec<Value>,
 }
 
 /// A model's wish to run a tool.
@@ -158,7 +178,7 @@ impl ToolResult {
 }
 
 /// Tokens spent.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {
@@ -168,6 +188,12 @@ pub struct Usage {
     pub output_tokens: u64,
     /// The part of the input that the provider read from its cache.
     pub cached_tokens: u64,
+    /// The part of the input that the provider wrote to its cache. It serves only to price a request.
+    #[serde(skip)]
+    pub(crate) cache_write_tokens: u64,
+    /// What the provider says that it charged, in billionths of a dollar, or 0.
+    #[serde(skip)]
+    pub(crate) billed: u64,
 }
 
 impl Usage {
@@ -177,10 +203,20 @@ impl Usage {
     }
 }
 
+/// By what is stored, so that a usage equals itself read back.
+impl PartialEq for Usage {
+    fn eq(&self, other: &Self) -> bool {
+        let counts = |it: &Self| (it.input_tokens, it.output_tokens, it.cached_tokens);
+        counts(self) == counts(other)
+    }
+}
+
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
+        self.billed = self.billed.saturating_add(other.billed);
     }
 }

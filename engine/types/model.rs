@@ -93,6 +93,17 @@ pub enum ModelError {
     Rejected(String),
 }
 
+impl ModelError {
+    pub(crate) fn message_mut(&mut self) -> &mut String {
+        let (Self::Transient(message, _)
+        | Self::RateLimited(message, _)
+        | Self::Overflow(message)
+        | Self::Unusable(message)
+        | Self::Rejected(message)) = self;
+        message
+    }
+}
+
 impl std::fmt::Display for ModelError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (Self::Transient(message, _)
