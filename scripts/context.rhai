@@ -1,16 +1,42 @@
 //! The words that rhagent itself says to a model, and the rule for summarising a long conversation.
 
 /// The system prompt. Keep it the same from turn to turn, or providers' caches miss.
-/// @param run: map Its `agent`, `prompt`, `subagent`, `cwd`, `os`, `date` and `instructions`.
+/// @param run: map Its `agent`, `prompt`, `subagent`, `cwd`, `os`, `date`, `instructions`, `tools`, `limits`, `max_steps` and `scratch`.
 /// @returns string The whole prompt.
 fn system_prompt(run) {
-    let parts = [run.prompt];
+    let parts = [run.prompt, tool_advice(run)];
     if run.subagent { parts.push("Only your final message reaches the agent that gave you this task."); }
     parts.push(`Working directory: ${run.cwd} (${run.os}). Today is ${run.date}.`);
     for file in run.instructions {
         parts.push(`Instructions from ${file.path}:` + "\n\n" + file.text);
     }
     parts.filter(|part| part != "").join("\n\n")
+}
+
+/// What a model would otherwise have to guess about working with its tools.
+/// @param run: map As for `system_prompt`.
+/// @returns string A paragraph, or nothing for an agent with no tools.
+fn tool_advice(run) {
+    let tools = run.tools ?? [];
+    if tools.is_empty() { return ""; }
+    let limits = run.limits;
+    let advice = ["Each call and each byte of its result costs the user. Make independent calls together."];
+    if run.max_steps != () { advice.push(`You have ${run.max_steps} steps.`); }
+    advice.push(`A result over ${limits.result_lines} lines or ${limits.result_bytes} bytes is cut short and saved to a file.`);
+    if "run_shell" in tools {
+        advice.push(`Commands get ${limits.shell_seconds} s, or up to ${limits.max_shell_seconds} s if you ask.`);
+    }
+    if "write_file" in tools || "edit_file" in tools {
+        advice.push("Leave the user's uncommitted changes alone, and do not commit or push unless asked.");
+    }
+    if run.scratch != () { advice.push(`Scratch files need no approval in ${run.scratch}`); }
+    advice.join(" ")
+}
+
+/// What is added to the user's message when the date has changed since the last one.
+/// @param today: map Its `date`.
+fn new_date(today) {
+    `[Today is now ${today.date}.]`
 }
 
 /// What the model is told when it has used all its steps.

@@ -11,17 +11,15 @@ fn roster() {
         main: #{
             description: "The agent that the user talks to.",
             tools: "full",
-            prompt: "You are a coding agent working in the user's project. Read the code before you change it, \
-                     follow its conventions, and change only what the task needs. Check your work by running it. \
-                     Make independent tool calls in the same turn. If a call is refused, do not work around it. \
-                     Answer briefly, and say plainly what you did not do or could not check.",
+            prompt: "You are a coding agent in the user's project. Follow its conventions, and change only what the \
+                     task needs. Verify your work by running it. If a call is refused, do not work around it. \
+                     Answer briefly, and say what you did not do or could not check.",
         },
         explore: #{
             description: "Finds things and explains code. It cannot change anything.",
             tools: "read-only",
-            prompt: "You explore a project to answer one question. Search widely, read what matters, and make \
-                     independent tool calls in the same turn. Give the answer first, then the evidence as \
-                     path:line. Say what you looked for and did not find.",
+            prompt: "You explore a project to answer one question. Search widely and read what matters. Give the \
+                     answer first, then the evidence as path:line. Say what you looked for and did not find.",
         },
         general: #{
             description: "Does a self-contained task, with edits and commands.",
@@ -37,5 +35,15 @@ fn roster() {
 /// @param run: map Its `agent`, its `model`, and the names of its `tools`.
 /// @returns [string] The names to offer.
 fn offered_tools(run) {
-    run.tools
+    if "apply_patch" !in run.tools || "edit_file" !in run.tools { return run.tools; }
+    let spare = if prefers_patches(run.model) { "edit_file" } else { "apply_patch" };
+    run.tools.filter(|name| name != spare)
+}
+
+/// Whether a model was trained on `apply_patch`, and so gets that in place of `edit_file`.
+/// @param model: string Such as "openai:gpt-5".
+/// @returns bool True for GPT-4.1 and later, gpt-oss and Codex models.
+fn prefers_patches(model) {
+    let name = model.to_lower();
+    ["gpt-4.1", "gpt-5", "gpt-6", "gpt-7", "gpt-oss", "codex"].some(|family| name.contains(family))
 }

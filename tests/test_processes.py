@@ -68,3 +68,58 @@ def test_only_starting_needs_approval(world):
 def test_the_number_of_running_processes_is_bounded(world):
     *started, refused = texts(world, start("sleep 300") | {"times": 33})
     assert len(set(started)) == 32 and "stop one first" in refused
+
+
+def test_starting_awaiting_and_stopping_a_noisy_server_costs_little(world):
+    noise = "seq -f 'request %g served in a few milliseconds' 10000"
+    server = f"{noise}; echo 'Listening on 8123'; trap \"{noise}; exit\" TERM; sleep 300 & wait"
+    until = call("check_process", process_id="p1", until=r"Listening on \d+", wait_seconds=300)
+    results = texts(world, start(server), until, call("stop_process", process_id="p1"))
+    assert results[1].startswith("[running; matched: Listening on 8123]") and results[2].startswith("[stopped]")
+    assert sum(map(len, results)) < 6000
+
+
+@pytest.mark.parametrize(
+    ("command", "pattern", "state"),
+    [
+        (r"printf 'rea'; sleep 0.1; printf '\033[1mdy> '; sleep 300", "^ready>", "[running; matched: ready> ]"),
+        ("echo 'main( done'; seq 50000; sleep 300", "main(", "[running; matched: main( done]"),
+        ("echo broken; exit 3", "ready", "[exited with code 3; no match]"),
+    ],
+)
+def test_starting_can_wait_for_a_pattern_or_else_the_end(world, command, pattern, state):
+    [result] = texts(world, call("start_process", command=command, until=pattern))
+    assert result.split("\n")[:2] == ["Started with process_id p1", state]
+
+
+def test_a_wait_that_runs_out_says_so(world):
+    _, result = texts(world, start("sleep 300"), call("check_process", process_id=1, until="up", wait_seconds=0.1))
+    assert result.startswith("[running; no match in new output within 0.1 s]")
+
+
+def send(text, **more):
+    return call("send_input", process_id="p1", text=text, **more)
+
+
+def test_the_model_can_write_to_a_process_and_close_its_input(world):
+    steps = start("read name; echo hello $name; sort"), send("you\n"), send("b\na\n", close=True), check(30), send("c")
+    *talk, refused = texts(world, *steps)
+    assert "hello you\n" in "".join(talk) and "a\nb\n" in "".join(talk) and "stdin is closed" in refused
+
+
+def test_writing_to_a_process_needs_approval_since_it_may_be_a_shell(world):
+    world.configure(permissions={"allow_shell": ["bash"]})
+    result = world.run(start("bash"), send("touch a\n"))
+    assert result.status == "blocked" and not world.exists("a")
+
+
+def test_a_scripts_process_has_no_input_unless_it_asks(world):
+    code = 'tool("start_process").run(#{ command: "cat", wait_seconds: 30 }).code'
+    assert world.cli("script", "eval", "--yes", code).stdout == "0\n"
+
+
+def test_a_key_that_is_printed_across_two_checks_is_masked(world):
+    world.configure(api_keys={"test": "sk-test-0123456789"})
+    first = call("start_process", command="printf 'key sk-test-01'; read; echo 23456789", until="key")
+    started, *rest = texts(world, first, send("\n"), check(30))
+    assert started.endswith("\nkey ") and "[key hidden]\n" in "".join(rest)

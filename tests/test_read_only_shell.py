@@ -143,6 +143,12 @@ def test_a_command_that_the_classifier_does_not_know_runs_confined(world):
     assert not world.exists("new.txt")
 
 
+@pytest.mark.parametrize("rest", ["| tail -1", "; echo over", "|| true"])
+def test_a_failure_whose_exit_code_is_hidden_still_gets_the_reminder(world, rest):
+    failed, passed = explore(world, *(shell(f"sh -c 'echo 2 {it}; exit 1' {rest}") for it in ("failed", "passed")))
+    assert "ran read-only" in failed.text and "read-only" not in passed.text
+
+
 @pytest.mark.parametrize("decision", ["allow()", "confirm()", "confine()"])
 def test_a_policy_cannot_give_a_read_only_agent_a_write_or_an_unconfined_shell(world, decision):
     world.home_file("scripts/policy.rhai", f"fn on_tool(it) {{ if it.read_only {{ {decision} }} else {{ allow() }} }}")
@@ -228,7 +234,9 @@ def test_the_file_tools_find_no_key(keyed):
         call("search", pattern="sk-test", path="~/.rhagent"),
     )
     assert all("hidden from agents" in result.text for result in refused)
-    assert project.text == home.text == "[no matches]"
+    assert all(it.text.startswith("[no matches]\n") and "may hold keys" in it.text for it in (project, home))
+    [guess] = explore(keyed, call("search", pattern="a wrong guess"))
+    assert guess.text == project.text
 
 
 def test_a_stored_key_is_exported_to_no_child(keyed):

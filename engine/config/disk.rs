@@ -1,8 +1,8 @@
 //! Reads and writes the small files that users keep: bounded on the way in, atomic on the way out.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::types::text::{decode, line_at};
@@ -39,7 +39,7 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 /// A file of any size as UTF-8, without its byte-order mark. The first `fill_buf` gives enough to tell what it holds.
-pub fn text_reader(file: File) -> io::Result<impl io::BufRead + Send> {
+pub fn text_reader(file: impl Read + Send) -> io::Result<impl io::BufRead + Send> {
     let mut decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut start = Vec::with_capacity(8 << 10);
     (&mut decoded).take(8 << 10).read_to_end(&mut start)?;
@@ -90,6 +90,64 @@ pub enum Access {
 /// Replaces a file in one step, so that a crash or a full disk leaves the old one. A link keeps pointing at it.
 pub fn write_atomic(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let mut draft = draft_for(path, access)?;
+    if let (Access::Unchanged, Ok(old)) = (access, fs::metadata(path)) {
+        // Only root can give a file away, and for anyone else it is already theirs or cannot be helped.
+        let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(bytes)?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Gives one of the user's files new contents, and keeps what it is: its links, owner, mode and attributes.
+///
+/// That is one step where a new file can be all those things. Otherwise the file is written in place.
+/// `path` has no links in it.
+pub fn rewrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // Renaming needs only the folder's permission, so this is what asks for the file's own.
+    let file = match OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return create(path, bytes, None),
+        other => other?,
+    };
+    let old = file.metadata()?;
+    if old.nlink() == 1 && !has_attributes(&file) {
+        // The folder may be closed to us, the owner may be someone else, or the file may be a mount point.
+        let cannot_replace = |error: &io::Error| {
+            use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+            matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy | InvalidInput)
+        };
+        match replace(path, bytes, &old) {
+            Err(error) if cannot_replace(&error) => {}
+            outcome => return outcome,
+        }
+    }
+    // The file grows first, so that a full disk is met before any old byte is gone.
+    let (over, beyond) = bytes.split_at(bytes.len().min(old.len() as usize));
+    file.write_all_at(beyond, old.len()).inspect_err(|_| drop(file.set_len(old.len())))?;
+    file.write_all_at(over, 0)?;
+    file.set_len(bytes.len() as u64)
+}
+
+/// Makes a file that does not exist yet, with its folders. With no `mode`, the umask decides.
+pub fn create(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+    let mut draft = draft_for(path, Access::Unchanged)?;
+    mode.map_or(Ok(()), |mode| draft.as_file().set_permissions(Permissions::from_mode(mode)))?;
+    draft.write_all(bytes)?;
+    draft.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+}
+
+fn replace(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
+    let mut draft = draft_for(path, Access::Private)?;
+    std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+    draft.write_all(bytes)?;
+    // Last, since writing clears the setuid and setgid bits.
+    draft.as_file().set_permissions(old.permissions())?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// An empty file beside `path`, which is removed unless it is persisted.
+fn draft_for(path: &Path, access: Access) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     if access == Access::Private {
         create_private_dir(folder)?
@@ -99,15 +157,26 @@ pub fn write_atomic(path: &Path, bytes: &[u8], access: Access) -> io::Result<()>
     let mode = Permissions::from_mode(if access == Access::Private { 0o600 } else { 0o666 });
     let draft = tempfile::Builder::new().prefix(".rhagent-").permissions(mode).tempfile_in(folder);
     // The draft's own name would mean nothing to the user.
-    let mut draft = draft.map_err(|error| io::Error::from(error.kind()))?;
-    if let (Access::Unchanged, Ok(old)) = (access, fs::metadata(path)) {
-        use std::os::unix::fs::MetadataExt;
-        // Only root can give a file away, and for anyone else it is already theirs or cannot be helped.
-        let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-        draft.as_file().set_permissions(old.permissions())?;
+    draft.map_err(|error| error.kind().into())
+}
+
+/// Whether a file has an ACL or other extended attributes, apart from the label that SELinux gives every file.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn has_attributes(file: &File) -> bool {
+    use std::os::fd::AsRawFd;
+    let mut names = [0u8; 4096];
+    // SAFETY: the descriptor is open, and the buffer is as long as is stated.
+    let length = unsafe { libc::flistxattr(file.as_raw_fd(), names.as_mut_ptr().cast(), names.len()) };
+    match usize::try_from(length) {
+        Ok(length) => !matches!(&names[..length], b"" | b"security.selinux\0"),
+        Err(_) => io::Error::last_os_error().raw_os_error() == Some(libc::ERANGE),
     }
-    draft.write_all(bytes)?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_attributes(_: &File) -> bool {
+    false
 }
 
 /// Reads, changes and replaces a file while no other rhagent can. `change` gets `None` for a missing file.

@@ -17,8 +17,7 @@ use super::{Definition, Paths, Settings, Trust};
 use crate::types::text::sha256;
 use crate::types::{Error, Problem, Result};
 
-/// A shorter value is a placeholder such as `none`, and masking it would mangle ordinary text.
-const SHORTEST_SECRET: usize = 8;
+const MASK: &str = "[key hidden]";
 
 type Named = BTreeMap<String, String>;
 
@@ -98,7 +97,7 @@ impl Keys {
     /// Adds a value to those that are masked.
     pub fn remember(&self, secret: &str) {
         let mut secrets = self.secrets.write();
-        if secret.len() >= SHORTEST_SECRET && !secrets.iter().any(|known| known == secret) {
+        if can_be_secret(secret) && !secrets.iter().any(|known| known == secret) {
             secrets.push(secret.to_owned());
             secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         }
@@ -112,8 +111,14 @@ impl Keys {
     /// `text` with each known key replaced. It is borrowed exactly when there was none.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.secrets.read().iter().fold(Cow::Borrowed(text), |text, secret| {
-            if text.contains(secret) { Cow::Owned(text.replace(secret, "[key hidden]")) } else { text }
+            if text.contains(secret) { Cow::Owned(text.replace(secret, MASK)) } else { text }
         })
+    }
+
+    /// The mask, if `new` holds it more often than `old` does: it was then copied from masked text, in a key's place.
+    pub fn mask_added(&self, old: &[u8], new: &[u8]) -> Option<&'static str> {
+        let count = |bytes| memchr::memmem::find_iter(bytes, MASK).count();
+        (!self.secrets.read().is_empty() && count(new) > count(old)).then_some(MASK)
     }
 
     /// How many bytes at the end of `text` could be the start of a key whose rest is still to come.
@@ -150,9 +155,9 @@ impl Keys {
             let (name, default) =
                 inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
             let value = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
-            let is_secret =
-                ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED"].iter().any(|it| name.to_uppercase().contains(it));
-            value.iter().filter(|_| is_secret).for_each(|value| self.remember(value));
+            // Such a variable often names the file that holds the secret.
+            let is_path = |value: &str| value.starts_with('/') && Path::new(value).exists();
+            value.iter().filter(|value| names_secret(name) && !is_path(value)).for_each(|value| self.remember(value));
             let unset = || {
                 Error::config(format!("the variable {name} is not set"))
                     .help(format!("export it, or give a default with ${{{name}:-default}}"))
@@ -162,6 +167,32 @@ impl Keys {
         }
         Ok(expanded + rest)
     }
+}
+
+/// False for what people give a server that wants no key. Masking such a value would mangle ordinary text.
+fn can_be_secret(value: &str) -> bool {
+    const SHORTEST_SECRET: usize = 8;
+    const LONGEST_WORD: usize = 14;
+    const FILLER: &str = "sk api key token no not none needed required used set your here dummy fake test local \
+                          example placeholder change me lm studio llama cpp ollama vllm";
+    let lower = value.to_ascii_lowercase();
+    let is_word = value.len() <= LONGEST_WORD
+        && (value.bytes().all(|byte| byte.is_ascii_uppercase())
+            || (value.starts_with(char::is_alphabetic) && value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())));
+    let is_filler = lower.split(['-', '_', ' ', '.']).all(|word| FILLER.split(' ').any(|filler| filler == word));
+    value.len() >= SHORTEST_SECRET && !is_word && !is_filler
+}
+
+/// Whether a variable's name says that its value is a secret.
+fn names_secret(name: &str) -> bool {
+    const SIGNS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED"];
+    const LOOKALIKES: [&str; 9] =
+        ["AUTHOR", "AUTHORS", "AUTHORITY", "XAUTHORITY", "KEYBOARD", "KEYWORDS", "TOKENIZER", "BYPASS", "COMPASS"];
+    const ABOUT_A_SECRET: [&str; 10] =
+        ["NAME", "USER", "USERNAME", "EMAIL", "HOST", "DOMAIN", "FILE", "PATH", "DIR", "SOCK"];
+    let name = name.to_uppercase();
+    let is_sign = |word: &str| !LOOKALIKES.contains(&word) && SIGNS.iter().any(|sign| word.contains(sign));
+    name.split('_').any(is_sign) && !name.rsplit('_').next().is_some_and(|last| ABOUT_A_SECRET.contains(&last))
 }
 
 /// Reads only the lines that set one of `variables`: the rest of a `.env` is the project's own business.

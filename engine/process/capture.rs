@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use crate::types::Output;
 
+const LONGEST_WORD: usize = 4096;
+
 pub struct Capture {
     /// How many bytes to keep at each end.
     keep: usize,
@@ -25,40 +27,56 @@ impl Capture {
         self.tail.drain(..self.tail.len().saturating_sub(self.keep));
     }
 
-    /// Takes what has been kept, as text. The gap in its middle is left for the cap on results to describe.
+    /// What has been kept of the bytes after the first `seen`.
+    pub fn since(&self, seen: usize) -> Vec<u8> {
+        let in_tail = self.tail.len().saturating_sub(self.total.saturating_sub(seen));
+        let mut bytes = self.head.get(seen..).unwrap_or_default().to_vec();
+        bytes.extend(self.tail.range(in_tail..));
+        bytes
+    }
+
+    /// Takes what has been kept, as text, with a line that marks any gap.
     pub fn take(&mut self) -> Output {
-        let Self { mut head, tail, total, .. } = std::mem::replace(self, Self::new(self.keep));
-        head.extend(tail);
-        Output { dropped: total - head.len(), ..String::from_utf8_lossy(&head).into_owned().into() }
+        let Self { mut head, tail, total, keep } = std::mem::replace(self, Self::new(self.keep));
+        let mut tail = Vec::from(tail);
+        let mut dropped = total - head.len() - tail.len();
+        if dropped > 0 {
+            // The gap takes the words that it splits, since half of a key could not be masked.
+            let in_word = |byte: &&u8| !byte.is_ascii_whitespace();
+            let longest = LONGEST_WORD.min(keep / 4);
+            head.truncate(head.len() - head.iter().rev().take(longest).take_while(in_word).count());
+            tail.drain(..tail.iter().take(longest).take_while(in_word).count());
+            dropped = total - head.len() - tail.len();
+            head.extend(format!("\n[{dropped} bytes were not kept]\n").bytes());
+        }
+        head.append(&mut tail);
+        let text = String::from_utf8(head).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        Output { dropped, ..text.into() }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::types::text::cap;
 
     #[test]
-    fn capped_output_is_within_its_limits_and_accounts_for_every_byte() {
+    fn a_capture_accounts_for_every_byte_and_splits_no_word() {
         for seed in 0..500 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let letters = &["a", "語", "é", "😀", "\n"][..random.usize(1..6)];
-            let whole: String = (0..random.usize(..3000)).map(|_| letters[random.usize(..letters.len())]).collect();
-            let (lines, bytes) = (random.usize(3..60), random.usize(200..2000));
-            let mut capture = Capture::new(bytes);
+            let words = ["word ", "語é😀 ", "line\n"];
+            let whole: String = (0..random.usize(..900)).map(|_| words[random.usize(..words.len())]).collect();
+            let mut capture = Capture::new(random.usize(200..2000));
             whole.as_bytes().chunks(random.usize(1..700)).for_each(|chunk| capture.push(chunk));
-            let output = capture.take();
-            let capped = cap(&output.text, lines, bytes, output.dropped);
-            assert!(capped.len() <= bytes && capped.lines().count() <= lines, "seed {seed}");
-            let Some((head, rest)) = capped.split_once("\n[output truncated: ") else {
-                assert_eq!(capped, whole, "seed {seed}");
+            let seen = whole.len().saturating_sub(random.usize(..200));
+            assert_eq!(capture.since(seen), whole.as_bytes()[seen..], "seed {seed}");
+            let Output { text, dropped, .. } = capture.take();
+            let Some((head, tail)) = text.split_once(&format!("\n[{dropped} bytes were not kept]\n")) else {
+                assert_eq!(text, whole, "seed {seed}");
                 continue;
             };
-            let (omitted, tail) = rest.split_once(" bytes omitted here]\n").unwrap();
             assert!(whole.starts_with(head) && whole.ends_with(tail), "seed {seed}");
-            // Each byte of a character that the gap splits may count as a replacement character, of three bytes.
-            let counted = head.len() + omitted.parse::<usize>().unwrap() + tail.len();
-            assert!((whole.len() - 1..=whole.len() + 8).contains(&counted), "seed {seed}");
+            assert!(head.ends_with([' ', '\n']) && tail.starts_with([' ', '\n']), "seed {seed}");
+            assert_eq!(head.len() + dropped + tail.len(), whole.len(), "seed {seed}");
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::edit::{Edit, FileTool, Write};
-use super::{Entry, Environment, Processes, read, search, shell, skills, web};
+use super::edit::{Edit, FileTool, Patch, Write};
+use super::{Entry, Environment, Processes, list, read, search, shell, skills, web};
 use crate::catalog::Catalog;
 use crate::model::Http;
 
@@ -18,12 +18,13 @@ pub fn all(
 ) -> Vec<Entry> {
     let mut items = vec![
         Entry::built_in(read::tool(environment.clone())),
-        Entry::built_in(search::list_tool(environment.clone())),
-        Entry::built_in(search::search_tool(environment.clone())),
+        Entry::built_in(list::tool(environment.clone())),
+        Entry::built_in(search::tool(environment.clone())),
         Entry::built_in(skills::tool(catalog.clone(), environment.config.settings.limits.skill_index_bytes)),
         Entry::built_in(shell::tool(environment.clone(), false)),
         Entry::built_in(FileTool::<Write>::new(environment.clone())),
         Entry::built_in(FileTool::<Edit>::new(environment.clone())),
+        Entry::built_in(FileTool::<Patch>::new(environment.clone())),
     ];
     items.extend(processes.tools(environment).map(Entry::built_in));
     let longest_call = std::time::Duration::from_secs(environment.config.settings.limits.call_seconds.get());

@@ -1,8 +1,9 @@
 //! A tool with its origin, as the gate sees it.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::arguments::normalize;
+use super::edit::{Part, parts_of};
 use crate::types::text::matches_pattern;
 use crate::types::{Arguments, Result, Tool, ToolContext};
 
@@ -38,22 +39,16 @@ impl Entry {
     }
 
     /// Puts a call's arguments in the form that the contract names, before any hook or the policy sees them.
-    pub fn normalize(&self, _args: &mut Arguments) {}
+    pub fn normalize(&self, args: &mut Arguments) {
+        normalize(self.tool.contract(), args);
+    }
 
-    /// For a call that changes several files, each change as a file tool's call. The policy judges those in its place.
-    pub fn parts(&self, _args: &Arguments, _context: &ToolContext) -> Result<Vec<Part>> {
-        Ok(Vec::new())
+    /// For a call that makes several changes, each as a file tool's call. The policy judges those in its place.
+    pub fn parts(&self, args: &Arguments, context: &ToolContext) -> Result<Vec<Part>> {
+        parts_of(self.name(), args, context.caller.place())
     }
 
     pub fn fits(&self, pattern: &str) -> bool {
         matches_pattern(pattern, self.name()) || matches_pattern(pattern, &self.tool.contract().model_name())
     }
-}
-
-/// One file's share of a call.
-pub struct Part {
-    pub tool: &'static str,
-    pub args: Arguments,
-    /// The file, with links resolved.
-    pub path: PathBuf,
 }

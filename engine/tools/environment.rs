@@ -4,9 +4,12 @@
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::paths::{absolute, note_directory, resolve, working_directory};
+use super::storage::Storage;
+use super::suggest;
 use crate::config::{Config, disk};
 use crate::process::{Children, Launch};
 use crate::sandbox::ReadOnly;
@@ -17,6 +20,7 @@ pub struct Environment {
     pub children: Children,
     /// Held from reading a file to writing it back, so that agents working side by side lose no edit.
     pub(super) editing: parking_lot::Mutex<()>,
+    pub(super) storage: Storage,
 }
 
 /// Recognises the files that hold keys, also under another name.
@@ -35,12 +39,21 @@ impl Hidden {
 
 impl Environment {
     pub fn new(config: Arc<Config>, children: Children) -> Self {
-        Self { config, children, editing: Default::default() }
+        Self { storage: Storage::new(&config.paths), config, children, editing: Default::default() }
     }
 
     /// Adds what the system prompt should know of the tools' surroundings.
-    pub fn with_prompt_facts(&self, facts: serde_json::Value) -> serde_json::Value {
+    pub fn with_prompt_facts(&self, mut facts: serde_json::Value) -> serde_json::Value {
+        let writes = facts["tools"].as_array().is_some_and(|tools| tools.iter().any(|name| name == "write_file"));
+        if writes && let Some(folder) = self.storage.make_scratch() {
+            facts["scratch"] = folder.to_string_lossy().into();
+        }
         facts
+    }
+
+    /// Whether a path with its links resolved is in the scratch folder, where writing needs no approval.
+    pub fn is_scratch(&self, real: &Path) -> bool {
+        self.storage.is_scratch(real)
     }
 
     pub fn hidden(&self) -> Hidden {
@@ -58,15 +71,25 @@ impl Environment {
     /// Opens a regular file that holds none of our keys.
     pub fn open(&self, path: &Path, shown: &str) -> Result<File> {
         let file = disk::open_regular(path).map_err(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => {
-                Error::failed(format!("no such file: {shown}; list_files shows what is there"))
-            }
+            std::io::ErrorKind::NotFound => self.missing("file", path, shown),
             _ => Error::failed(format!("cannot read {shown}: {error}")),
         })?;
         if self.hidden().covers(path, &file.metadata()?) {
             return Err(Error::failed(format!("{shown} may hold keys, so it is hidden from agents")));
         }
         Ok(file)
+    }
+
+    /// The error for a path that does not exist, with the nearest that do.
+    pub(super) fn missing(&self, what: &str, path: &Path, shown: &str) -> Error {
+        if self.storage.is_output(path) {
+            return Error::failed(format!("no such {what}: {shown}; saved output is cleared with age"));
+        }
+        let names = suggest::nearest_paths(path, shown, &self.config.paths.root);
+        Error::failed(match names.is_empty() {
+            true => format!("no such {what}: {shown}; list_files shows what is there"),
+            false => format!("no such {what}: {shown}; did you mean {}?", names.join(" or ")),
+        })
     }
 
     /// The real path that writing to `path` would change, if the file tools may change it.
@@ -76,6 +99,9 @@ impl Environment {
         let refuse = |why: &str| Err(Error::failed(format!("cannot write {path}: {why}")));
         if real.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
             return refuse("it is inside .git; use git commands instead");
+        }
+        if self.is_scratch(&real) {
+            return Ok(real);
         }
         let holds = |folder: &PathBuf| resolve(folder).is_ok_and(|folder| real.starts_with(folder));
         if paths.homes.iter().chain([&paths.state, &paths.cache]).any(holds) {
@@ -104,67 +130,11 @@ impl Environment {
         context: ToolContext,
         work: impl FnOnce(&Self, &ToolContext) -> Result<Output> + Send + 'static,
     ) -> Result<Output> {
-        tokio::task::spawn_blocking(move || work(&self, &context)).await.map_err(Error::failed)?
-    }
-}
-
-pub fn absolute(place: &Place, path: &str) -> PathBuf {
-    crate::config::expand_path(path, &place.cwd)
-}
-
-/// `path` with every link followed, although its end need not exist.
-fn resolve(path: &Path) -> Result<PathBuf> {
-    const MOST_LINKS: usize = 40;
-    let (mut real, mut links) = (PathBuf::new(), 0);
-    let mut rest = path.to_owned();
-    loop {
-        let mut parts = rest.components();
-        let Some(part) = parts.next() else { return Ok(real) };
-        let mut after = parts.as_path().to_owned();
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(real.pop()),
-            _ => real.push(part),
-        }
-        if let Ok(target) = real.read_link() {
-            links += 1;
-            if links > MOST_LINKS {
-                return Err(Error::failed(format!("{} is a loop of links", path.display())));
-            }
-            real.pop();
-            after = target.join(after);
-        }
-        rest = after;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_resolved_path_is_the_one_that_the_kernel_would_write() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap().join("1/2/3/4/5/6/7/8/9/10/11/12");
-        std::fs::create_dir_all(root.join("a/b")).unwrap();
-        for (link, target) in
-            [("up", ".."), ("a/in", "b"), ("a/b/out", "../.."), ("a/abs", root.to_str().unwrap()), ("gone", "a/new")]
-        {
-            std::os::unix::fs::symlink(target, root.join(link)).unwrap();
-        }
-        let parts = ["a", "b", "..", ".", "up", "in", "out", "abs", "gone", "12", "file"];
-        let mut written = 0;
-        for seed in 0..3000 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let path =
-                (0..random.usize(1..6)).fold(root.clone(), |path, _| path.join(parts[random.usize(..parts.len())]));
-            let predicted = resolve(&path).unwrap();
-            if std::fs::write(&path, "").is_ok() {
-                assert_eq!(predicted, path.canonicalize().unwrap(), "{}", path.display());
-                std::fs::remove_file(predicted).unwrap();
-                written += 1;
-            }
-        }
-        assert!(written > 300);
+        let work = move || {
+            let (mut output, place) = (work(&self, &context)?, context.caller.place());
+            note_directory(&mut output, place, working_directory(place));
+            Ok(Output { is_verbatim: true, ..output })
+        };
+        tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
     }
 }

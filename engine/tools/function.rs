@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::types::{Arguments, Contract, Error, Gate, Output, Result, Tag, Tool, ToolContext};
+use crate::types::{Arguments, Contract, Error, Gate, Output, Result, Tag, Tool, ToolContext, TypeInfo};
 
 type Body = Box<dyn Fn(&Contract, Arguments, ToolContext) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
 
@@ -62,6 +62,18 @@ impl FunctionTool {
     pub(crate) fn free(self) -> Self {
         self.gate(Gate::None).tag(Tag::Observation)
     }
+
+    /// States the value that a script gets.
+    pub(crate) fn returns(mut self, shape: TypeInfo) -> Self {
+        Arc::make_mut(&mut self.contract).returns = shape;
+        self
+    }
+
+    /// See [`Contract::unlist`].
+    pub(crate) fn unlist(mut self, parameter: &str) -> Self {
+        Arc::make_mut(&mut self.contract).unlist(parameter);
+        self
+    }
 }
 
 /// Like [`FunctionTool::new`], for a function that also takes the context and words its own output.
@@ -74,7 +86,7 @@ where
     A: DeserializeOwned + JsonSchema,
     F: Future<Output = Result<Output>> + Send + 'static,
 {
-    let contract = Arc::new(Contract::of::<A>(name, description));
+    let contract = Arc::new(Contract::strict::<A>(name, description));
     let body: Body = Box::new(move |contract, args, context| match bind(contract, &args) {
         Ok(args) => function(args, context).boxed(),
         Err(error) => std::future::ready(Err(error)).boxed(),

@@ -2,20 +2,29 @@
 //!
 //! None of them knows about approval. What they enforce is where they may read and write.
 
+mod arguments;
 mod built_in;
 mod edit;
 mod entry;
 mod environment;
+mod excerpt;
 mod function;
+mod list;
 pub(crate) mod mcp;
+mod paths;
 mod processes;
 pub(crate) mod python;
 mod read;
 mod results;
 mod search;
+mod seen;
 mod shell;
 mod skills;
+mod storage;
+mod suggest;
+pub(crate) mod terminal;
 mod toolbox;
+mod walk;
 mod web;
 
 pub(crate) use entry::Entry;
@@ -23,5 +32,5 @@ pub(crate) use environment::Environment;
 pub use function::FunctionTool;
 pub(crate) use function::{bind, builtin};
 pub(crate) use processes::Processes;
-pub(crate) use search::files_matching;
 pub(crate) use toolbox::Toolbox;
+pub(crate) use walk::files_matching;

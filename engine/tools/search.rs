@@ -1,182 +1,286 @@
-//! `list_files` and `search`. Both run in process and honour `.gitignore`.
+//! `search`: finds a pattern in files, in process, and says which files it passed over.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::fmt::Write;
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::{DirEntry, WalkState};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::environment::absolute;
-use super::{Environment, FunctionTool, builtin};
-use crate::types::text::shorten;
-use crate::types::{Error, Output, Result, ToolContext};
+use super::environment::Hidden;
+use super::walk::{MOST_FOUND, Scope};
+use super::{Environment, FunctionTool, builtin, list};
+use crate::config::Keys;
+use crate::types::text::{counted, shorten};
+use crate::types::{Error, Output, Result, ToolContext, TypeInfo};
 
-/// Past this many, more entries or matches help nobody, and the search stops.
-const MOST_FOUND: usize = 100_000;
 const LONGEST_LINE: usize = 400;
+const MOST_CONTEXT: usize = 200;
 
 #[derive(Deserialize, JsonSchema)]
-struct ListArgs {
-    path: Option<String>,
-    /// Levels to descend: 2, or all with a glob.
-    depth: Option<usize>,
-    /// Such as *.rs or src/**/*.py.
-    glob: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct SearchArgs {
-    /// A regular expression; (?i) ignores case.
+struct Args {
     pattern: String,
     path: Option<String>,
     glob: Option<String>,
+    /// Lines around each match.
+    context: Option<usize>,
+    #[serde(default)]
+    #[schemars(with = "Form")]
+    output: Option<Form>,
+    literal: Option<bool>,
+    ignore_case: Option<bool>,
+    ignored: Option<bool>,
+    /// The most matching lines, or files, to give.
+    limit: Option<usize>,
 }
 
-pub fn list_tool(environment: Arc<Environment>) -> FunctionTool {
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Form {
+    Content,
+    Files,
+    Count,
+}
+
+pub fn tool(environment: Arc<Environment>) -> FunctionTool {
     let run =
-        move |args: ListArgs, context| environment.clone().blocking(context, move |_, context| list(&args, context));
-    builtin("list_files", "List files and folders, except those that git ignores.", run).free()
+        move |args: Args, context| environment.clone().blocking(context, move |it, context| search(it, &args, context));
+    let path = ("path", "str", "The file, relative to the working directory when inside it.");
+    let line = [
+        path,
+        ("line", "int", "Its number, from 1."),
+        ("text", "str", "The line, or about 400 characters around the match."),
+        ("context", "bool?", "True for a line that is only near a match."),
+    ];
+    let count = TypeInfo::record("Count", &[path, ("count", "int", "How many of its lines match.")]);
+    let forms = [TypeInfo::record("Line", &line), TypeInfo::scalar("str"), count].map(TypeInfo::list_of);
+    let rows = TypeInfo::one_of(forms.into()).meaning("Lines; paths with `output` files; counts with `output` count.");
+    builtin("search", "Search files for a regex. Gives path:line:text.", run).free().unlist("limit").returns(rows)
 }
 
-pub fn search_tool(environment: Arc<Environment>) -> FunctionTool {
-    let run = move |args: SearchArgs, context| {
-        environment.clone().blocking(context, move |it, context| search(it, &args, context))
-    };
-    builtin("search", "Search file contents. Gives path:line:text for each match.", run).free()
+struct Line {
+    number: u64,
+    text: String,
+    is_match: bool,
 }
 
-/// A walk below one folder, and the glob that its files must match.
-struct Scope {
-    start: PathBuf,
-    cwd: PathBuf,
-    glob: Option<globset::GlobMatcher>,
+/// What was found in one file.
+#[derive(Default)]
+struct Found {
+    count: usize,
+    lines: Vec<Line>,
 }
 
-impl Scope {
-    fn new(start: PathBuf, cwd: &Path, glob: Option<&str>) -> Result<Self> {
-        if !start.exists() {
-            return Err(Error::failed(format!(
-                "no such file or folder: {}",
-                start.strip_prefix(cwd).unwrap_or(&start).display()
-            )));
-        }
-        let compile = |glob: &str| {
-            let built = globset::GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
-            built.map(|glob| glob.compile_matcher()).map_err(|error| Error::failed(format!("bad `glob`: {error}")))
-        };
-        Ok(Self { start, cwd: cwd.to_owned(), glob: glob.filter(|glob| !glob.is_empty()).map(compile).transpose()? })
-    }
-
-    fn of(context: &ToolContext, path: Option<&str>, glob: Option<&str>) -> Result<Self> {
-        Self::new(
-            absolute(context.caller.place(), path.unwrap_or_default()).components().collect(),
-            context.cwd(),
-            glob,
-        )
-    }
-
-    fn walk(&self) -> WalkBuilder {
-        let mut walk = WalkBuilder::new(&self.start);
-        walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
-        walk
-    }
-
-    fn matches(&self, entry: &DirEntry) -> bool {
-        self.glob.as_ref().is_none_or(|glob| {
-            let mut relative =
-                [&self.start, &self.cwd].into_iter().filter_map(|base| entry.path().strip_prefix(base).ok());
-            glob.is_match(entry.file_name()) || relative.any(|path| glob.is_match(path)) || glob.is_match(entry.path())
-        })
-    }
-
-    fn shown(&self, entry: &DirEntry) -> String {
-        entry.path().strip_prefix(&self.cwd).unwrap_or(entry.path()).to_string_lossy().into()
-    }
+struct Search<'a> {
+    scope: Scope,
+    form: Form,
+    keys: &'a Keys,
+    hidden: Hidden,
+    found: Mutex<BTreeMap<String, Found>>,
+    /// How many lines or files are held in `found`.
+    held: AtomicUsize,
 }
 
-/// The files that match `glob` and that git does not ignore, in order. Paths are relative if the glob is.
-pub fn files_matching(cwd: &Path, glob: &str) -> Result<impl Iterator<Item = String> + Send + use<>> {
-    let fixed = &glob[..glob.find(['*', '?', '[', '{']).unwrap_or(glob.len())];
-    let folder = &fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)];
-    let start: PathBuf = cwd.join(folder).components().collect();
-    let scope = start.exists().then(|| Scope::new(start, cwd, Some(&glob[folder.len()..]))).transpose()?;
-    let depth = (!glob.contains("**")).then(|| glob[folder.len()..].matches('/').count() + 1);
-    Ok(scope.into_iter().flat_map(move |scope| {
-        let entries = scope.walk().max_depth(depth).sort_by_file_name(Ord::cmp).build().flatten();
-        entries.filter_map(move |entry| (scope.matches(&entry) && entry.path().is_file()).then(|| scope.shown(&entry)))
-    }))
-}
-
-fn list(args: &ListArgs, context: &ToolContext) -> Result<Output> {
-    let scope = Scope::of(context, args.path.as_deref(), args.glob.as_deref())?;
-    let depth = args.depth.map(|depth| depth.max(1)).or(scope.glob.is_none().then_some(2));
-    let is_folder = |entry: &DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());
-    let entries = scope.walk().max_depth(depth).sort_by_file_name(Ord::cmp).build().flatten();
-    let names: Vec<String> = entries
-        .take_while(|_| !context.cancel.is_cancelled())
-        .filter(|entry| scope.matches(entry) && !(is_folder(entry) && entry.depth() == 0))
-        .map(|entry| scope.shown(&entry) + if is_folder(&entry) { "/" } else { "" })
-        .take(MOST_FOUND)
-        .collect();
-    Ok(Output::with_value(summed_up(names.clone(), "[no files]"), names))
-}
-
-fn search(environment: &Environment, args: &SearchArgs, context: &ToolContext) -> Result<Output> {
-    let scope = Scope::of(context, args.path.as_deref(), args.glob.as_deref())?;
-    if !scope.start.is_dir() {
+fn search(environment: &Environment, args: &Args, context: &ToolContext) -> Result<Output> {
+    let scope = list::scope(environment, context, args.path.as_deref(), args.glob.as_deref(), args.ignored)?;
+    let is_one_file = !scope.start.is_dir();
+    if is_one_file {
         environment.open(&scope.start, args.path.as_deref().unwrap_or_default())?;
     }
-    let matcher = grep_regex::RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&args.pattern);
-    let matcher = matcher.map_err(|error| Error::failed(format!("bad `pattern`: {error}")))?;
-    let (hidden, found) = (environment.hidden(), Mutex::new(BTreeMap::new()));
-    scope.walk().build_parallel().run(|| {
+    let (matcher, form) = (matcher(args)?, args.output.unwrap_or(Form::Content));
+    let around = args.context.filter(|_| form == Form::Content).unwrap_or(0).min(MOST_CONTEXT);
+    let (keys, hidden) = (&environment.config.keys, environment.hidden());
+    let search = Search { scope, form, keys, hidden, found: Mutex::default(), held: 0.into() };
+    search.scope.walk().build_parallel().run(|| {
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
             .line_terminator(grep_matcher::LineTerminator::crlf())
             .heap_limit(Some(64 << 20))
+            .before_context(around)
+            .after_context(around)
             .build();
-        let (scope, matcher, hidden, found) = (&scope, matcher.clone(), &hidden, &found);
+        let (search, matcher) = (&search, matcher.clone());
         Box::new(move |entry| {
-            let is_wanted =
-                |entry: &DirEntry| entry.file_type().is_some_and(|kind| kind.is_file()) && scope.matches(entry);
-            let Some(entry) = entry.ok().filter(is_wanted) else { return WalkState::Continue };
-            let mut is_open_to_agents = None;
-            let mut room_left = true;
-            let on_match = sinks::Lossy(|line, text| {
-                // Checked at the first match, so that files with none cost no extra call.
-                let check = || entry.path().metadata().is_ok_and(|it| !hidden.covers(entry.path(), &it));
-                if !*is_open_to_agents.get_or_insert_with(check) {
-                    return Ok(false);
-                }
-                // Masked before it is shortened, which could leave half a key.
-                let text = shorten(&environment.config.keys.mask(text.trim_end()), LONGEST_LINE);
-                let mut found = found.lock();
-                found.insert((scope.shown(&entry), line), text);
-                room_left = found.len() < MOST_FOUND;
-                Ok(room_left)
-            });
-            // A file that cannot be read has no matches.
-            let _ = searcher.search_path(&matcher, entry.path(), on_match);
-            if room_left && !context.cancel.is_cancelled() { WalkState::Continue } else { WalkState::Quit }
+            search.scope.readable(entry).inspect(|entry| search.visit(entry, &mut searcher, &matcher));
+            if search.has_room() && !context.cancel.is_cancelled() { WalkState::Continue } else { WalkState::Quit }
         })
     });
-    let found = found.into_inner();
-    let lines = found.iter().map(|((path, line), text)| format!("{path}:{line}:{text}")).collect();
-    let rows: Value =
-        found.iter().map(|((path, line), text)| json!({ "path": path, "line": line, "text": text })).collect();
-    Ok(Output::with_value(summed_up(lines, "[no matches]"), rows))
+
+    let mut found = std::mem::take(&mut *search.found.lock());
+    let (files, matches) = (found.len(), found.values().map(|it| it.count).sum::<usize>());
+    let total = || match form {
+        Form::Files => format!("{} in all", counted(files, "file")),
+        _ => format!("{} in all, in {}", counted(matches, "matching line"), counted(files, "file")),
+    };
+    let is_limited = args.limit.is_some_and(|limit| limit > 0 && keep_first(&mut found, limit, form, around));
+    // The path of a saved result is long, and a model that named one file knows which it was.
+    let text = render(&found, form, around > 0, !(is_one_file && context.by_model));
+    let mut output = list::first_of(environment, context, text.trim_end_matches('\n'), total);
+    if files == 0 {
+        output.note("no matches");
+    } else if !search.has_room() {
+        output.note(&format!("stopped at {MOST_FOUND}; narrow the path or the glob"));
+    } else if is_limited {
+        output.note(&format!("stopped at `limit`; {}", total()));
+    }
+    search.scope.note_skipped(&mut output, (files > 0).then_some(1));
+    Ok(Output { value: Some(rows(&found, form)), ..output })
 }
 
-fn summed_up(mut lines: Vec<String>, if_none: &str) -> String {
-    match lines.len() {
-        0 => lines.push(if_none.into()),
-        MOST_FOUND.. => lines.push(format!("[stopped at {MOST_FOUND}; narrow the path or the glob]")),
-        _ => {}
+fn matcher(args: &Args) -> Result<RegexMatcher> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder.multi_line(true).crlf(true);
+    builder.fixed_strings(args.literal == Some(true)).case_insensitive(args.ignore_case == Some(true));
+    builder.build(&args.pattern).map_err(|error| {
+        Error::failed(format!("bad `pattern`: {error}\nIt matches within one line. For plain text, set literal."))
+    })
+}
+
+impl Search<'_> {
+    fn has_room(&self) -> bool {
+        self.held.load(Relaxed) < MOST_FOUND
     }
-    lines.join("\n")
+
+    fn is_hidden(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|metadata| self.hidden.covers(path, &metadata))
+    }
+
+    fn visit(&self, entry: &DirEntry, searcher: &mut Searcher, matcher: &RegexMatcher) {
+        let (path, scope) = (entry.path(), &self.scope);
+        let Some(kind) = entry.file_type().filter(|kind| !kind.is_dir()) else { return };
+        if kind.is_symlink() && (path.is_dir() || scope.matches(path)) {
+            return scope.skip(path, "links (give one as path to search it)");
+        } else if !scope.matches(path) {
+            return;
+        } else if !kind.is_file() {
+            return scope.skip(path, "not regular files");
+        } else if self.keys.files.iter().any(|file| file.file_name() == path.file_name()) && self.is_hidden(path) {
+            // This is said whether or not it matches, or patterns could be used to guess a key.
+            return scope.skip(path, "may hold keys");
+        }
+        let mut sink = FileSearch { search: self, matcher, found: Found::default(), is_binary: false };
+        match searcher.search_path(matcher, path, &mut sink) {
+            Err(error) if error.kind() == io::ErrorKind::Other => scope.skip(path, "a line over 64 MB"),
+            Err(error) => scope.skip(path, error.kind()),
+            Ok(()) if sink.is_binary && !self.is_hidden(path) => scope.skip(path, "binary"),
+            Ok(()) => {}
+        }
+        // A key file may have another name. That is checked last, so that a file with no match costs no extra call.
+        if sink.found.count > 0 && !self.is_hidden(path) {
+            self.held.fetch_add(usize::from(self.form != Form::Content), Relaxed);
+            self.found.lock().insert(scope.shown(path), sink.found);
+        }
+    }
+}
+
+struct FileSearch<'a> {
+    search: &'a Search<'a>,
+    matcher: &'a RegexMatcher,
+    found: Found,
+    is_binary: bool,
+}
+
+impl FileSearch<'_> {
+    fn keep(&mut self, number: Option<u64>, bytes: &[u8], is_match: bool) -> bool {
+        let line = String::from_utf8_lossy(bytes);
+        // Masked before it is shortened, which could leave half a key.
+        let line = self.search.keys.mask(line.trim_end());
+        let place = || self.matcher.find(line.as_bytes()).ok().flatten().filter(|it| it.end() > LONGEST_LINE);
+        let text = match (line.len() > LONGEST_LINE && line.chars().nth(LONGEST_LINE).is_some()).then(place).flatten() {
+            Some(place) if place.start() > LONGEST_LINE / 3 => {
+                let start = line.floor_char_boundary(place.start() - LONGEST_LINE / 3);
+                format!("…{}", shorten(&line[start..], LONGEST_LINE))
+            }
+            _ => shorten(&line, LONGEST_LINE),
+        };
+        self.found.lines.push(Line { number: number.unwrap_or_default(), text, is_match });
+        self.search.held.fetch_add(1, Relaxed);
+        self.search.has_room()
+    }
+}
+
+impl Sink for FileSearch<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
+        self.found.count += 1;
+        Ok(match self.search.form {
+            Form::Content => self.keep(line.line_number(), line.bytes(), true),
+            form => form == Form::Count,
+        })
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
+        Ok(self.keep(line.line_number(), line.bytes(), false))
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.is_binary = true;
+        Ok(false)
+    }
+}
+
+/// Keeps the first `limit` matching lines, or files. Says whether any were dropped.
+fn keep_first(found: &mut BTreeMap<String, Found>, limit: usize, form: Form, around: usize) -> bool {
+    let weight = |file: &Found| if form == Form::Content { file.count } else { 1 };
+    let is_over = found.values().map(weight).sum::<usize>() > limit;
+    let mut left = limit;
+    found.retain(|_, file| {
+        let Some(last) = left.checked_sub(1) else { return false };
+        if let Some(end) = file.lines.iter().filter(|it| it.is_match).nth(last).map(|it| it.number + around as u64) {
+            file.lines.retain(|line| line.number <= end);
+        }
+        left = left.saturating_sub(weight(file));
+        true
+    });
+    is_over
+}
+
+/// As grep prints it, except that a line of context does not repeat the path.
+fn render(found: &BTreeMap<String, Found>, form: Form, has_context: bool, with_paths: bool) -> String {
+    let mut text = String::new();
+    for (path, file) in found {
+        match form {
+            Form::Files => text.extend([path, "\n"]),
+            Form::Count => text += &format!("{path}:{}\n", file.count),
+            Form::Content => {}
+        }
+        let mut next = None;
+        for Line { number, text: line, is_match } in &file.lines {
+            if has_context && next.replace(number + 1) != Some(*number) && !text.is_empty() {
+                text += "--\n";
+            }
+            let _ = match (is_match, with_paths) {
+                (true, true) => writeln!(text, "{path}:{number}:{line}"),
+                (true, false) => writeln!(text, "{number}:{line}"),
+                (false, _) => writeln!(text, "{number}-{line}"),
+            };
+        }
+    }
+    text
+}
+
+fn rows(found: &BTreeMap<String, Found>, form: Form) -> Value {
+    let row = |path: &str, line: &Line| {
+        let mut row = json!({ "path": path, "line": line.number, "text": line.text });
+        if !line.is_match {
+            row["context"] = true.into();
+        }
+        row
+    };
+    match form {
+        Form::Content => found.iter().flat_map(|(path, file)| file.lines.iter().map(|line| row(path, line))).collect(),
+        Form::Files => found.keys().cloned().collect(),
+        Form::Count => found.iter().map(|(path, file)| json!({ "path": path, "count": file.count })).collect(),
+    }
 }

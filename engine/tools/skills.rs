@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{FunctionTool, builtin};
 use crate::catalog::{Catalog, Skill};
 use crate::types::text::shorten;
-use crate::types::{Arguments, Error, Output, Result};
+use crate::types::{Arguments, Error, Output, Result, TypeInfo};
 
 const PURPOSE: &str = "Load a skill's instructions before a task that it covers, then follow them.";
 
@@ -24,7 +24,8 @@ struct Args {
 pub fn tool(catalog: Arc<Catalog>, budget: usize) -> FunctionTool {
     let skills: Vec<&Skill> = catalog.skills.in_effect().map(Arc::as_ref).filter(|it| !it.is_manual).collect();
     let description = format!("{PURPOSE}{}", index(&skills, budget));
-    builtin("read_skill", &description, move |args, _| std::future::ready(read(&catalog, args))).free()
+    let text = TypeInfo::scalar("str").meaning("The instructions, or the resource.");
+    builtin("read_skill", &description, move |args, _| std::future::ready(read(&catalog, args))).free().returns(text)
 }
 
 fn read(catalog: &Catalog, args: Args) -> Result<Output> {

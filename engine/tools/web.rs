@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::{FunctionTool, builtin};
 use crate::model::{Http, describe_http_error};
 use crate::types::text::shorten;
-use crate::types::{Error, Output, Result, Tag};
+use crate::types::{Error, Output, Result, Tag, TypeInfo};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const LARGEST_PAGE: usize = 5 << 20;
@@ -31,7 +31,8 @@ pub fn tool(http: Arc<Http>, longest_call: Duration) -> FunctionTool {
             fetched.map_err(|_| Error::failed(format!("timed out after {} s", timeout.as_secs())))?
         }
     };
-    builtin("web_fetch", "Fetch a web page as Markdown.", run).tag(Tag::Observation)
+    let page = TypeInfo::scalar("str").meaning("The page.");
+    builtin("web_fetch", "Fetch a web page as Markdown.", run).tag(Tag::Observation).returns(page)
 }
 
 async fn follow(http: &Http, url: &str) -> Result<Response> {

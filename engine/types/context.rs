@@ -21,7 +21,10 @@ pub(crate) struct Place {
 pub(crate) struct FileChange<'a> {
     pub path: &'a Path,
     pub before: Option<&'a [u8]>,
-    pub after: &'a [u8],
+    /// `None` if it was removed.
+    pub after: Option<&'a [u8]>,
+    /// Its mode before.
+    pub mode: Option<u32>,
 }
 
 /// The run that a call belongs to, as a tool may use it.

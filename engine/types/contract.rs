@@ -1,8 +1,11 @@
 //! The one description of a tool, which feeds the model's schema, `doc`, `apropos` and `.contract`.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use super::schema::{Parameter, ParameterKind, TypeInfo};
 use super::text::{sha256, wire_safe};
 use super::{Arguments, Error, Result, schema};
 
@@ -60,91 +63,9 @@ pub struct Contract {
     /// The schema that the parameters were read from, which says more than they can.
     #[serde(skip)]
     source_schema: Option<Value>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Parameter {
-    pub name: String,
-    /// Absent for a record's field.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub kind: Option<ParameterKind>,
-    pub required: bool,
-    #[serde(default)]
-    pub has_default: bool,
-    #[serde(default)]
-    pub default_is_none: bool,
-    #[serde(rename = "type")]
-    pub shape: TypeInfo,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub description: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum ParameterKind {
-    PositionalOnly,
-    PositionalOrKeyword,
-    VarPositional,
-    KeywordOnly,
-    VarKeyword,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct TypeInfo {
-    pub kind: String,
-    pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub description: Option<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub arguments: Vec<TypeInfo>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fields: Option<Vec<Parameter>>,
-    /// Whatever else the describer said, kept for `.contract`.
-    #[serde(flatten)]
-    pub rest: Arguments,
-}
-
-impl Parameter {
-    /// A parameter that is null when left out.
-    pub fn new(name: &str, required: bool, shape: TypeInfo) -> Self {
-        Self {
-            name: name.into(),
-            kind: Some(ParameterKind::PositionalOrKeyword),
-            required,
-            has_default: !required,
-            default_is_none: !required,
-            shape,
-            description: None,
-        }
-    }
-
-    pub fn meaning(&self) -> Option<&str> {
-        self.description.as_deref().or(self.shape.description.as_deref())
-    }
-}
-
-impl TypeInfo {
-    pub fn new(kind: &str, name: &str) -> Self {
-        Self { kind: kind.into(), name: name.into(), ..Self::default() }
-    }
-
-    pub fn any() -> Self {
-        Self::new("any", "Any")
-    }
-}
-
-impl std::fmt::Display for TypeInfo {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let arguments = self.arguments.iter().map(Self::to_string);
-        let inner: Vec<String> = arguments.chain(self.values.iter().map(Value::to_string)).collect();
-        match self.kind.as_str() {
-            "union" => f.write_str(&inner.join(" | ")),
-            _ if inner.is_empty() => f.write_str(&self.name),
-            _ => write!(f, "{}[{}]", self.name, inner.join(", ")),
-        }
-    }
+    /// The tool takes exactly its parameters, whatever its schema allows or leaves out.
+    #[serde(skip)]
+    pub(crate) is_strict: bool,
 }
 
 impl Contract {
@@ -157,6 +78,11 @@ impl Contract {
     /// Describes a tool whose arguments deserialize into `A`, with the meanings in that type's doc comments.
     pub fn of<A: schemars::JsonSchema>(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self::from_schema(name, description, schema::of_type::<A>())
+    }
+
+    /// Like [`Self::of`], for a tool that has its arguments pass [`Self::check`].
+    pub(crate) fn strict<A: schemars::JsonSchema>(name: &str, description: &str) -> Self {
+        Self { is_strict: true, ..Self::of::<A>(name, description) }
     }
 
     pub(crate) fn new(name: String, description: String, parameters: Vec<Parameter>, returns: TypeInfo) -> Self {
@@ -175,6 +101,7 @@ impl Contract {
             cap: None,
             hidden: false,
             source_schema: None,
+            is_strict: false,
         }
     }
 
@@ -196,7 +123,22 @@ impl Contract {
 
     /// The JSON Schema of its arguments.
     pub fn schema(&self) -> Value {
-        self.source_schema.clone().unwrap_or_else(|| schema::of_fields(&self.parameters))
+        self.borrowed_schema().into_owned()
+    }
+
+    pub(crate) fn borrowed_schema(&self) -> Cow<'_, Value> {
+        self.source_schema.as_ref().map_or_else(|| Cow::Owned(schema::of_fields(&self.parameters)), Cow::Borrowed)
+    }
+
+    /// Whether its author wrote a JSON Schema, which allows unnamed properties unless it says otherwise.
+    pub(crate) fn has_own_schema(&self) -> bool {
+        self.source_schema.is_some()
+    }
+
+    /// Leaves a rare parameter out of the schema, which every request pays for. Calls may still use it.
+    pub(crate) fn unlist(&mut self, name: &str) {
+        let properties = self.source_schema.as_mut().and_then(|schema| schema["properties"].as_object_mut());
+        properties.map(|properties| properties.shift_remove(name));
     }
 
     /// Whether a tool written by a user is known to only look. Its tag alone is just the default.

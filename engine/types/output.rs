@@ -16,6 +16,8 @@ pub struct Output {
     pub images: Vec<Image>,
     /// Bytes already gone from the middle of `text`.
     pub(crate) dropped: usize,
+    /// The text quotes files, so its control characters are content and not drawing.
+    pub(crate) is_verbatim: bool,
     /// A confined command was stopped by its confinement.
     pub(crate) was_refused: bool,
     pub(crate) diff: Option<String>,
@@ -25,6 +27,12 @@ impl Output {
     /// The value that a script gets.
     pub fn into_value(self) -> Value {
         self.value.unwrap_or(Value::String(self.text))
+    }
+
+    /// Adds a line of rhagent's own, in brackets.
+    pub(crate) fn note(&mut self, note: &str) {
+        let gap = if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
+        self.text.extend([gap, "[", note, "]"]);
     }
 
     pub(crate) fn with_value(text: impl Into<String>, value: impl Into<Value>) -> Self {

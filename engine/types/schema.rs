@@ -1,10 +1,121 @@
-//! Translates between a contract's types and JSON Schema, so that neither is written twice.
+//! The types in a contract, and their translation to and from JSON Schema, so that neither is written twice.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Parameter, ParameterKind, TypeInfo};
+use super::Arguments;
 
 const SCALARS: [(&str, &str); 4] = [("str", "string"), ("int", "integer"), ("float", "number"), ("bool", "boolean")];
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Parameter {
+    pub name: String,
+    /// Absent for a record's field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<ParameterKind>,
+    pub required: bool,
+    #[serde(default)]
+    pub has_default: bool,
+    #[serde(default)]
+    pub default_is_none: bool,
+    #[serde(rename = "type")]
+    pub shape: TypeInfo,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ParameterKind {
+    PositionalOnly,
+    PositionalOrKeyword,
+    VarPositional,
+    KeywordOnly,
+    VarKeyword,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct TypeInfo {
+    pub kind: String,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<TypeInfo>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Vec<Parameter>>,
+    /// Whatever else the describer said, kept for `.contract`.
+    #[serde(flatten)]
+    pub rest: Arguments,
+}
+
+impl Parameter {
+    /// A parameter that is null when left out.
+    pub fn new(name: &str, required: bool, shape: TypeInfo) -> Self {
+        Self {
+            name: name.into(),
+            kind: Some(ParameterKind::PositionalOrKeyword),
+            required,
+            has_default: !required,
+            default_is_none: !required,
+            shape,
+            description: None,
+        }
+    }
+
+    pub fn meaning(&self) -> Option<&str> {
+        self.description.as_deref().or(self.shape.description.as_deref())
+    }
+}
+
+impl TypeInfo {
+    pub fn new(kind: &str, name: &str) -> Self {
+        Self { kind: kind.into(), name: name.into(), ..Self::default() }
+    }
+
+    pub fn any() -> Self {
+        Self::new("any", "Any")
+    }
+
+    pub fn scalar(name: &str) -> Self {
+        Self::new("scalar", name)
+    }
+
+    pub fn list_of(item: Self) -> Self {
+        Self { arguments: vec![item], ..Self::new("generic", "list") }
+    }
+
+    pub fn one_of(choices: Vec<Self>) -> Self {
+        Self { arguments: choices, ..Self::new("union", "union") }
+    }
+
+    /// Each field is a name, the name of a scalar, and a meaning. After a `?` the field may be absent or null.
+    pub fn record(name: &str, fields: &[(&str, &str, &str)]) -> Self {
+        let field = |(name, scalar, meaning): &(&str, &str, &str)| {
+            let shape = Self::scalar(scalar.trim_end_matches('?')).meaning(meaning);
+            Parameter { kind: None, ..Parameter::new(name, !scalar.ends_with('?'), shape) }
+        };
+        Self { fields: Some(fields.iter().map(field).collect()), ..Self::new("record", name) }
+    }
+
+    pub fn meaning(self, meaning: &str) -> Self {
+        Self { description: Some(meaning.into()), ..self }
+    }
+}
+
+impl std::fmt::Display for TypeInfo {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let arguments = self.arguments.iter().map(Self::to_string);
+        let inner: Vec<String> = arguments.chain(self.values.iter().map(Value::to_string)).collect();
+        match self.kind.as_str() {
+            "union" => f.write_str(&inner.join(" | ")),
+            _ if inner.is_empty() => f.write_str(&self.name),
+            _ => write!(f, "{}[{}]", self.name, inner.join(", ")),
+        }
+    }
+}
 
 /// The schema of a Rust type, without what only costs tokens and without default values.
 pub fn of_type<A: schemars::JsonSchema>() -> Value {

@@ -32,3 +32,16 @@ fn test_a_summary_is_due_near_the_limit_on_overflow_or_on_request() {
     assert_eq(keep.call(5000, "overflow"), 200);
     assert_eq(keep.call(100, "asked"), 0);
 }
+
+fn test_the_advice_on_tools_fits_the_agents_tools_and_limits() {
+    let limits = #{ result_lines: 10, result_bytes: 500, shell_seconds: 7, max_shell_seconds: 70 };
+    let reader = context::tool_advice(#{ tools: ["read_file"], limits: limits });
+    assert(reader.contains("10 lines or 500 bytes") && !reader.contains("commit") && !reader.contains("7 s"));
+    let writer = context::tool_advice(#{ tools: ["write_file", "run_shell"], limits: limits, max_steps: 9, scratch: "/s" });
+    for fact in ["7 s", "70 s", "9 steps", "uncommitted", "/s"] { assert_contains(writer, fact); }
+    assert_eq(context::tool_advice(#{ tools: [] }), "");
+}
+
+fn test_a_new_day_is_announced() {
+    assert_eq(context::new_date(#{ date: "2030-01-03" }), "[Today is now 2030-01-03.]");
+}

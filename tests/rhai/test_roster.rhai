@@ -16,3 +16,11 @@ fn test_explore_cannot_edit_and_the_others_can() {
     assert_contains(tools_offered_to("general"), "edit_file");
     assert_contains(tools_offered_to("main"), "run_agent");
 }
+
+fn test_a_model_is_offered_one_edit_tool_and_an_agent_with_only_one_keeps_it() {
+    let offered = |model, tools| roster::offered_tools(#{ agent: "main", model: model, tools: tools });
+    assert(roster::prefers_patches("openrouter:openai/GPT-5-mini") && !roster::prefers_patches("openai:gpt-4o"));
+    assert_eq(offered.call("openai:gpt-5", ["edit_file", "apply_patch", "search"]), ["apply_patch", "search"]);
+    assert_eq(offered.call("anthropic:claude", ["edit_file", "apply_patch"]), ["edit_file"]);
+    assert_eq(offered.call("openai:gpt-5", ["edit_file"]), ["edit_file"]);
+}

@@ -16,9 +16,10 @@ use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::CancellationToken;
 
-use super::{Environment, unpack_sdk};
+use super::unpack_sdk;
 use crate::config::Store;
 use crate::process::{Capture, Child, Launch, exit_code};
+use crate::tools::Environment;
 use crate::types::text::{MESSAGE_LIMIT, cap, plain};
 use crate::types::{Answer, Error, Result, ToolContext};
 

@@ -1,0 +1,214 @@
+//! The tools for servers and watchers that outlive a call: start one, check it, write to it and stop it.
+
+mod process;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use process::{Awaited, Process};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::excerpt::Focus;
+use super::paths::{note_directory, working_directory};
+use super::{Environment, FunctionTool, builtin, shell, terminal};
+use crate::process::Launch;
+use crate::types::text::shorten;
+use crate::types::{Error, Gate, Output, Result, ToolContext, TypeInfo};
+
+const MOST_RUNNING: usize = 32;
+/// Ended processes are remembered up to this many in all, oldest forgotten first.
+const MOST_KEPT: usize = 64;
+const USUAL_WAIT_FOR_PATTERN: f64 = 30.0;
+/// The share of a full result that a check, and a stop, may show of long output.
+const CHECK_SHARE: usize = 16;
+const STOP_SHARE: usize = 40;
+
+#[derive(Deserialize, JsonSchema)]
+struct StartArgs {
+    command: String,
+    /// Wait for output that matches this regex.
+    until: Option<String>,
+    /// The longest wait.
+    wait_seconds: Option<f64>,
+    /// Keep its stdin open for send_input. It is, when a model starts it.
+    stdin: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct CheckArgs {
+    process_id: String,
+    wait_seconds: Option<f64>,
+    until: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct InputArgs {
+    process_id: String,
+    text: String,
+    close: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct StopArgs {
+    process_id: String,
+}
+
+/// The background processes of one engine, by number.
+#[derive(Default)]
+pub struct Processes(Mutex<BTreeMap<u64, Arc<Process>>>);
+
+/// What each of these tools works with.
+#[derive(Clone)]
+struct Call {
+    processes: Arc<Processes>,
+    environment: Arc<Environment>,
+    context: ToolContext,
+}
+
+impl Processes {
+    pub fn tools(self: &Arc<Self>, environment: &Arc<Environment>) -> [FunctionTool; 4] {
+        let (processes, environment) = (self.clone(), environment.clone());
+        let call = move |context| Call { processes: processes.clone(), environment: environment.clone(), context };
+        let [start, check, input, stop] = std::array::from_fn(|_| call.clone());
+        let (output, running, code, matched) = (
+            ("output", "str", "What it has printed since the last report."),
+            ("running", "bool", "Whether it still runs."),
+            ("code", "int?", "Its exit code, once it has ended."),
+            ("matched", "bool?", "With `until`, whether the pattern appeared."),
+        );
+        let report = TypeInfo::record("Report", &[output, running, code, matched]);
+        let started = TypeInfo::record("Started", &[("process_id", "str", "Its id, such as p1.")])
+            .meaning("After a wait, it also has the fields that check_process gives.");
+        let description = "Start a server or watcher in the background. It ends when you do.";
+        [
+            builtin("start_process", description, move |args, it| start(it).start(args))
+                .unlist("wait_seconds")
+                .unlist("stdin")
+                .returns(started),
+            builtin(
+                "check_process",
+                "Get a process's new output, once it ends or prints the regex `until`.",
+                move |args, it| check(it).check(args),
+            )
+            .free()
+            .returns(report.clone()),
+            builtin("send_input", "Write to a process's stdin.", move |args, it| input(it).send(args))
+                .returns(report.clone()),
+            builtin("stop_process", "Stop a process.", move |args, it| stop(it).stop(args))
+                .gate(Gate::None)
+                .returns(report),
+        ]
+    }
+
+    /// A row for each process: `id`, `command`, `running` and `code`.
+    pub fn list(&self) -> Vec<Value> {
+        let row = |(number, process): (&u64, &Arc<Process>)| {
+            let code = process.code();
+            json!({ "id": format!("p{number}"), "command": process.command, "running": code.is_none(), "code": code })
+        };
+        self.0.lock().iter().map(row).collect()
+    }
+
+    /// Starts a process if there is room for one, and gives it an id.
+    fn add(&self, start: impl FnOnce() -> Result<Arc<Process>>) -> Result<(String, Arc<Process>)> {
+        let mut processes = self.0.lock();
+        let (ended, running): (Vec<u64>, Vec<u64>) = processes.keys().partition(|it| processes[*it].code().is_some());
+        if running.len() >= MOST_RUNNING {
+            return Err(Error::failed(format!("{MOST_RUNNING} processes are running; stop one first")));
+        }
+        let (process, number) = (start()?, processes.last_key_value().map_or(1, |(last, _)| last + 1));
+        processes.insert(number, process.clone());
+        if processes.len() > MOST_KEPT {
+            processes.remove(&ended[0]);
+        }
+        Ok((format!("p{number}"), process))
+    }
+
+    fn get(&self, id: &str) -> Result<Arc<Process>> {
+        let found = id.trim_start_matches('p').parse().ok().and_then(|number| self.0.lock().get(&number).cloned());
+        found.ok_or_else(|| Error::failed(format!("no process has the `process_id` {id}; start_process gives one")))
+    }
+}
+
+impl Call {
+    async fn start(self, args: StartArgs) -> Result<Output> {
+        let Self { environment, context, .. } = &self;
+        let cwd = working_directory(context.caller.place());
+        let (id, process) = self.processes.add(|| {
+            let launch = environment.launch(&["bash", "-c", &args.command], cwd, context.confined);
+            let launch = Launch { stdin: args.stdin.unwrap_or(context.by_model), ..launch };
+            let stop = context.caller.ends_processes().child_token();
+            Ok(Process::supervise(environment.children.spawn(launch)?, args.command, stop))
+        })?;
+        let mut output = Output::with_value("", json!({}));
+        if args.until.is_some() || args.wait_seconds.is_some() {
+            output = self.wait_and_report(&process, args.wait_seconds, args.until).await;
+            output.text.insert(0, '\n');
+        }
+        output.text.insert_str(0, &format!("Started with process_id {id}"));
+        output.value.iter_mut().for_each(|value| value["process_id"] = id.as_str().into());
+        note_directory(&mut output, context.caller.place(), cwd);
+        Ok(output)
+    }
+
+    async fn check(self, args: CheckArgs) -> Result<Output> {
+        let process = self.processes.get(&args.process_id)?;
+        Ok(self.wait_and_report(&process, args.wait_seconds, args.until).await)
+    }
+
+    async fn send(self, args: InputArgs) -> Result<Output> {
+        let process = self.processes.get(&args.process_id)?;
+        process.send(&args.text, args.close == Some(true)).await?;
+        let mut output = self.report(&process, "", CHECK_SHARE);
+        if !args.text.ends_with('\n') && args.close != Some(true) && process.code().is_none() {
+            output.note("no newline was sent; most programs wait for one");
+        }
+        Ok(output)
+    }
+
+    async fn stop(self, args: StopArgs) -> Result<Output> {
+        let process = self.processes.get(&args.process_id)?;
+        process.stop().await;
+        Ok(self.report(&process, "", STOP_SHARE))
+    }
+
+    async fn wait_and_report(&self, process: &Process, seconds: Option<f64>, until: Option<String>) -> Output {
+        let until = until.filter(|pattern| !pattern.is_empty());
+        let longest = self.environment.config.settings.limits.max_shell_seconds.get() as f64;
+        let usual = if until.is_some() { USUAL_WAIT_FOR_PATTERN } else { 0.0 };
+        let seconds = seconds.unwrap_or(usual).clamp(0.0, longest);
+        let awaited = process.wait(Duration::from_secs_f64(seconds), until.as_deref()).await;
+        let outcome = match &awaited {
+            Awaited::Line(line) => format!("; matched: {}", shorten(&self.environment.config.keys.mask(line), 200)),
+            Awaited::End if until.is_some() => "; no match".into(),
+            Awaited::Time if until.is_some() => format!("; no match in new output within {seconds} s"),
+            _ => String::new(),
+        };
+        let mut output = self.report(process, &outcome, CHECK_SHARE);
+        if let (Some(value), Some(_)) = (&mut output.value, until) {
+            value["matched"] = matches!(awaited, Awaited::Line(_)).into();
+        }
+        output
+    }
+
+    /// The process's state, and what it has printed since the last report.
+    fn report(&self, process: &Process, outcome: &str, share: usize) -> Output {
+        let (environment, code) = (&self.environment, process.code());
+        let printed = process.take_output(&environment.config.keys);
+        let state = match code {
+            None => "running".into(),
+            Some(_) if process.was_stopped() => "stopped".into(),
+            Some(code) => format!("exited with code {code}"),
+        };
+        let size = environment.result_size().divided_by(if self.context.by_model { share } else { 1 });
+        let shown = environment.abridge(&terminal::plain(&printed), size, size, Focus::Failures);
+        Output::with_value(
+            format!("[{state}{outcome}]\n{}", if shown.is_empty() { "[no new output]" } else { &shown }),
+            json!({ "output": shell::as_value(environment, &printed), "running": code.is_none(), "code": code }),
+        )
+    }
+}
