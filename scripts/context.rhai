@@ -20,11 +20,11 @@ fn tool_advice(run) {
     let tools = run.tools ?? [];
     if tools.is_empty() { return ""; }
     let limits = run.limits;
-    let advice = ["Each call and each byte of its result costs the user. Make independent calls together."];
+    let advice = ["Calls and their output cost the user, so ask for just what you need. Make independent calls together."];
     if run.max_steps != () { advice.push(`You have ${run.max_steps} steps.`); }
     advice.push(`A result over ${limits.result_lines} lines or ${limits.result_bytes} bytes is cut short and saved to a file.`);
     if "run_shell" in tools {
-        advice.push(`Commands get ${limits.shell_seconds} s, or up to ${limits.max_shell_seconds} s if you ask.`);
+        advice.push(`Chain related commands in one call; it gets ${limits.shell_seconds} s, or up to ${limits.max_shell_seconds} s if you ask.`);
     }
     if "write_file" in tools || "edit_file" in tools {
         advice.push("Leave the user's uncommitted changes alone, and do not commit or push unless asked.");

@@ -35,7 +35,7 @@ def test_the_built_in_tools_understand_other_types_and_names(world):
         ("run_shell", {"command": ["echo", "it's $HOME"]}, {"command": "echo 'it'\\''s $HOME'"}),
         (
             "search",
-            {"query": "a", "-i": True, "-C": "2", "include": "*.rs", "output_mode": "files_with_matches"},
+            {"query": "a", "-i": True, "-A": "2", "-B": 1, "include": "*.rs", "output_mode": "files_with_matches"},
             {"pattern": "a", "ignore_case": True, "context": 2, "glob": "*.rs", "output": "files"},
         ),
     ]

@@ -92,6 +92,13 @@ def test_a_near_miss_that_fits_two_places_changes_neither(world, more):
     assert result.is_error and "lines 1, 3" in result.text and world.read("a.txt") == "x  = 1\ny\nx =  1\n"
 
 
+@pytest.mark.parametrize("file", ["max = 1\n", "x = 10\n"])
+def test_a_near_miss_never_splits_a_word(world, file):
+    world.write("a.txt", file)
+    [result] = results(world, edit("x  = 1", "y = 2"))
+    assert result.is_error and world.read("a.txt") == file
+
+
 def test_a_real_miss_deep_in_a_large_file_shows_the_closest_text(world):
     world.write("a.txt", "filler line\n" * 200_000 + "def total(prices):\n")
     [result] = results(world, edit("def total(price):", "x"))
@@ -263,9 +270,12 @@ def test_old_scratch_files_are_cleared(world):
     scratch = scratch_folder(world)
     for name in ("old.txt", "recent.txt"):
         (scratch / name).touch()
-    os.utime(scratch / "old.txt", (0, 0))
+    (scratch / "in use").mkdir()
+    (scratch / "in use/recent.txt").touch()
+    for name in ("old.txt", "in use"):
+        os.utime(scratch / name, (0, 0))
     results(world, write("x", str(scratch / "new.txt")))
-    assert sorted(os.listdir(scratch)) == ["new.txt", "recent.txt"]
+    assert sorted(os.listdir(scratch)) == ["in use", "new.txt", "recent.txt"]
 
 
 def test_the_first_request_tells_the_limits_and_stays_small(world):

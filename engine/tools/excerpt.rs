@@ -60,7 +60,11 @@ pub fn excerpt(text: &str, size: Size, focus: Focus, whereabouts: &str) -> Strin
         Focus::Failures => (1, 4, 3),
     };
     let head_end = head_of(text, size.eighths(head));
-    let tail_start = head_end + tail_of(&text[head_end..], size.eighths(tail));
+    let tail_with = |eighths| head_end + tail_of(&text[head_end..], size.eighths(eighths));
+    // A run whose failures are all far from its end has little to say there.
+    let (before, end) = text.split_at(tail_with(tail));
+    let is_quiet = focus == Focus::Failures && !mentions_failure(end) && mentions_failure(&before[head_end..]);
+    let tail_start = if is_quiet { tail_with(1) } else { before.len() };
     let line_at = |offset: usize| memchr::memchr_iter(b'\n', &text.as_bytes()[..offset]).count() + 1;
     let (first, last) = (line_at(head_end), line_at(tail_start.saturating_sub(1)));
     let gap = if head_end == 0 || text[..head_end].ends_with('\n') { "" } else { "\n" };

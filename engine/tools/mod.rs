@@ -32,5 +32,6 @@ pub(crate) use environment::Environment;
 pub use function::FunctionTool;
 pub(crate) use function::{bind, builtin};
 pub(crate) use processes::Processes;
+pub(crate) use seen::{Seen, SeenFiles};
 pub(crate) use toolbox::Toolbox;
 pub(crate) use walk::files_matching;

@@ -55,7 +55,7 @@ fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result
         Some(_) => return Err(Error::failed(format!("{} is an image over 20 MB; scale it down first", args.path))),
         None => page(environment, args, disk::text_reader(start.as_slice().chain(file))?, size, context)?.into(),
     };
-    seen::remember(context, path.canonicalize().unwrap_or(path), version);
+    seen::remember(context, &path.canonicalize().unwrap_or(path), version);
     Ok(output)
 }
 

@@ -82,7 +82,7 @@ impl Storage {
             }
         }
         for (age, _, folder) in newest_first(&self.scratches).into_iter().filter(|(.., it)| !it.is_symlink()) {
-            for (.., old) in newest_first(&folder).into_iter().filter(|(age, ..)| *age > DAY * SCRATCH_DAYS) {
+            for (.., old) in newest_first(&folder).into_iter().filter(|(.., entry)| is_abandoned(entry)) {
                 let _ = fs::remove_file(&old).or_else(|_| fs::remove_dir_all(&old));
             }
             if age > DAY * SCRATCH_DAYS && folder != self.scratch {
@@ -91,6 +91,14 @@ impl Storage {
             }
         }
     }
+}
+
+/// Whether nothing at or below `path` has changed for a long time.
+fn is_abandoned(path: &Path) -> bool {
+    let age = |path: &Path| path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok();
+    let is_old = |path: &Path| age(path).is_some_and(|age| age > DAY * SCRATCH_DAYS);
+    let below = || ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
+    is_old(path) && (path.is_symlink() || below().all(|entry| is_old(entry.path())))
 }
 
 /// The age, size and path of each entry. Links are not followed.

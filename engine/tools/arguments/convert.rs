@@ -19,7 +19,7 @@ const OTHER_NAMES: [(&str, &[&str]); 20] = [
     ("limit", &["headlimit", "maxresults"]),
     ("pattern", &["query", "regex"]),
     ("glob", &["include", "filepattern", "pattern"]),
-    ("context", &["c", "a", "b", "contextlines"]),
+    ("context", &["contextlines"]),
     ("ignore_case", &["i", "caseinsensitive"]),
     ("literal", &["fixedstrings"]),
     ("output", &["outputmode"]),

@@ -4,6 +4,7 @@
 
 use serde_json::Value;
 
+use crate::types::text::plain;
 use crate::types::{Arguments, Contract, ParameterKind};
 
 pub fn translate(contract: &Contract, args: &mut Arguments) {
@@ -42,6 +43,10 @@ pub fn translate(contract: &Contract, args: &mut Arguments) {
             args.retain(|name, value| name != "run_in_background" || *value != (contract.name == "start_process"));
         }
         "search" => {
+            let sides = ["-A", "-B", "-C"].map(|name| args.shift_remove(name)).into_iter().flatten();
+            if let Some(widest) = sides.max_by_key(|lines| plain(lines).parse::<u64>().ok()) {
+                args.entry("context").or_insert(widest);
+            }
             let form = args.iter_mut().find(|(name, _)| name.starts_with("output"));
             form.into_iter().filter(|(_, it)| *it == "files_with_matches").for_each(|(_, it)| *it = "files".into());
         }

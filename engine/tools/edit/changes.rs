@@ -198,7 +198,7 @@ impl<'a> Changes<'a> {
                 Some(_) if file.is_stale => {
                     output.note(&format!("{} had changed since you read it, and those changes are kept", file.shown));
                 }
-                Some(bytes) => seen::remember(self.context, path.clone(), Version::of(path, bytes)),
+                Some(bytes) => seen::remember(self.context, path, Version::of(path, bytes)),
                 None => {}
             }
             if file.contents().is_some() && file.before.as_ref().is_some_and(|(_, it)| it.nlink() > 1) {
@@ -210,7 +210,8 @@ impl<'a> Changes<'a> {
 
     fn record(&self, path: &Path, file: &Change) {
         if self.environment.is_scratch(path) {
-            self.environment.storage.sweep_if_due(0);
+            // Commands change scratch files freely, which must not stand in the way of undoing a turn.
+            return self.environment.storage.sweep_if_due(0);
         }
         let (before, after) = (file.before(), file.contents());
         self.context.caller.record_change(FileChange { path, before, after, mode: file.old_mode() });

@@ -26,7 +26,7 @@ pub fn find(text: &Text, old: &str, from: usize, whole_lines: bool) -> Vec<Range
     {
         // Places may overlap, so the search goes on from just past this one's first letter.
         let matched = String::from_utf8_lossy(found.as_bytes());
-        from = found.start() + (matched.len() - matched.trim_start().len()) + 1;
+        from = found.end().min(found.start() + (matched.len() - matched.trim_start().len()) + 1);
         // A place that begins a line takes in that line's indentation.
         let start = text.line_start(found.start());
         let begins_line = text.bytes[start..found.start()].iter().all(|byte| b" \t".contains(byte));
@@ -46,6 +46,10 @@ fn pattern(old: &str, whole_lines: bool) -> Option<Regex> {
         Line { indent: "", .. } | Line { body: "", .. } => String::new(),
         _ => format!("(?:(?m:^){blank}*|{blank}+)"),
     };
+    // A loose match that splits a word, as `x = 1` does in `max = 10`, is not what was meant.
+    let edge =
+        |letter: Option<char>| if letter.is_some_and(|it| it.is_ascii_alphanumeric()) { r"(?-u:\b)" } else { "" };
+    pattern += edge(old.chars().next());
     for (at, line) in lines.iter().enumerate() {
         if at > 0 {
             pattern += &format!("{blank}*\r?\n");
@@ -65,7 +69,7 @@ fn pattern(old: &str, whole_lines: bool) -> Option<Regex> {
     if lines.last().is_some_and(|line| !line.trailing.is_empty()) {
         pattern += &format!("(?:{blank}+|(?mR:$))");
     }
-    Regex::new(&pattern).ok()
+    Regex::new(&(pattern + edge(old.chars().last()))).ok()
 }
 
 /// Puts `new` in a place that holds `old`, exactly or nearly.

@@ -23,9 +23,10 @@ const MOST_RUNNING: usize = 32;
 /// Ended processes are remembered up to this many in all, oldest forgotten first.
 const MOST_KEPT: usize = 64;
 const USUAL_WAIT_FOR_PATTERN: f64 = 30.0;
-/// The share of a full result that a check, and a stop, may show of long output.
-const CHECK_SHARE: usize = 16;
-const STOP_SHARE: usize = 40;
+/// The share of a full result that a report may fill.
+const USUAL_SHARE: usize = 16;
+/// The share for an excerpt of longer output, when the call has got what it came for.
+const SMALL_SHARE: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
 struct StartArgs {
@@ -163,7 +164,7 @@ impl Call {
     async fn send(self, args: InputArgs) -> Result<Output> {
         let process = self.processes.get(&args.process_id)?;
         process.send(&args.text, args.close == Some(true)).await?;
-        let mut output = self.report(&process, "", CHECK_SHARE);
+        let mut output = self.report(&process, "", USUAL_SHARE);
         if !args.text.ends_with('\n') && args.close != Some(true) && process.code().is_none() {
             output.note("no newline was sent; most programs wait for one");
         }
@@ -173,7 +174,7 @@ impl Call {
     async fn stop(self, args: StopArgs) -> Result<Output> {
         let process = self.processes.get(&args.process_id)?;
         process.stop().await;
-        Ok(self.report(&process, "", STOP_SHARE))
+        Ok(self.report(&process, "", SMALL_SHARE))
     }
 
     async fn wait_and_report(&self, process: &Process, seconds: Option<f64>, until: Option<String>) -> Output {
@@ -188,9 +189,10 @@ impl Call {
             Awaited::Time if until.is_some() => format!("; no match in new output within {seconds} s"),
             _ => String::new(),
         };
-        let mut output = self.report(process, &outcome, CHECK_SHARE);
+        let is_matched = matches!(awaited, Awaited::Line(_));
+        let mut output = self.report(process, &outcome, if is_matched { SMALL_SHARE } else { USUAL_SHARE });
         if let (Some(value), Some(_)) = (&mut output.value, until) {
-            value["matched"] = matches!(awaited, Awaited::Line(_)).into();
+            value["matched"] = is_matched.into();
         }
         output
     }
@@ -204,8 +206,8 @@ impl Call {
             Some(_) if process.was_stopped() => "stopped".into(),
             Some(code) => format!("exited with code {code}"),
         };
-        let size = environment.result_size().divided_by(if self.context.by_model { share } else { 1 });
-        let shown = environment.abridge(&terminal::plain(&printed), size, size, Focus::Failures);
+        let size = |share| environment.result_size().divided_by(if self.context.by_model { share } else { 1 });
+        let shown = environment.abridge(&terminal::plain(&printed), size(USUAL_SHARE), size(share), Focus::Failures);
         Output::with_value(
             format!("[{state}{outcome}]\n{}", if shown.is_empty() { "[no new output]" } else { &shown }),
             json!({ "output": shell::as_value(environment, &printed), "running": code.is_none(), "code": code }),
