@@ -20,11 +20,14 @@ fn tool_advice(run) {
     let tools = run.tools ?? [];
     if tools.is_empty() { return ""; }
     let limits = run.limits;
-    let advice = ["Calls and their output cost the user, so ask for just what you need. Make independent calls together."];
+    let advice = ["Calls and their output cost the user, so ask for just what you need."];
+    advice.push("Make independent calls together; they take effect in order.");
     if run.max_steps != () { advice.push(`You have ${run.max_steps} steps.`); }
-    advice.push(`A result over ${limits.result_lines} lines or ${limits.result_bytes} bytes is cut short and saved to a file.`);
+    advice.push(`A result over ${limits.result_lines} lines or ${limits.result_bytes} bytes is cut and saved to a file.`);
     if "run_shell" in tools {
-        advice.push(`Chain related commands in one call; it gets ${limits.shell_seconds} s, or up to ${limits.max_shell_seconds} s if you ask.`);
+        advice.push("Run a noisy command as it is: you get its ends and its failures, with colour codes removed.");
+        advice.push("Chain related commands in one call.");
+        advice.push(`It gets ${limits.shell_seconds} s, or up to ${limits.max_shell_seconds} s if you ask.`);
     }
     if "write_file" in tools || "edit_file" in tools {
         advice.push("Leave the user's uncommitted changes alone, and do not commit or push unless asked.");

@@ -14,10 +14,11 @@ use crate::types::{Output, Result, ToolContext, TypeInfo};
 #[derive(Deserialize, JsonSchema)]
 struct Args {
     path: Option<String>,
-    /// 2, or all with a glob.
+    /// Default 2; unlimited with a glob.
     depth: Option<usize>,
     /// Such as src/**/*.py.
     glob: Option<String>,
+    /// Include what git ignores.
     ignored: Option<bool>,
 }
 

@@ -28,6 +28,7 @@ struct Args {
     offset: Option<usize>,
     /// Most lines.
     limit: Option<usize>,
+    /// To go on in a cut line.
     column: Option<usize>,
 }
 

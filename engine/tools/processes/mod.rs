@@ -31,7 +31,7 @@ const SMALL_SHARE: usize = 50;
 #[derive(Deserialize, JsonSchema)]
 struct StartArgs {
     command: String,
-    /// Wait for output that matches this regex.
+    /// A regex to await in its output, for up to 30 s.
     until: Option<String>,
     /// The longest wait.
     wait_seconds: Option<f64>,
