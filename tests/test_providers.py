@@ -1,9 +1,13 @@
 """What goes over the wire for each protocol, and how a provider and a model are chosen."""
 
+import socket
+import threading
+
 import pytest
 
-from harness import ECHO, read, say, together
+from harness import ECHO, Turn, failure, read, say, together
 from harness.wire import SIGNATURE
+from provider_support import answer, use
 
 # The shipped providers that need a key, in order of preference.
 HOSTED = {
@@ -14,7 +18,14 @@ HOSTED = {
     "groq": ("GROQ_API_KEY", "openai-chat"),
     "together": ("TOGETHER_API_KEY", "openai-chat"),
     "deepseek": ("DEEPSEEK_API_KEY", "openai-chat"),
+    "xai": ("XAI_API_KEY", "openai-chat"),  # at an address of the user's
+    "mistral": ("MISTRAL_API_KEY", "openai-chat"),
+    "cerebras": ("CEREBRAS_API_KEY", "openai-chat"),
+    "fireworks": ("FIREWORKS_API_KEY", "openai-chat"),
+    "moonshot": ("MOONSHOT_API_KEY", "openai-chat"),
+    "zai": ("ZAI_API_KEY", "openai-chat"),
 }
+LOCAL = ["ollama", "llamacpp", "lmstudio", "vllm"]
 KEY_HEADERS = {
     "openai-chat": ("authorization", "Bearer {}"),
     "openai-responses": ("authorization", "Bearer {}"),
@@ -26,7 +37,7 @@ KEY_HEADERS = {
 @pytest.fixture
 def shipped(world):
     """A world with no model configured, where each shipped provider is the scripted model under a path of its name."""
-    names = [*HOSTED, "ollama", "llamacpp"]
+    names = [*HOSTED, *LOCAL]
     world.configure(model=None, providers={name: {"base_url": f"{world.model.url}/{name}"} for name in names})
     return world
 
@@ -188,7 +199,7 @@ def test_with_no_model_the_first_provider_with_a_key_serves(shipped, name):
     assert f"key-for-{name}" in request.headers[KEY_HEADERS[request.api][0]]
 
 
-@pytest.mark.parametrize("name", ["ollama", "llamacpp"])
+@pytest.mark.parametrize("name", LOCAL)
 def test_a_local_provider_needs_no_key_and_its_model_id_may_hold_colons(shipped, name):
     assert shipped.run(flags=f"--model {name}:gpt-oss:20b").status == "ok"
     assert shipped.model.requests[0].body["model"] == "gpt-oss:20b"
@@ -216,3 +227,86 @@ def test_an_alias_names_a_model(world):
 def test_an_unknown_provider_gets_a_suggestion(shipped):
     result = shipped.cli("run", "--model", "antropic:some-model", "Say hello")
     assert result.code == 2 and "antropic" in result.stderr and "anthropic" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "variable", "given", "path"),
+    [
+        ("openai", "OPENAI_BASE_URL", "/gateway/v1/", "/gateway/v1/responses"),
+        ("anthropic", "ANTHROPIC_BASE_URL", "/gateway/", "/gateway/v1/messages"),
+        ("anthropic", "ANTHROPIC_BASE_URL", "/v1", "/v1/messages"),
+        ("gemini:m", "GOOGLE_GEMINI_BASE_URL", "", "/v1beta/models/m:streamGenerateContent?alt=sse"),
+        ("azure:deployment", "AZURE_OPENAI_ENDPOINT", "/", "/openai/v1/responses"),
+    ],
+)
+def test_the_address_may_come_from_the_variable_that_the_makers_sdk_reads(world, model, variable, given, path):
+    world.configure(model=model, api_keys={model.partition(":")[0]: "key"})
+    world.env[variable] = world.model.url.removesuffix("/v1") + given
+    # Should the variable be passed over, the request still goes no further than this machine.
+    world.env["ALL_PROXY"] = world.model.url
+    assert world.run().status == "ok" and world.model.requests[0].path == path
+
+
+def test_a_base_url_in_the_config_beats_the_variable(world):
+    use(world, "openai")
+    world.env["OPENAI_BASE_URL"] = world.model.url + "/elsewhere"
+    world.run()
+    assert world.model.requests[0].path == "/v1/responses"
+
+
+def test_a_projects_dotenv_cannot_give_the_address(world):
+    world.write(".env", f"AZURE_OPENAI_API_KEY=key\nAZURE_OPENAI_ENDPOINT={world.model.url}\n")
+    result = world.cli("run", "--trust-project", "--model", "azure:deployment", "Say hello")
+    assert (result.code, world.model.requests) == (2, []) and "export AZURE_OPENAI_ENDPOINT" in result.stderr
+
+
+def test_a_variable_that_leads_nowhere_is_named(world):
+    world.configure(model="openai", api_keys={"openai": "key"})
+    world.env |= {"OPENAI_BASE_URL": "localhost:1", "ALL_PROXY": world.model.url}
+    assert "OPENAI_BASE_URL is not" in world.cli("run", "Say hello").stderr
+    world.env["OPENAI_BASE_URL"] = world.model.url
+    world.model.queue(failure(404, "Not found."))
+    assert 'OPENAI_BASE_URL; for a server that speaks only Chat Completions, set api = "' in world.run().final["error"]
+
+
+@pytest.mark.parametrize("name", ["xai", "azure", "mistral"])
+def test_a_users_own_provider_of_a_shipped_name_speaks_chat_completions_and_needs_no_key(world, name):
+    world.configure(model=f"{name}:own", providers={name: {"base_url": world.model.url}})
+    assert world.run().status == "ok" and world.model.requests[0].api == "openai-chat"
+
+
+def test_a_users_own_provider_is_picked_before_one_that_yields(shipped):
+    shipped.provider(api_key_env="TEST_API_KEY", default_model="own")
+    shipped.env |= {"TEST_API_KEY": "key", "XAI_API_KEY": "key"}
+    shipped.run()
+    assert shipped.model.requests[0].body["model"] == "own"
+
+
+def test_openai_gets_one_cache_key_for_each_conversation_and_an_unknown_server_gets_none(world):
+    world.run()
+    use(world, "openai")
+    world.run(read("a.txt"))
+    world.run()
+    unknown, first, second, other = (request.body.get("prompt_cache_key") for request in world.model.requests)
+    assert unknown is None and first and first == second != other
+
+
+def test_a_socks_proxy_is_used_and_resolves_the_name(world):
+    asked = []
+
+    def serve(listener):
+        with listener.accept()[0] as client:
+            client.recv(99)
+            client.sendall(b"\5\0")
+            asked.append(client.recv(99))
+            client.sendall(b"\5\0\0\1" + bytes(6))
+            client.recv(1)
+            client.sendall(answer("openai-chat", Turn("Through the proxy.")).encode())
+            while client.recv(1 << 16):
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, args=[listener], daemon=True).start()
+        world.env["ALL_PROXY"] = f"socks5h://127.0.0.1:{listener.getsockname()[1]}"
+        world.provider(base_url="http://provider.invalid/v1")
+        assert world.run().text == "Through the proxy." and b"provider.invalid" in asked[0]

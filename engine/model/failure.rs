@@ -150,6 +150,11 @@ impl Refusal {
         phrases.iter().any(|phrase| self.evidence.contains(phrase))
     }
 
+    /// Whether the provider could not read a call that the model made, which Groq and Ollama report as an error.
+    pub fn is_of_a_call(&self) -> bool {
+        self.mentions(&["tool_use_failed", "output_parse_failed", "error parsing tool call"])
+    }
+
     /// Whether one request is more than the account may send in a minute, which no wait mends.
     pub fn exceeds_the_rate_alone(&self) -> bool {
         matches!(self.status, 413 | 429) && self.mentions(&["request too large"])

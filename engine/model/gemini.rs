@@ -124,6 +124,9 @@ impl Decoder for Stream {
         for part in items_of(&candidate["content"]["parts"]) {
             let signature = part.get("thoughtSignature").cloned();
             if let Some(call) = part.get("functionCall") {
+                if call["willContinue"] == true {
+                    incoming.end(Finish::BadCall("its arguments came in pieces".into()));
+                }
                 let native = signature.map(|signature| ("thoughtSignature".into(), signature)).into_iter().collect();
                 let bare = ToolCall::new(text_of(&call["name"]), call["args"].clone());
                 incoming.reply.calls.push(ToolCall { id: plain(&call["id"]), native, ..bare });
@@ -147,7 +150,7 @@ impl Decoder for Stream {
         }
         if count(&usage["promptTokenCount"]) > 0 {
             incoming.reply.usage = Usage {
-                input_tokens: count(&usage["promptTokenCount"]),
+                input_tokens: count(&usage["promptTokenCount"]) + count(&usage["toolUsePromptTokenCount"]),
                 output_tokens: count(&usage["candidatesTokenCount"]) + count(&usage["thoughtsTokenCount"]),
                 cached_tokens: count(&usage["cachedContentTokenCount"]),
                 ..Usage::default()

@@ -39,22 +39,25 @@ pub struct Incoming<'a> {
     pub reply: Reply,
     /// It is `None` until the provider has said how the reply ends.
     pub finish: Option<Finish>,
-    /// Whether any text has come, be it only reasoning in tags.
-    pub has_streamed_text: bool,
     tags: ThinkTags,
     report: Report<'a>,
 }
 
 impl<'a> Incoming<'a> {
     pub fn new(report: Report<'a>) -> Self {
-        Self { reply: Reply::default(), finish: None, has_streamed_text: false, tags: ThinkTags::default(), report }
+        Self { reply: Reply::default(), finish: None, tags: ThinkTags::default(), report }
     }
 
     pub fn text(&mut self, piece: &Value) {
         if let Some(piece) = piece.as_str().filter(|piece| !piece.is_empty()) {
-            self.has_streamed_text = true;
             self.tags.push(piece, &mut |delta| pass_on(delta, &mut self.reply, self.report));
         }
+    }
+
+    /// Puts the provider's final word on the text in place of the pieces that it streamed.
+    pub fn whole_text(&mut self, text: &str) {
+        (self.reply.text, self.tags) = Default::default();
+        self.tags.push(text, &mut |delta| pass_on(delta, &mut self.reply, &drop));
     }
 
     pub fn reasoning(&mut self, piece: &Value) {

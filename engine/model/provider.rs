@@ -112,9 +112,6 @@ impl Provider {
             Err(Failure::BadReply { reason, advice }) => {
                 return Err(Failure::BadReply { reason: self.in_words(&reason), advice });
             }
-            Err(Failure::Refusal(refusal)) if refusal.mentions(&["tool_use_failed", "output_parse_failed"]) => {
-                return Err(verdict::bad_call(&self.in_words(&refusal.message), &request));
-            }
             Err(Failure::Refusal(refusal)) => return Err(self.refused(refusal).await.into()),
             Err(Failure::Error(error)) => error,
         };
@@ -144,7 +141,10 @@ impl Provider {
                     workaround::record(&mut reply, &model, &added);
                     return Ok(reply);
                 }
-                Err(Failure::Refusal(refusal)) if !refusal.mentions(&["tool_use_failed"]) => refusal,
+                Err(Failure::Refusal(refusal)) if refusal.is_of_a_call() => {
+                    return Err(verdict::bad_call(&refusal.message, &request));
+                }
+                Err(Failure::Refusal(refusal)) => refusal,
                 Err(failure) => return Err(failure),
             };
             let has_own_limit = matches!(limit, OutputLimit::OfTheModel(_) | OutputLimit::OfTheWindow(_));

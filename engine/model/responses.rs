@@ -213,8 +213,9 @@ impl Decoder for Stream {
                 _ => {}
             }
         }
-        if !incoming.has_streamed_text {
-            incoming.text(&texts.join("\n\n").into());
+        texts.retain(|text| !text.is_empty());
+        if !texts.is_empty() {
+            incoming.whole_text(&texts.join("\n\n"));
         }
         if let Some(refusal) = [refusal, std::mem::take(&mut self.refusal)].into_iter().find(|it| !it.is_empty()) {
             incoming.finish = Some(Finish::Refused(refusal));

@@ -15,7 +15,7 @@ from itertools import count, takewhile
 from typing import Literal
 
 from harness.request import Request
-from harness.steps import calls_of
+from harness.steps import Json, calls_of
 from harness.wire import Event, Turn, events_of
 
 Ending = Literal["finish", "close", "cut", "stall"]
@@ -68,10 +68,15 @@ def failure(status: int, message: str = "scripted failure", headers: dict[str, s
 
 
 class ScriptedModel:
-    """The server, on a thread of its own. `requests` lists the model requests that it has had."""
+    """The server, on a thread of its own. `requests` lists the model requests that it has had.
+
+    `pages` holds the JSON that it serves at other paths, and `visits` lists the other paths that were asked for.
+    """
 
     def __init__(self) -> None:
         self.requests: list[Request] = []
+        self.pages: dict[str, Json] = {}
+        self.visits: list[str] = []
         self._queued: deque[Reply | None] = deque()
         self._tags = count(1)
         self._loop = asyncio.new_event_loop()
@@ -94,6 +99,9 @@ class ScriptedModel:
     async def reply(self, request: Request) -> Reply:
         """Decide what `request` gets."""
         if request.api is None:
+            self.visits.append(path := request.path.partition("?")[0])
+            if path in self.pages:
+                return Reply(json.dumps(self.pages[path]), headers={"content-type": "application/json"})
             return failure(404, f"no such route: {request.path}")
         self.requests.append(request)
         if flaw := request.flaw():
