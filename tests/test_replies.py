@@ -294,8 +294,9 @@ def test_a_reply_cut_at_its_own_limit_does_not(world):
 )
 def test_an_account_that_is_spent_stops_a_batch(world, batch, reply):
     world.model.queue(*[reply] * 9)
-    batch.rows([{"id": number, "prompt": plan()} for number in range(5)])
-    assert batch.run("--jobs 1").code == 1 and len(world.model.requests) == 1
+    batch.rows([{"id": number, "prompt": plan()} for number in range(9)])
+    assert "the batch stopped" in batch.run("--jobs 1").stderr and batch.lines == []
+    assert len(world.model.requests) == 5
 
 
 def test_the_cause_behind_openrouters_error_is_shown(world):

@@ -14,42 +14,56 @@ use super::resolved::{Backend, ResolvedModel};
 use crate::config::{Config, ModelFacts};
 use crate::types::{Error, Model, Result};
 
+/// The name of the embedding program's own model.
+const CUSTOM: &str = "custom";
+
 pub struct Models {
     config: Arc<Config>,
     http: Arc<Http>,
     /// The embedding program's own model, which serves whenever none is named.
-    custom: Option<Arc<ResolvedModel>>,
+    custom: Option<Arc<dyn Model>>,
     known: Mutex<HashMap<String, Arc<ResolvedModel>>>,
-    /// No provider may be contacted, so the custom model serves every name.
+    /// No provider may be contacted, so the custom model serves every name, under that name and with its facts.
     offline: bool,
 }
 
 impl Models {
     pub fn new(config: Arc<Config>, http: Arc<Http>, custom: Option<Arc<dyn Model>>, offline: bool) -> Self {
-        let custom = custom.map(|model| {
-            let facts = Facts::only(config.settings.models.get("custom").cloned().unwrap_or_default());
-            ResolvedModel::new("custom".into(), Backend::Custom(model), facts)
-        });
         Self { config, http, custom, known: Mutex::default(), offline }
     }
 
     /// The model called `name`, or the default one.
     pub fn choose(&self, name: Option<&str>) -> Result<Arc<ResolvedModel>> {
-        if let Some(custom) = self.custom.as_ref().filter(|it| self.offline || name.is_none_or(|name| name == it.name))
-        {
-            return Ok(custom.clone());
-        }
         let settings = &self.config.settings;
+        if let Some(custom) = self.custom.as_ref().filter(|_| self.offline || name.is_none_or(|name| name == CUSTOM)) {
+            let name = name.unwrap_or(CUSTOM);
+            let backend = || Backend::Custom(custom.clone());
+            return match self.split(name).ok().filter(|_| name != CUSTOM) {
+                Some((provider, id)) => {
+                    self.shared(format!("{provider}:{id}"), || Ok((backend(), Facts::of(settings, provider, id))))
+                }
+                None => self.shared(name.into(), || {
+                    Ok((backend(), Facts::only(settings.models.get(name).cloned().unwrap_or_default())))
+                }),
+            };
+        }
         let name = name.or(settings.model.as_deref()).map_or_else(|| self.first_with_key(), Ok)?;
         let (provider, id) = self.split(name)?;
-        let name = format!("{provider}:{id}");
+        self.shared(format!("{provider}:{id}"), || {
+            let facts = Facts::of(settings, provider, id);
+            let backend = Provider::new(&self.config, self.http.clone(), provider, id, facts.clone())?;
+            Ok((Backend::Provider(backend.into()), facts))
+        })
+    }
+
+    /// The one model of this name, so that all its runs share a throttle.
+    fn shared(&self, name: String, make: impl FnOnce() -> Result<(Backend, Facts)>) -> Result<Arc<ResolvedModel>> {
         let mut known = self.known.lock();
         if let Some(resolved) = known.get(&name) {
             return Ok(resolved.clone());
         }
-        let facts = Facts::of(settings, provider, id);
-        let backend = Provider::new(&self.config, self.http.clone(), provider, id, facts.clone())?;
-        let resolved = ResolvedModel::new(name.clone(), Backend::Provider(backend.into()), facts);
+        let (backend, facts) = make()?;
+        let resolved = ResolvedModel::new(name.clone(), backend, facts);
         known.insert(name, resolved.clone());
         Ok(resolved)
     }
