@@ -72,13 +72,13 @@ pub mod cli;
 #[cfg(feature = "python")]
 mod python;
 
-pub use agent::{Run, RunOptions};
-pub use api::{Builder, Conversation, Engine};
+pub use agent::{Budget, Conversation, Run, RunOptions, Undone};
+pub use api::{Builder, Engine};
 pub use async_trait::async_trait;
 pub use tools::FunctionTool;
 pub use types::{
-    Agent, Approval, ApprovalRequest, Arguments, Contract, Delta, Error, ErrorKind, Event, EventKind, Gate, Image,
-    Message, Mode, Model, ModelError, Origin, Output, Problem, Reply, Request, Result, RunResult, Severity, Status,
-    Tag, Tool, ToolCall, ToolContext, ToolResult, ToolSet, Usage,
+    Agent, Approval, ApprovalRequest, Arguments, Contract, Delta, Error, ErrorKind, Event, EventKind, Field, Gate,
+    Image, Message, Mode, Model, ModelError, Origin, Output, Problem, Question, Reply, Request, Result, RunResult,
+    Severity, Status, Tag, Tool, ToolCall, ToolContext, ToolResult, ToolSet, Usage,
 };
 pub use {rhai, schemars, serde_json};

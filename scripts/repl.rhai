@@ -41,7 +41,10 @@ fn key_bindings(repl) {
 /// Carries out a key's action. An action that starts with a slash is a command.
 fn on_key(repl, action) {
     switch action {
-        "next mode" => repl.mode = #{ "normal": "auto-edit", "auto-edit": "accept-all" }[repl.mode] ?? "normal",
+        "next mode" => {
+            let names = modes().map(|it| it.name);
+            repl.mode = names[(names.index_of(repl.mode) + 1) % names.len()];
+        }
         "flip theme" => look::choose_theme(repl, (), if repl.shade == "light" { "dark" } else { "light" }),
         "show last" => cmd_last(repl, ""),
         "cancel" => look::note("Press Ctrl+C again to quit."),
@@ -65,6 +68,9 @@ fn on_line(repl, line) {
         _ => input::message(repl, line),
     }
 }
+
+/// Handles a line that was entered while work goes on. Unless this gives `true`, the line waits for its turn.
+fn on_steer(repl, line) { import "repl/turn" as turn; turn::steer(repl, line) }
 
 /// Shows one event of a turn, or of a run that a script started.
 fn on_event(repl, event) { import "repl/events" as events; events::render(repl, event); }
@@ -98,7 +104,7 @@ fn cmd_mode(repl, rest) { import "repl/settings" as settings; settings::mode(rep
 /// Choose the colours: /theme NAME [light|dark]
 fn cmd_theme(repl, rest) { import "repl/settings" as settings; settings::theme(repl, rest); }
 
-/// Read scripts, agents, skills, tools and config again
+/// Read scripts, extensions, agents, skills, tools and config again
 fn cmd_reload(repl, rest) { import "repl/settings" as settings; settings::refresh(repl); }
 
 /// List the agents, or talk to one: /agents NAME

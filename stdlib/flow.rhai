@@ -70,7 +70,7 @@ fn revise(rounds, write, review) {
 private fn result_of_throw(error) {
     let usage = #{ input_tokens: 0, output_tokens: 0, cached_tokens: 0 };
     let said = if type_of(error) == "map" && "message" in error { error.message } else { `${error}` };
-    #{ status: "failed", text: "", data: (), usage: usage, error: said, steps: 0 }
+    #{ status: "failed", text: "", data: (), usage: usage, cost: 0.0, model: (), error: said, steps: 0 }
 }
 
 private fn answer_to_count(result) {

@@ -21,9 +21,11 @@ fn allows(request) {
 /// @param request: Request The call.
 /// @returns string The entry, or `()`.
 fn forbids(request) {
-    if !runs_command(request) { return; }
+    // What is sent to a shell that was started earlier is a command too.
+    let command = if runs_command(request) { request.args.command } else if request.tool == "send_input" { request.args.text };
+    if command == () { return; }
     let denied = permissions().deny_shell;
-    if !denied.is_empty() { shell::denied_by(request.args.command, denied) }
+    if !denied.is_empty() { shell::denied_by(command, denied) }
 }
 
 /// Whether writing to a path could change what agents are allowed to do. No rule and no `auto-edit` covers one.

@@ -46,7 +46,9 @@ def reexports(file):
 
 def defining_file(file, path):
     """The file that defines what `path` names, as seen from `file`. Other crates give `file` itself."""
-    name, *rest = path or [""]
+    if not path:
+        return file
+    name, *rest = path
     has_children = file.name in ("mod.rs", "lib.rs")
     if name == "crate":
         return defining_file(ENGINE / "lib.rs", rest)

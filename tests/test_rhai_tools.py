@@ -46,7 +46,7 @@ def test_it_works_at_the_top_in_a_subagent_in_a_script_and_on_the_command_line(w
 
 
 @pytest.mark.parametrize(
-    ("args", "hint"), [({}, "missing parameter `word`"), ({"word": 1}, "must be str"), ({"word": "a", "n": 1}, "`n`")]
+    ("args", "hint"), [({}, "missing parameter `word`"), ({"word": [1]}, "must be str"), ({"word": "a", "n": 1}, "`n`")]
 )
 def test_bad_arguments_are_named(world, args, hint):
     world.home_file("tools/t.rhai", REPEAT)

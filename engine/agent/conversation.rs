@@ -1,167 +1,330 @@
-//! A conversation: its history, its file if it is saved, and the turns that add to it one at a time.
+//! A conversation: the one handle by which every front end sends, steers and answers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
+use super::controls::{Approver, Choices, Controls};
 use super::history::History;
+use super::inbox::Inbox;
+use super::log::{Log, LoggedValues};
+use super::options::RunOptions;
+use super::run::Run;
+use super::runtime::Runtime;
 use super::transcript::{Record, Transcript};
-use super::undo::{self, Edit};
-use super::worker::{Shared, Worker};
-use super::{Run, RunOptions, Runtime, compact, turns};
-use crate::config::{Config, Keys};
-use crate::types::{Error, EventKind, Memory, Message, Result, Usage};
+use super::turns::{self, Assignment};
+use super::worker::{Identity, Shared, Worker};
+use super::{compact, undo};
+use crate::types::text::random_id;
+use crate::types::{Approval, ApprovalRequest, Error, EventKind, Message, Result, RunResult, Usage, Values};
 
-/// Where a turn and its subagents write down what they do.
-#[derive(Default)]
-pub struct Log {
-    transcript: Option<Transcript>,
-    /// The file tools' writes, by turn.
-    edits: Vec<Vec<Edit>>,
-    pub memory: Memory,
-}
+/// Gives what is loaded now, so that a reload reaches the next turn.
+pub(crate) type Source = Arc<dyn Fn() -> Arc<Runtime> + Send + Sync>;
 
-impl Log {
-    /// Fails once if the file cannot be written. From then on the conversation is in memory only.
-    pub fn record(&mut self, record: &Record, keys: &Keys) -> Result<()> {
-        self.remember(record);
-        let Some(transcript) = &mut self.transcript else { return Ok(()) };
-        let line = serde_json::to_string(record).map_err(Error::failed)? + "\n";
-        transcript.append(&keys.mask(&line)).inspect_err(|_| self.transcript = None)
-    }
-
-    fn remember(&mut self, record: &Record) {
-        match record {
-            Record::Turn { .. } => self.edits.push(Vec::new()),
-            Record::Edit(edit) => self.edits.last_mut().into_iter().for_each(|edits| edits.push(edit.clone())),
-            Record::Undo {} => drop(self.edits.pop()),
-            _ => {}
-        }
-    }
-
-    pub fn id(&self) -> Option<String> {
-        self.transcript.as_ref().map(|transcript| transcript.id.clone())
-    }
-}
-
-#[derive(Default, Clone)]
-pub(crate) struct Chat {
+/// Runs that share a history, with a mode, a model and an approver of their own. Clones are handles to the same one.
+///
+/// Turns take place one at a time, in the order they were sent.
+///
+/// ```
+/// # use rhagent::*;
+/// # struct Parrot;
+/// # #[async_trait] impl Model for Parrot {
+/// #     async fn respond(&self, it: Request<'_>, _: &(dyn Fn(Delta) + Send + Sync)) -> Result<Reply, ModelError> {
+/// #         Ok(Reply::answer(it.messages[0].text()))
+/// #     }
+/// # }
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let engine = Engine::builder().custom_model(Parrot).build()?;
+/// let chat = engine.conversation();
+/// chat.send("My colour is teal.", RunOptions::new())?.await;
+/// chat.send("What is my colour?", RunOptions::new())?.await;
+/// assert_eq!(chat.messages()?.len(), 4);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Conversation {
+    source: Source,
+    pub(crate) controls: Controls,
     history: Arc<tokio::sync::Mutex<History>>,
     log: Arc<Mutex<Log>>,
+    state: Arc<Mutex<State>>,
 }
 
-/// Starts a run that has no past and is not saved.
-pub(crate) fn start(runtime: &Arc<Runtime>, prompt: String, options: RunOptions) -> Result<Run> {
-    Chat::default().send(runtime, prompt, options)
+/// What can be read while a turn holds the history.
+#[derive(Default)]
+struct State {
+    /// Who was sent the last turn.
+    agent: Option<String>,
+    /// For a conversation that was just resumed, the model of its last turn.
+    resumed_from: Option<String>,
+    /// The turn under way, then those that wait.
+    turns: Vec<(CancellationToken, Arc<Inbox>)>,
 }
 
-impl Chat {
-    fn of(history: History, log: Log) -> Self {
-        Self { history: Arc::new(history.into()), log: Arc::new(log.into()) }
+/// What [`Conversation::undo`] took back.
+#[derive(Debug, Clone, serde::Serialize)]
+#[non_exhaustive]
+pub struct Undone {
+    /// The turn's prompt.
+    pub prompt: String,
+    /// The files that were restored or removed.
+    pub files: Vec<PathBuf>,
+}
+
+impl Conversation {
+    fn of(source: Source, controls: Controls, mut history: History, log: Log) -> Self {
+        history.cache_key = log.id().unwrap_or_default();
+        let state = Arc::new(State { agent: history.agent.clone(), ..State::default() }.into());
+        Self { source, controls, history: Arc::new(history.into()), log: Arc::new(log.into()), state }
     }
 
-    pub fn saved(config: &Config) -> Self {
-        Self::of(History::default(), Log { transcript: Some(Transcript::new(&config.paths)), ..Log::default() })
+    /// What it does not choose itself comes from `below`.
+    pub(crate) fn new(source: Source, below: &Controls, is_saved: bool) -> Self {
+        let transcript = is_saved.then(|| Transcript::new(&source().config.paths));
+        Self::of(source, below.with(Choices::default()), History::default(), Log::of(transcript))
     }
 
     /// Opens a saved conversation, or with no id the project's latest.
-    pub fn resume(config: &Config, id: Option<&str>) -> Result<Self> {
-        let (transcript, records) = Transcript::open(&config.paths, id)?;
-        let (mut history, mut log) = (History::default(), Log { transcript: Some(transcript), ..Log::default() });
-        for record in records {
+    pub(crate) fn resume(source: Source, below: &Controls, id: Option<&str>) -> Result<Self> {
+        let runtime = source();
+        let (transcript, records) = Transcript::open(&runtime.config.paths, id)?;
+        let (mut history, mut log) = (History::default(), Log::of(Some(transcript)));
+        for mut record in records {
+            if let Record::Spent { usage, model: None, cost } = &mut record {
+                let model = history.model.as_deref().and_then(|name| runtime.model(Some(name)).ok());
+                *cost = model.and_then(|model| model.cost(*usage));
+            }
             log.remember(&record);
             history.apply(record);
         }
         history.settle();
-        Ok(Self::of(history, log))
+        let last_model = history.model.clone();
+        let conversation = Self::of(source, below.with(Choices::default()), history, log);
+        conversation.state.lock().resumed_from = last_model;
+        Ok(conversation)
     }
 
+    /// Gives it an approver of its own, in place of the engine's.
+    #[must_use]
+    pub fn approve<F>(self, callback: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output: Into<Approval>> + Send,
+    {
+        self.controls.own.write().approver = Some(Approver::callback(callback));
+        self
+    }
+
+    /// Makes its approvals and questions come as events, each of which waits for [`answer`](Self::answer).
+    #[must_use]
+    pub fn interactive(self) -> Self {
+        self.controls.own.write().approver = Some(Approver::interactive());
+        self
+    }
+
+    /// The approval mode in effect.
+    pub fn mode(&self) -> String {
+        (self.source)().mode(&self.controls)
+    }
+
+    /// Changes its approval mode, from the next call on. Extensions may define more than [`Mode`](crate::Mode) has.
+    pub fn set_mode(&self, name: &str) -> Result<()> {
+        (self.source)().set_mode(&self.controls, name)
+    }
+
+    /// The model that it has chosen, if any.
+    pub fn model(&self) -> Option<String> {
+        self.controls.own.read().model.clone()
+    }
+
+    /// Changes its model, from the next turn on. With `None`, the agent's or the engine's serves.
+    pub fn set_model(&self, name: Option<&str>) {
+        self.controls.own.write().model = name.map(Into::into);
+    }
+
+    /// How hard its model reasons, if it has chosen.
+    pub fn effort(&self) -> Option<String> {
+        self.controls.own.read().effort.clone()
+    }
+
+    /// Changes how hard its model reasons, from the next turn on.
+    pub fn set_effort(&self, effort: Option<&str>) {
+        self.controls.own.write().effort = effort.map(Into::into);
+    }
+
+    /// Starts the next turn. Unless `options` name an agent, the one that took the last turn takes this one.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn send(&self, prompt: impl Into<String>, options: RunOptions) -> Result<Run> {
+        let prompt = prompt.into();
+        if prompt.trim().is_empty() {
+            return Err(Error::config("the prompt is empty"));
+        }
+        self.start(Some(prompt), options)
+    }
+
+    /// Adds a message to the running turn's next request. With no turn to take it, this is `false`: send it instead.
+    ///
+    /// If the turn ends early, as by an interrupt, the message comes back in [`RunResult::unsent`].
+    #[must_use = "a message that is not taken must be sent, or it is lost"]
+    pub fn steer(&self, message: &str) -> bool {
+        let runtime = (self.source)();
+        let message = runtime.config.keys.mask(message);
+        !message.trim().is_empty() && self.state.lock().turns.iter().any(|(_, inbox)| inbox.put(&message))
+    }
+
+    /// Answers an `approval_request` or `question` event. It is `false` if that request no longer waits.
+    ///
+    /// `true` approves a call, and anything else declines it; a string is the reason. An object of values by field
+    /// answers a question, and anything else dismisses it.
+    pub fn answer(&self, request: &str, answer: impl Into<Value>) -> bool {
+        self.controls.answer(request, answer.into())
+    }
+
+    /// Whether a request still waits for its answer. One is withdrawn when its call is cancelled.
+    pub fn is_waiting(&self, request: &str) -> bool {
+        self.controls.is_waiting(request)
+    }
+
+    /// Stops the running turn and any that wait. Their results still come, with the status `interrupted`.
+    pub fn interrupt(&self) {
+        self.state.lock().turns.iter().for_each(|(cancel, _)| cancel.cancel());
+    }
+
+    /// Summarises the older turns, after any turn that is under way.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn compact(&self, options: RunOptions) -> Result<Run> {
+        self.start(None, options)
+    }
+
+    /// Takes back the last turn and the file tools' edits in it. It changes nothing if a file has changed since.
+    pub fn undo(&self) -> Result<Undone> {
+        let (mut history, mut log) = (self.idle()?, self.log.lock());
+        let prompt = history.last_prompt().ok_or_else(|| Error::failed("there is no turn to undo"))?.to_owned();
+        let files = undo::revert(log.last_edits())?;
+        history.apply(Record::Undo {});
+        // The model no longer knows what it read in that turn.
+        log.memory = Default::default();
+        log.record(&Record::Undo {}, &(self.source)().config).map(|()| Undone { prompt, files })
+    }
+
+    /// A copy that goes its own way from here. It fails during a turn.
+    pub fn fork(&self) -> Result<Self> {
+        let (history, log) = (self.idle()?, self.log.lock());
+        Ok(Self::of(self.source.clone(), self.controls.forked(), history.forked(), log.fork(&(self.source)().config)?))
+    }
+
+    /// The id to resume it by, if it is saved.
     pub fn id(&self) -> Option<String> {
         self.log.lock().id()
+    }
+
+    /// The history that the next turn will send. It fails during a turn.
+    pub fn messages(&self) -> Result<Vec<Message>> {
+        Ok(self.idle()?.messages.to_vec())
+    }
+
+    /// The tokens of all its requests so far.
+    pub fn usage(&self) -> Usage {
+        self.log.lock().spent.usage
+    }
+
+    /// Their cost in dollars, each at the price it had then. It is `None` if any price is unknown.
+    pub fn cost(&self) -> Option<f64> {
+        self.log.lock().spent.cost()
+    }
+
+    /// About how many tokens its next request will be. It fails during a turn.
+    pub fn context_tokens(&self) -> Result<u64> {
+        Ok(self.idle()?.tokens())
+    }
+
+    /// Who was sent the last turn.
+    pub(crate) fn agent(&self) -> Option<String> {
+        self.state.lock().agent.clone()
+    }
+
+    /// What extensions keep with it.
+    pub(crate) fn values(&self) -> Arc<dyn Values> {
+        Arc::new(LoggedValues {
+            log: Arc::downgrade(&self.log),
+            config: (self.source)().config.clone(),
+            starting: false,
+        })
     }
 
     fn idle(&self) -> Result<tokio::sync::MutexGuard<'_, History>> {
         self.history.try_lock().map_err(|_| Error::failed("the conversation is in the middle of a turn"))
     }
 
-    pub fn messages(&self) -> Result<Vec<Message>> {
-        Ok(self.idle()?.messages.clone())
-    }
-
-    /// What it has cost, and about how many tokens its next request will be.
-    pub fn size(&self) -> Result<(Usage, u64)> {
-        self.idle().map(|history| (history.usage, history.tokens()))
-    }
-
-    /// Who took the last turn.
-    pub fn agent(&self) -> Option<String> {
-        self.idle().ok()?.agent.clone()
-    }
-
-    /// Starts a turn, after any that is under way.
-    pub fn send(&self, runtime: &Arc<Runtime>, mut prompt: String, options: RunOptions) -> Result<Run> {
-        if prompt.trim().is_empty() {
-            return Err(Error::config("the prompt is empty"));
+    /// Starts a turn, or with no prompt a summary.
+    fn start(&self, prompt: Option<String>, mut options: RunOptions) -> Result<Run> {
+        let (runtime, mut state) = ((self.source)(), self.state.lock());
+        options.agent = options.agent.or_else(|| state.agent.clone());
+        options.model = options.model.or_else(|| self.model());
+        options.controls = Some(self.controls.clone());
+        let (agent, model) = runtime.resolve(&options)?;
+        let task = prompt.map(|prompt| runtime.config.keys.mask(&prompt).into_owned());
+        let mut note = None;
+        if task.is_some() {
+            state.agent.clone_from(&options.agent);
+            let is_named = options.model.is_some() || self.controls.get(|it| it.model.clone()).is_some();
+            note = state.resumed_from.take().filter(|last| !is_named && *last != model.name).map(|last| {
+                format!("this conversation last used {last}, and goes on with {}; --model chooses one", model.name)
+            });
         }
-        runtime.config.keys.mask_in_place(&mut prompt);
-        self.spawn(runtime, options, Some(prompt))
-    }
 
-    /// Summarises the older turns now.
-    pub fn compact(&self, runtime: &Arc<Runtime>, options: RunOptions) -> Result<Run> {
-        self.spawn(runtime, options, None)
-    }
-
-    /// Runs a turn, or with no prompt a summary.
-    fn spawn(&self, runtime: &Arc<Runtime>, options: RunOptions, prompt: Option<String>) -> Result<Run> {
-        let (agent, model) = options.resolve(runtime)?;
         let cancel = options.parent.as_ref().map(|parent| parent.child_token()).unwrap_or_default();
-        let (run, sink) = Run::new(cancel.clone());
-        let shared = Shared::new(runtime.clone(), sink, self.log.clone(), &options);
+        let inbox = Arc::new(if task.is_some() { Inbox::open() } else { Inbox::default() });
+        state.turns.push((cancel.clone(), inbox.clone()));
+        let ends_processes = (options.is_unattended && options.ends_processes.is_none())
+            .then(|| options.ends_processes.insert(CancellationToken::new()).clone().drop_guard());
+        let (budgets, parent) = (runtime.budgets_of(&options), options.within.run.clone());
+        let id = Identity { run: random_id(), parent, call: None, budgets, cancel: cancel.clone() };
+        let (run, sink) = Run::new(id.run.clone(), cancel.clone());
+        let shared = Shared::new(runtime, sink, &self.log, options, cancel);
         // The first poll takes a place in the lock's queue, so that turns run in the order they were sent.
         let mut in_line = Box::pin(self.history.clone().lock_owned());
         let at_once = tokio::task::unconstrained(&mut in_line).now_or_never();
+        let (log, state) = (self.log.clone(), self.state.clone());
         tokio::spawn(async move {
             let mut history = match at_once {
                 Some(history) => history,
                 None => in_line.await,
             };
-            let worker = Worker::hire(shared, agent, Some(model.clone()), None, cancel).await;
-            let mut result = match prompt {
-                Some(prompt) => {
-                    worker.record(
-                        &mut history,
-                        Record::Turn { agent: worker.agent.name.clone(), model: model.name.clone() },
-                    );
-                    turns::run(&worker, &model, &mut history, prompt, &options).await
+            let (worker, result) = match task {
+                Some(task) => {
+                    let job = Assignment { agent, model, task, options: &shared.options, inbox: &inbox, note };
+                    turns::run(shared.clone(), id, &mut history, job).await
                 }
-                None => compact::on_request(&worker, &model, &mut history).await,
+                None => {
+                    let worker = Worker::new(shared.clone(), id, agent, Vec::new());
+                    let result = compact::on_request(&worker, &model, &mut history).await;
+                    let (usage, cost, model) =
+                        (worker.spent().usage(), worker.spent().cost(), Some(model.name.clone()));
+                    (worker, RunResult { usage, cost, model, ..result })
+                }
             };
-            result.usage = *worker.usage.lock();
-            worker.record(&mut history, Record::Spent(result.usage));
-            result.conversation = worker.shared.release_log();
-            drop(history);
-            options.on_end.iter().for_each(|on_end| on_end(&result));
-            worker.emit(EventKind::Result(result));
+            let event = worker.event(EventKind::Result(RunResult { conversation: log.lock().id(), ..result }));
+            worker.show_to_hooks(&event);
+            shared.delivered().await;
+            state.lock().turns.retain(|(_, other)| !Arc::ptr_eq(other, &inbox));
+            // Whoever gets the result may at once send, undo, or open the file again.
+            drop((history, log, ends_processes));
+            (shared.sink)(event);
         });
         Ok(run)
     }
+}
 
-    /// Takes back the last turn and the file tools' edits in it. Returns its prompt and the files restored.
-    pub fn undo(&self, config: &Config) -> Result<(String, Vec<PathBuf>)> {
-        let (mut history, mut log) = (self.idle()?, self.log.lock());
-        let prompt = history.last_prompt().ok_or_else(|| Error::failed("there is no turn to undo"))?.to_owned();
-        let files = undo::revert(log.edits.last().map_or(&[], Vec::as_slice))?;
-        history.apply(Record::Undo {});
-        log.record(&Record::Undo {}, &config.keys).map(|()| (prompt, files))
-    }
-
-    /// A copy that goes its own way from here.
-    pub fn fork(&self, config: &Config) -> Result<Self> {
-        let (history, log) = (self.idle()?, self.log.lock());
-        let transcript = log.transcript.as_ref().map(|transcript| transcript.fork(&config.paths)).transpose()?;
-        Ok(Self::of(history.forked(), Log { transcript, edits: log.edits.clone(), ..Log::default() }))
+impl std::fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Conversation").field("id", &self.id()).finish_non_exhaustive()
     }
 }

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::worker::{Shared, Worker};
-use super::{RunOptions, Runtime, gate};
+use super::gate;
+use super::options::RunOptions;
+use super::runtime::Runtime;
+use super::verdict::Call;
+use super::worker::{Identity, Shared, Worker};
 use crate::types::text::random_id;
 use crate::types::{Agent, Arguments, EventSink, Output, Result, ToolSet};
 
 pub(crate) struct DirectCall {
     /// The name that the policy and the events see as the agent's.
-    pub caller: &'static str,
+    pub caller: String,
     /// The user typed this call, which is its approval. What it calls in turn is not approved by that.
     pub typed: bool,
     /// Its `tools` limit what can be called. With none, everything can.
@@ -21,9 +24,9 @@ pub(crate) struct DirectCall {
 }
 
 impl DirectCall {
-    pub fn new(caller: &'static str) -> Self {
+    pub fn new(caller: &str) -> Self {
         Self {
-            caller,
+            caller: caller.into(),
             typed: false,
             options: RunOptions::new(),
             events: Arc::new(drop),
@@ -35,7 +38,7 @@ impl DirectCall {
         let agent = Arc::new(Agent::new(self.caller, "").tools(self.options.tools.clone().unwrap_or(ToolSet::Full)));
         let toolbox = &runtime.toolbox;
         let tools = match self.options.tools {
-            Some(_) => toolbox.select(&agent, false, true).await.items,
+            Some(_) => toolbox.select(&agent, false, false, true).await.items,
             None => {
                 // A server is started only for its own tools, or for a tool that may call them.
                 let local = toolbox.local().await.items.iter().find(|entry| entry.is_called(name));
@@ -47,22 +50,14 @@ impl DirectCall {
                 }
             }
         };
-        let shared = Shared::new(runtime.clone(), self.events, Arc::default(), &self.options);
-        let (cancel, usage, run) = (self.cancel.clone(), Default::default(), random_id());
-        let worker = Worker {
-            shared,
-            agent,
-            model: None,
-            tools,
-            cancel,
-            usage,
-            run,
-            parent: None,
-            warnings: Vec::new(),
-            memory: Default::default(),
-        };
-        gate::admit(&Arc::new(worker), gate::Call { typed: self.typed, ..gate::Call::new(name, args, self.cancel) })
-            .run()
-            .await
+        let (budgets, parent) = (runtime.budgets_of(&self.options), self.options.within.run.clone());
+        let (cancel, log) = (self.cancel, Arc::default());
+        let shared = Shared::new(runtime.clone(), self.events, &log, self.options, cancel.clone());
+        let id = Identity { run: random_id(), parent, call: None, budgets, cancel: cancel.clone() };
+        let worker = Worker::new(shared, id, agent, tools);
+        let outcome =
+            gate::admit(&worker, Call { typed: self.typed, ..Call::new(name, args, cancel) }).await.run(None).await;
+        worker.shared.delivered().await;
+        outcome
     }
 }

@@ -5,15 +5,19 @@ use std::time::Instant;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
+use serde_json::json;
 
+use super::budget::Budget;
 use super::history::History;
-use super::options::MAIN;
-use super::worker::Worker;
-use super::{RunOptions, gate, turns};
+use super::hooks::{Hook, Subject};
+use super::inbox::Inbox;
+use super::options::{MAIN, RunOptions};
+use super::turns::{self, Assignment};
+use super::verdict::as_denial;
+use super::worker::{Identity, Worker};
 use crate::catalog::Catalog;
 use crate::tools::{FunctionTool, builtin};
-use crate::types::text::shorten;
+use crate::types::text::{random_id, shorten};
 use crate::types::{Agent, Dispatch, Error, ErrorKind, EventKind, Output, Result, Status, ToolContext};
 
 /// With hundreds of agents, descriptions are shortened so that together they stay near this many bytes.
@@ -31,11 +35,7 @@ fn subagents(catalog: &Catalog) -> Vec<&Arc<Agent>> {
 }
 
 pub fn tool(catalog: &Catalog) -> FunctionTool {
-    tool_for(&subagents(catalog))
-}
-
-/// The tool, described as offering these agents.
-pub fn tool_for(agents: &[&Arc<Agent>]) -> FunctionTool {
+    let agents = subagents(catalog);
     let length = (DESCRIPTION_BUDGET / agents.len().max(1)).max(60);
     let mut description =
         "Give a task to a subagent, which sees none of this conversation. Several in one turn run side by side."
@@ -48,29 +48,46 @@ pub fn tool_for(agents: &[&Arc<Agent>]) -> FunctionTool {
     builtin("run_agent", &description, run).free()
 }
 
-pub async fn run(parent: &Worker, agent: String, task: String, cancel: CancellationToken) -> Result<Output> {
-    let runtime = parent.runtime();
+pub async fn run(parent: &Worker, agent: String, task: String, context: &ToolContext) -> Result<Output> {
+    let (runtime, cancel) = (parent.runtime(), context.cancel.child_token());
     let find = |name: &str| {
         let agents = subagents(&runtime.catalog);
         let found = agents.iter().find(|agent| agent.name == name).map(|agent| Arc::clone(agent));
         found.ok_or_else(|| Error::unknown("agent", name, agents.iter().map(|agent| agent.name.as_str())))
     };
     find(&agent)?;
-    let job = runtime.policy.on_dispatch(Dispatch { agent, task, model: None, max_steps: None });
-    let job = job
-        .map_err(|error| if error.kind() == ErrorKind::Script { gate::policy_failed(parent, &error) } else { error })?;
+    let mut job = Dispatch { agent, task, model: None, max_steps: None };
+    if parent.has_hook(Hook::Dispatch) {
+        let seen = parent.fire(Hook::Dispatch, Subject::of(json!(job))).await.map_err(|it| as_denial(parent, it))?;
+        job = serde_json::from_value(seen.fields.into()).map_err(Error::failed)?;
+    }
+    // The policy comes last, so that it judges the job that runs.
+    let job = runtime.policy.on_dispatch(job).map_err(|error| match error.kind() {
+        ErrorKind::Script => {
+            parent.notice("error", &error.to_string());
+            Error::failed(format!("denied, since the policy failed: {error}"))
+        }
+        _ => error,
+    })?;
     let agent = find(&job.agent)?;
     let named = job.model.as_deref().or(agent.model.as_deref().filter(|model| runtime.models.is_known(model)));
-    let model = parent.model.clone().filter(|_| named.is_none()).map_or_else(|| runtime.model(named), Ok)?;
+    let inherited = parent.model.lock().clone().filter(|_| named.is_none());
+    let model = inherited.map_or_else(|| runtime.model_under(&parent.shared.controls, named), Ok)?;
 
     let _slot =
         cancel.run_until_cancelled(parent.shared.subagent_slots.acquire()).await.ok_or_else(Error::interrupted)?;
     let began = Instant::now();
-    let worker =
-        Worker::hire(parent.shared.clone(), agent, Some(model.clone()), Some(parent.run.clone()), cancel).await;
-    let options = RunOptions { max_steps: job.max_steps, ..RunOptions::new() };
-    let result = turns::run(&worker, &model, &mut History::default(), job.task, &options).await;
-    *parent.usage.lock() += result.usage;
+    let budgets = [Budget::default()].into_iter().chain(parent.id.budgets.iter().cloned()).collect();
+    let id = Identity {
+        run: random_id(),
+        parent: Some(parent.id.run.clone()),
+        call: Some(context.id.to_string()),
+        budgets,
+        cancel,
+    };
+    let (options, inbox) = (&RunOptions { max_steps: job.max_steps, ..RunOptions::new() }, &Inbox::default());
+    let assignment = Assignment { agent, model, task: job.task, options, inbox, note: None };
+    let (worker, result) = turns::run(parent.shared.clone(), id, &mut History::default(), assignment).await;
     worker.emit(EventKind::Result(result.clone()));
 
     let why = result.error.unwrap_or_default();

@@ -1,146 +1,50 @@
-//! The one path of a tool call: look up, bind, policy, approval, run, cap, report.
+//! The one path of a tool call: verdict, approval, run, `on_result`, report.
 //!
 //! Every call passes through here, whoever makes it, so tools know nothing about approval.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use futures::FutureExt;
-use tokio_util::sync::CancellationToken;
+use parking_lot::Mutex;
+use serde_json::json;
 
+use super::approval;
+use super::hooks::{Hook, Subject};
+use super::live::LiveOutput;
+use super::order::Position;
+use super::verdict::{self, Call, Verdict};
 use super::worker::Worker;
-use crate::sandbox::confinement_status;
-use crate::tools::Entry;
-use crate::types::text::random_id;
-use crate::types::{
-    Approval, ApprovalRequest, Arguments, Caller, Decision, Error, ErrorKind, EventKind, Output, Result, ToolCall,
-    ToolContext, ToolRequest, ToolSet,
-};
+use crate::types::{Decision, Error, ErrorKind, EventKind, Output, Result, ToolContext, ToolRequest};
 
-/// How deep tools may call tools.
-const DEEPEST_NESTING: usize = 8;
+/// How often a running command's output is passed on.
+const OUTPUT_INTERVAL: Duration = Duration::from_millis(100);
 
-pub struct Call {
-    pub id: String,
-    pub name: String,
-    pub args: Arguments,
-    pub cancel: CancellationToken,
-    pub nesting: usize,
-    /// A model made it, so `on_result` sees its output.
-    pub by_model: bool,
-    /// The user typed it, which is its approval.
-    pub typed: bool,
-    pub malformed: Option<String>,
-}
-
-impl Call {
-    pub fn new(name: &str, args: Arguments, cancel: CancellationToken) -> Self {
-        let id = format!("call_{}", random_id());
-        Self { id, name: name.into(), args, cancel, nesting: 0, by_model: false, typed: false, malformed: None }
-    }
-
-    pub fn by_model(call: &ToolCall, cancel: CancellationToken) -> Self {
-        let (id, malformed) = (call.id.clone(), call.malformed.clone());
-        Self { id, malformed, by_model: true, ..Self::new(&call.name, call.args.clone(), cancel) }
-    }
-}
-
-/// A call that the policy has judged, or that failed before it got that far.
+/// A call that has been judged, or that failed before it got that far.
 pub struct Admitted {
     worker: Arc<Worker>,
     call: Call,
     context: ToolContext,
     verdict: Result<Verdict>,
+    live: Arc<Mutex<LiveOutput>>,
 }
 
-struct Verdict {
-    entry: Entry,
-    request: ToolRequest,
-    needs_approval: bool,
-    confined: bool,
-}
-
-/// Judges a call. Nothing runs and nobody is asked until [`Admitted::run`].
-pub fn admit(worker: &Arc<Worker>, mut call: Call) -> Admitted {
-    if let Some(entry) = worker.tools.iter().find(|entry| entry.is_called(&call.name)) {
-        entry.normalize(&mut call.args);
-    }
+/// Judges a call. The tool does not run and nobody is asked until [`Admitted::run`].
+pub async fn admit(worker: &Arc<Worker>, mut call: Call) -> Admitted {
+    let live = Arc::new(Mutex::new(LiveOutput::default()));
+    let (output, config) = (live.clone(), worker.runtime().config.clone());
     let context = ToolContext {
         caller: worker.clone(),
+        id: call.id.as_str().into(),
         cancel: call.cancel.child_token(),
         confined: true,
         nesting: call.nesting,
         by_model: call.by_model,
-        on_output: Arc::new(|_| {}),
+        on_output: Arc::new(move |bytes| output.lock().push(bytes, &config.keys)),
     };
-    let verdict = judge(worker, &call, &context);
-    Admitted { worker: worker.clone(), call, context, verdict }
-}
-
-fn judge(worker: &Worker, call: &Call, context: &ToolContext) -> Result<Verdict> {
-    let entry = worker.tools.iter().find(|entry| entry.is_called(&call.name));
-    let entry = entry.ok_or_else(|| Error::unknown("tool", &call.name, worker.tools.iter().map(Entry::name)))?.clone();
-    if let Some(cause) = &call.malformed {
-        return Err(Error::failed(format!(
-            "the call was not run, since its arguments are cut off or malformed: {cause}"
-        )));
-    }
-    if call.nesting > DEEPEST_NESTING {
-        return Err(Error::failed(format!("tools may call tools at most {DEEPEST_NESTING} deep")));
-    }
-    entry.tool.check(&call.args)?;
-    let target = entry.tool.target(&call.args, context)?;
-    let (runtime, contract) = (worker.runtime(), entry.tool.contract());
-    let interactive = runtime.controls.read().user.as_ref().is_some_and(|user| user.is_person());
-    let request = ToolRequest {
-        tool: contract.name.clone(),
-        args: call.args.clone(),
-        gate: contract.gate,
-        tag: contract.tag,
-        agent: worker.agent.name.clone(),
-        mode: runtime.mode(),
-        interactive,
-        read_only: worker.agent.tools == ToolSet::ReadOnly,
-        blocked: false,
-        path: target.map(|path| path.strip_prefix(&worker.place().root).unwrap_or(&path).to_string_lossy().into()),
-    };
-    let mut decision = decide(worker, &request)?;
-    for (at, part) in entry.parts(&call.args, context)?.into_iter().enumerate() {
-        let path = Some(part.path.strip_prefix(&worker.place().root).unwrap_or(&part.path).to_string_lossy().into());
-        let of_part =
-            decide(worker, &ToolRequest { tool: part.tool.into(), args: part.args, path, ..request.clone() })?;
-        if at == 0 || of_part != Decision::Allow {
-            decision = of_part;
-        }
-    }
-    let (needs_approval, confined) = match decision {
-        Decision::Confine if !is_shell(&entry) => return Err(Error::failed("denied: only run_shell can be confined")),
-        Decision::Confine if confinement_status().is_ok() => (false, true),
-        Decision::Allow => (false, false),
-        _ => (true, false),
-    };
-    // Whatever the policy said, a read-only agent's shell is confined.
-    let confined = confined || request.read_only;
-    Ok(Verdict { entry, request, needs_approval, confined })
-}
-
-/// Asks the policy. A denial and a fault in the policy are both errors.
-fn decide(worker: &Worker, request: &ToolRequest) -> Result<Decision> {
-    match worker.runtime().policy.on_tool(request) {
-        Ok(Decision::Deny(reason)) => Err(Error::failed(format!("denied: {reason}"))),
-        Ok(decision) => Ok(decision),
-        Err(fault) => Err(policy_failed(worker, &fault)),
-    }
-}
-
-pub fn policy_failed(worker: &Worker, fault: &Error) -> Error {
-    worker.notice("error", &fault.to_string());
-    Error::failed(format!("denied, since the policy failed: {fault}"))
-}
-
-fn is_shell(entry: &Entry) -> bool {
-    entry.is_built_in() && entry.name() == "run_shell"
+    let verdict = verdict::judge(worker, &mut call, &context).await;
+    Admitted { worker: worker.clone(), call, context, verdict, live }
 }
 
 impl Admitted {
@@ -149,8 +53,13 @@ impl Admitted {
         self.verdict.as_ref().map_or(true, |verdict| verdict.confined || verdict.entry.tool.runs_alongside())
     }
 
+    /// Whether it starts confined, and could be run again unconfined.
+    pub fn may_escalate(&self) -> bool {
+        self.verdict.as_ref().is_ok_and(|verdict| verdict.confined && !verdict.request.read_only)
+    }
+
     /// Runs the call, and reports it and its one result. The text of either outcome is masked and capped.
-    pub async fn run(self) -> Result<Output> {
+    pub async fn run(self, mut position: Option<Position>) -> Result<Output> {
         let Self { worker, call, .. } = &self;
         let keys = &worker.runtime().config.keys;
         let tool = self.verdict.as_ref().map_or(&call.name, |verdict| &verdict.request.tool).clone();
@@ -158,47 +67,80 @@ impl Admitted {
         args.values_mut().for_each(|value| keys.mask_value(value));
         worker.emit(EventKind::ToolCall { id: call.id.clone(), tool: tool.clone(), args });
         let outcome = match &self.verdict {
-            Ok(verdict) => self.finish(verdict, self.attempt_until_cancelled(verdict).await),
-            Err(error) => self.trim(Err(error.clone()), None),
+            Ok(verdict) => self.finish(verdict, self.watch(verdict, position.as_mut()).await).await,
+            Err(error) => self.fit(Err(error.clone()), None),
         };
-        let (text, diff) = match &outcome {
-            Ok(output) => (output.text.clone(), output.diff.clone()),
-            Err(error) => (format!("ERROR: {error}"), None),
-        };
-        worker.emit(EventKind::ToolResult { id: call.id.clone(), tool, text, is_error: outcome.is_err(), diff });
+        let diff = outcome.as_ref().ok().and_then(|output| output.diff.clone());
+        let (text, is_error) = (text_of(&outcome), outcome.is_err());
+        worker.emit(EventKind::ToolResult { id: call.id.clone(), tool, text, is_error, diff });
         outcome
     }
 
-    async fn attempt_until_cancelled(&self, verdict: &Verdict) -> Result<Output> {
+    /// Attempts the call until it ends or is cancelled, and passes its output on meanwhile.
+    async fn watch(&self, verdict: &Verdict, position: Option<&mut Position>) -> Result<Output> {
         // Work on other threads learns from this that its result is no longer wanted.
         let _ends_with_call = self.context.cancel.drop_guard_ref();
-        let attempt = AssertUnwindSafe(self.attempt(verdict)).catch_unwind();
-        let outcome = match verdict.entry.name() {
-            _ if self.call.cancel.is_cancelled() => None,
-            // A subagent stops by itself, after giving its own calls their results.
-            "run_agent" if !verdict.needs_approval => Some(attempt.await),
-            _ => self.call.cancel.run_until_cancelled(attempt).await,
+        let show = |text: Option<String>| {
+            text.into_iter()
+                .for_each(|text| self.worker.emit(EventKind::ToolOutput { id: self.call.id.clone(), text }));
         };
-        outcome.ok_or_else(Error::interrupted)?.unwrap_or_else(|_| Err(Error::failed("the tool panicked")))
+        let keep_showing = async {
+            loop {
+                tokio::time::sleep(OUTPUT_INTERVAL).await;
+                let text = self.live.lock().take();
+                show(text);
+            }
+        };
+        // A subagent stops by itself, after giving its own calls their results.
+        let stops_by_itself = verdict.entry.name() == "run_agent" && !verdict.needs_approval;
+        let cancel = &self.call.cancel;
+        let outcome = tokio::select! {
+            biased;
+            () = cancel.cancelled(), if !stops_by_itself || cancel.is_cancelled() => None,
+            outcome = AssertUnwindSafe(self.attempt(verdict, position)).catch_unwind() => Some(outcome),
+            never = keep_showing => never,
+        };
+        let rest = self.live.lock().finish();
+        show(rest);
+        let interrupted = || match self.live.lock().tail() {
+            "" => Error::interrupted(),
+            printed => Error::new(ErrorKind::Interrupted, format!("interrupted. It had printed:\n{printed}")),
+        };
+        outcome.ok_or_else(interrupted)?.unwrap_or_else(|_| Err(Error::failed("the tool panicked")))
     }
 
-    async fn attempt(&self, verdict: &Verdict) -> Result<Output> {
+    async fn attempt(&self, verdict: &Verdict, mut position: Option<&mut Position>) -> Result<Output> {
         let Verdict { entry, request, confined, .. } = verdict;
         let call = async |confined| {
             entry.tool.call(request.args.clone(), &ToolContext { confined, ..self.context.clone() }).await
         };
-        if verdict.needs_approval {
-            self.approve(entry, request).await?;
+        if !confined && let Some(position) = &position {
+            position.after_writers().await;
         }
-        let mut output = call(*confined).await?;
-        if !output.was_refused || request.read_only {
+        if verdict.needs_approval {
+            self.approve(verdict, request).await?;
+        }
+        let mut outcome = call(*confined).await;
+        if !self.may_escalate() {
+            return outcome;
+        }
+        // A confined command changes nothing, so it need not wait. It is only run again if it started too early.
+        if let Some(position) = &position
+            && position.after_writers().await
+        {
+            outcome = call(true).await;
+        }
+        let mut output = outcome?;
+        if !output.was_refused {
             return Ok(output);
         }
-        let _in_order = self.worker.shared.escalation.lock().await;
+        if let Some(position) = &mut position {
+            position.begin_writing().await;
+        }
         let request = ToolRequest { blocked: true, ..request.clone() };
-        let permitted = match decide(&self.worker, &request) {
+        let permitted = match verdict::decide(&self.worker, &request) {
             Ok(Decision::Confine) => return Ok(output),
-            Ok(Decision::Confirm) => self.approve(entry, &request).await,
+            Ok(Decision::Confirm) => self.approve(verdict, &request).await,
             other => other.map(drop),
         };
         match permitted {
@@ -210,62 +152,60 @@ impl Admitted {
         }
     }
 
-    async fn approve(&self, entry: &Entry, request: &ToolRequest) -> Result<()> {
+    async fn approve(&self, verdict: &Verdict, request: &ToolRequest) -> Result<()> {
         if self.call.typed {
-            return Ok(());
-        }
-        let worker = &self.worker;
-        let report = |outcome| {
-            worker.emit(EventKind::Approval { id: self.call.id.clone(), tool: request.tool.clone(), outcome })
-        };
-        let user = worker.runtime().controls.read().user.clone();
-        let Some(user) = user else {
-            worker.shared.blocked.store(true, Relaxed);
-            report("unanswered");
-            let remedy = "pass --yes, or add a rule under [permissions] in config.toml";
-            let refusal = format!(
-                "{} needs approval, and nobody is here to give it. To allow it, the user can {remedy}",
-                request.tool
-            );
-            return Err(Error::new(ErrorKind::Blocked, refusal));
-        };
-        let ToolRequest { agent, tool, args, path, blocked, .. } = request.clone();
-        let diff =
-            entry.tool.preview(&args, &self.context)?.map(|diff| worker.runtime().config.keys.mask(&diff).into());
-        let (id, requester) = (self.call.id.clone(), worker.shared.requester);
-        match user.approve(ApprovalRequest { id, agent, tool, args, path, diff, blocked, requester }).await {
-            Approval::Allow => {
-                report("approved");
-                Ok(())
-            }
-            Approval::Decline(reason) => {
-                report("declined");
-                let gap = if reason.is_empty() { "" } else { ": " };
-                Err(Error::failed(format!("the user declined this call{gap}{reason}")))
-            }
+            Ok(())
+        } else {
+            approval::obtain(&self.worker, &verdict.entry, request, &self.context).await
         }
     }
 
-    fn finish(&self, verdict: &Verdict, outcome: Result<Output>) -> Result<Output> {
+    async fn finish(&self, verdict: &Verdict, outcome: Result<Output>) -> Result<Output> {
         let lines = verdict.entry.tool.contract().cap;
-        let outcome = self.trim(outcome, lines);
+        let outcome = self.fit(outcome, lines);
         if !self.call.by_model || outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
             return outcome;
         }
-        let seen = outcome.as_ref().map_or_else(|error| format!("ERROR: {error}"), |output| output.text.clone());
-        let rewritten = match (self.worker.runtime().policy.on_result(&verdict.request, &seen), outcome) {
+        let seen = text_of(&outcome);
+        let rewritten = match (self.rewrite(verdict, seen.clone(), outcome.is_err()).await, outcome) {
             (Ok(text), outcome) if text == seen => return outcome,
             (Ok(text), Ok(output)) => Ok(Output { text, ..output }),
             (Ok(text), Err(error)) => Err(Error::new(error.kind(), text.strip_prefix("ERROR: ").unwrap_or(&text))),
+            (Err(fault), _) if fault.kind() == ErrorKind::Interrupted => {
+                Err(fault.with_message("interrupted after the call had run, so its result is withheld".into()))
+            }
             (Err(fault), _) => {
                 self.worker.notice("error", &fault.to_string());
                 Err(Error::failed(format!("the call's result is withheld, since the policy failed: {fault}")))
             }
         };
-        self.trim(rewritten, lines)
+        self.fit(rewritten, lines)
     }
 
-    fn trim(&self, outcome: Result<Output>, lines: Option<usize>) -> Result<Output> {
+    /// The text that `on_result` leaves: the policy's, then the extensions'. Those see each file of a patch.
+    async fn rewrite(&self, verdict: &Verdict, mut text: String, is_error: bool) -> Result<String> {
+        text = self.worker.runtime().policy.on_result(&verdict.request, &text)?.unwrap_or(text);
+        if !self.worker.has_hook(Hook::Result) {
+            return Ok(text);
+        }
+        let mut requests: Vec<&ToolRequest> = verdict.parts.iter().collect();
+        requests.dedup_by_key(|request| request.path.clone());
+        if requests.is_empty() || verdict.request.path.is_some() {
+            requests = vec![&verdict.request];
+        }
+        for request in requests {
+            let mut subject = Subject { output: Some(text), ..Subject::of(json!(request)) };
+            subject.fields.insert("is_error".into(), is_error.into());
+            text = self.worker.fire(Hook::Result, subject).await?.output.unwrap_or_default();
+        }
+        Ok(text)
+    }
+
+    fn fit(&self, outcome: Result<Output>, lines: Option<usize>) -> Result<Output> {
         self.worker.runtime().toolbox.environment.fit(outcome, lines, &self.context)
     }
+}
+
+fn text_of(outcome: &Result<Output>) -> String {
+    outcome.as_ref().map_or_else(|error| format!("ERROR: {error}"), |output| output.text.clone())
 }

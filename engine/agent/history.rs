@@ -3,21 +3,25 @@
 //! Whatever records it is given, each call in it has exactly one result, so it can always be sent.
 
 use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
 
 use super::transcript::Record;
 use crate::types::text::{random_id, shorten, wire_safe};
-use crate::types::{Memory, Message, Reply, ToolCall, ToolResult, Usage};
+use crate::types::{Memory, Message, Reply, ToolCall, ToolResult};
 
 /// Close enough for deciding when to summarise.
-const BYTES_A_TOKEN: usize = 4;
+pub const BYTES_A_TOKEN: usize = 4;
 
 #[derive(Default, Clone)]
 pub struct History {
-    pub messages: Vec<Message>,
-    /// What all its turns have cost.
-    pub usage: Usage,
+    /// Shared with a hook while it runs, so that one that never looks at them costs no copy.
+    pub messages: Arc<Vec<Message>>,
     /// Who took the last turn.
     pub agent: Option<String>,
+    /// The model of the last turn.
+    pub model: Option<String>,
+    /// The date in the system prompt. It stays, so that providers' caches survive midnight.
+    pub first_date: Option<String>,
     pub cache_key: String,
     /// The model's encoding of `messages`. It is replaced when they change other than at the end.
     pub encoded: Memory,
@@ -33,6 +37,7 @@ pub struct History {
 struct Turn {
     start: usize,
     prompt: Option<String>,
+    date: Option<String>,
     summarised: Vec<Vec<Message>>,
 }
 
@@ -43,7 +48,7 @@ impl History {
                 if let Some(at) = self.unanswered.iter().position(|call| call.id == result.id) {
                     self.give_up_on(at);
                     self.unanswered.pop_front();
-                    self.messages.push(Message::Tool(result));
+                    Arc::make_mut(&mut self.messages).push(Message::Tool(result));
                 }
             }
             Record::Message(message) => {
@@ -54,18 +59,19 @@ impl History {
                 } else if let Some(turn) = self.turns.last_mut() {
                     turn.prompt.get_or_insert_with(|| message.text().to_owned());
                 }
-                self.messages.push(message);
+                Arc::make_mut(&mut self.messages).push(message);
             }
-            Record::Turn { agent, .. } => {
+            Record::Turn { agent, model, date, prompt } => {
                 self.settle();
-                self.agent = Some(agent);
-                self.turns.push(Turn { start: self.messages.len(), ..Turn::default() });
+                (self.agent, self.model) = (Some(agent), Some(model));
+                self.first_date = self.first_date.take().or(date.clone());
+                self.turns.push(Turn { start: self.messages.len(), prompt, date, ..Turn::default() });
             }
             Record::Summary { text, replaces } => {
                 self.settle();
                 let is_boundary = |at: &usize| !matches!(self.messages.get(*at), Some(Message::Tool(_)));
                 let end = (replaces.min(self.messages.len())..).find(is_boundary).unwrap_or_default();
-                let summarised = self.messages.splice(..end, [Message::user(text)]).collect();
+                let summarised = Arc::make_mut(&mut self.messages).splice(..end, [Message::user(text)]).collect();
                 self.turns.last_mut().into_iter().zip([summarised]).for_each(|(turn, old)| turn.summarised.push(old));
                 self.measured_from = self.messages.len();
                 self.encoded = Memory::default();
@@ -74,14 +80,13 @@ impl History {
                 let Some(turn) = self.turns.pop() else { return };
                 self.unanswered.clear();
                 for old in turn.summarised.into_iter().rev() {
-                    self.messages.splice(..1, old);
+                    Arc::make_mut(&mut self.messages).splice(..1, old);
                 }
-                self.messages.truncate(turn.start);
+                Arc::make_mut(&mut self.messages).truncate(turn.start);
                 self.encoded = Memory::default();
                 self.measured_from = self.measured_from.min(turn.start);
             }
-            Record::Spent(usage) => self.usage += usage,
-            Record::Conversation { .. } | Record::Subagent { .. } | Record::Edit(_) => {}
+            _ => {}
         }
     }
 
@@ -97,7 +102,7 @@ impl History {
 
     fn give_up_on(&mut self, count: usize) {
         let lost = |call| Message::Tool(ToolResult::error(&call, "interrupted; it may or may not have run"));
-        self.messages.extend(self.unanswered.drain(..count).map(lost));
+        Arc::make_mut(&mut self.messages).extend(self.unanswered.drain(..count).map(lost));
     }
 
     /// Gives each call of a new reply an id and a name that every provider will accept back.
@@ -114,6 +119,11 @@ impl History {
     /// The prompt of the last turn, if there is one to take back.
     pub fn last_prompt(&self) -> Option<&str> {
         self.turns.last().map(|turn| turn.prompt.as_deref().unwrap_or_default())
+    }
+
+    /// The date that the model was last told.
+    pub fn last_date(&self) -> Option<&str> {
+        self.turns.last().and_then(|turn| turn.date.as_deref()).or(self.first_date.as_deref())
     }
 
     /// The size of the next request: what the provider last measured, and a guess for what came since.
@@ -160,11 +170,12 @@ fn guess_tokens(message: &Message) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::types::Usage;
 
     fn any_record(random: &mut fastrand::Rng, calls_made: &mut usize) -> Record {
         let call = |number: usize| ToolCall { id: format!("c{number}"), ..ToolCall::default() };
         match random.u32(..10) {
-            0 => Record::Turn { agent: "main".into(), model: "m".into() },
+            0 => Record::Turn { agent: "main".into(), model: "m".into(), date: None, prompt: None },
             1 => Record::Message(Message::user("hello")),
             2 => Record::Summary { text: "summary".into(), replaces: random.usize(..12) },
             3 => Record::Undo {},
@@ -186,7 +197,7 @@ mod tests {
             (0..30).for_each(|_| history.apply(any_record(&mut random, &mut calls_made)));
             history.settle();
             let mut owed: VecDeque<&str> = VecDeque::new();
-            for message in &history.messages {
+            for message in history.messages.iter() {
                 match message {
                     Message::Tool(result) => assert_eq!(owed.pop_front(), Some(&*result.id), "seed {seed}"),
                     _ => assert!(owed.is_empty(), "seed {seed}"),

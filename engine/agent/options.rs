@@ -1,22 +1,31 @@
 //! What can be asked of one run, over what its agent and the settings say.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
+use super::budget::Budget;
+use super::controls::Controls;
+use super::log::Log;
 use super::schema::Schema;
-use crate::model::ResolvedModel;
-use crate::types::{Agent, Arguments, Error, Image, Place, Result, RunResult, ToolSet};
+use crate::types::{Agent, Arguments, Error, Image, Place, Result, ToolSet};
 
 /// The agent that the user talks to.
 pub(crate) const MAIN: &str = "main";
 
-/// Told of a run's result, whoever reads its events.
-type OnEnd = Arc<dyn Fn(&RunResult) + Send + Sync>;
+/// Ties work that a hook starts to the run that the hook belongs to.
+#[derive(Clone, Default)]
+pub(crate) struct Within {
+    pub run: Option<String>,
+    /// The conversations that pay for it.
+    pub(super) logs: Vec<Weak<Mutex<Log>>>,
+    /// The extensions whose hooks it does not fire.
+    pub muted: Vec<Arc<str>>,
+}
 
 /// Choices for one run. The default is the agent `main` as it is configured.
 ///
@@ -34,20 +43,21 @@ pub struct RunOptions {
     pub(crate) tools: Option<ToolSet>,
     pub(crate) max_steps: Option<u32>,
     pub(crate) max_tokens: Option<u64>,
+    pub(crate) max_cost: Option<f64>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) schema: Option<Arc<Schema>>,
     pub(crate) images: Vec<Image>,
     pub(crate) place: Option<Place>,
-    /// A budget shared with other runs.
-    pub(crate) budget: Option<Arc<Budget>>,
-    /// Wait for a provider that is down, as a batch does.
-    pub(crate) waits_out_outages: bool,
+    pub(crate) budgets: Vec<Budget>,
+    pub(crate) is_unattended: bool,
+    /// In place of the engine's.
+    pub(crate) controls: Option<Controls>,
+    pub(crate) within: Within,
     pub(crate) parent: Option<CancellationToken>,
     /// A number by which an embedding program knows this run's calls and approvals from those of its others.
     pub(crate) requester: u64,
     /// Ends the background processes that the run starts, which otherwise last as long as the engine.
-    pub(crate) ends_processes: CancellationToken,
-    pub(crate) on_end: Option<OnEnd>,
+    pub(crate) ends_processes: Option<CancellationToken>,
 }
 
 impl RunOptions {
@@ -76,7 +86,7 @@ impl RunOptions {
         Self { tools: Some(tools), ..self }
     }
 
-    /// The most turns with tools. One more, without them, lets the model sum up.
+    /// The most steps with tools. One more, without them, lets the model sum up.
     pub fn max_steps(self, steps: u32) -> Self {
         Self { max_steps: Some(steps), ..self }
     }
@@ -84,6 +94,28 @@ impl RunOptions {
     /// No request is sent once this many tokens are spent, subagents included.
     pub fn max_tokens(self, tokens: u64) -> Self {
         Self { max_tokens: Some(tokens), ..self }
+    }
+
+    /// No request is sent once this many dollars are spent, subagents included. The model's price must be known.
+    pub fn max_cost(self, dollars: f64) -> Self {
+        Self { max_cost: Some(dollars), ..self }
+    }
+
+    /// Also counts the run against a budget that other runs share.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budgets.push(budget);
+        self
+    }
+
+    /// For one run of many: it waits for a provider that is down, and its background processes end with it.
+    pub fn unattended(self) -> Self {
+        Self { is_unattended: true, ..self }
+    }
+
+    /// Works in another checkout. The file tools write under `root`, and relative paths start from `cwd`.
+    pub fn checkout(self, root: impl Into<PathBuf>, cwd: impl Into<PathBuf>) -> Self {
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        Self { place: Some(Place { root: real(root.into()), cwd: real(cwd.into()) }), ..self }
     }
 
     /// Stops the run after this long, with the status `limit`.
@@ -108,9 +140,19 @@ impl RunOptions {
     }
 
     /// Lays a map of options, as scripts and Python give them, over these. A null leaves an option as it is.
-    pub(crate) fn with_fields(mut self, fields: &Arguments) -> Result<Self> {
-        const NAMES: [&str; 9] =
-            ["agent", "model", "effort", "tools", "max_steps", "max_tokens", "timeout_seconds", "schema", "images"];
+    pub fn with_fields(mut self, fields: &Arguments) -> Result<Self> {
+        const NAMES: [&str; 10] = [
+            "agent",
+            "model",
+            "effort",
+            "tools",
+            "max_steps",
+            "max_tokens",
+            "max_cost",
+            "timeout_seconds",
+            "schema",
+            "images",
+        ];
         fn read<T: serde::de::DeserializeOwned>(name: &str, value: &Value) -> Result<T> {
             T::deserialize(value).map_err(|error| Error::config(format!("bad option `{name}`: {error}")))
         }
@@ -122,6 +164,7 @@ impl RunOptions {
                 "tools" => self.tools(crate::catalog::tool_set(value)?),
                 "max_steps" => self.max_steps(read(name, value)?),
                 "max_tokens" => self.max_tokens(read(name, value)?),
+                "max_cost" => self.max_cost(read(name, value)?),
                 "timeout_seconds" => {
                     self.timeout(Duration::try_from_secs_f64(read(name, value)?).map_err(Error::config)?)
                 }
@@ -131,51 +174,5 @@ impl RunOptions {
             };
         }
         Ok(self)
-    }
-
-    /// The agent as these options leave it, and its model. This is all that can keep a run from starting.
-    pub(crate) fn resolve(&self, runtime: &Runtime) -> Result<(Arc<Agent>, Arc<ResolvedModel>)> {
-        let mut agent = match &self.definition {
-            Some(agent) => agent.clone(),
-            None => runtime.find_agent(self.agent.as_deref().unwrap_or(MAIN))?,
-        };
-        if let Some(tools) = &self.tools {
-            Arc::make_mut(&mut agent).tools = tools.clone();
-        }
-        self.schema.as_ref().map(|schema| schema.validator()).transpose()?;
-        let own_model = agent.model.as_deref().filter(|model| runtime.models.is_known(model));
-        let model = runtime.model(self.model.as_deref().or(own_model))?;
-        Ok((agent, model))
-    }
-}
-
-impl Runtime {
-    pub fn find_agent(&self, name: &str) -> Result<Arc<Agent>> {
-        let agents = &self.catalog.agents;
-        agents.get("agent", name).cloned().map_err(|unknown| match agents.all.iter().any(|it| it.item.name == name) {
-            true => Error::config(format!("the project's agent `{name}` is not approved"))
-                .help("review it with `rhagent trust`"),
-            false => unknown,
-        })
-    }
-}
-
-/// Tokens that some runs may spend between them.
-pub(crate) struct Budget {
-    limit: u64,
-    spent: AtomicU64,
-}
-
-impl Budget {
-    pub fn new(limit: u64) -> Self {
-        Self { limit, spent: 0.into() }
-    }
-
-    pub fn spend(&self, tokens: u64) {
-        self.spent.fetch_add(tokens, Relaxed);
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.spent.load(Relaxed) >= self.limit
     }
 }

@@ -35,14 +35,15 @@ use crate::types::{Error, Event, EventKind, EventSink, RunResult};
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
     events: mpsc::UnboundedReceiver<Event>,
+    id: String,
     cancel: CancellationToken,
     result: Option<RunResult>,
 }
 
 impl Run {
-    pub(super) fn new(cancel: CancellationToken) -> (Self, EventSink) {
+    pub(super) fn new(id: String, cancel: CancellationToken) -> (Self, EventSink) {
         let (sender, events) = mpsc::unbounded_channel();
-        (Self { events, cancel, result: None }, Arc::new(move |event| drop(sender.send(event))))
+        (Self { events, id, cancel, result: None }, Arc::new(move |event| drop(sender.send(event))))
     }
 
     /// Stops the request and the running tools. The result still comes, with the status `interrupted`.
@@ -57,6 +58,17 @@ impl Run {
     /// The next event, or `None` after the result.
     pub async fn next_event(&mut self) -> Option<Event> {
         self.next().await
+    }
+
+    /// Like [`watch`](Self::watch), but cancels the run once `signal` is ready.
+    pub async fn watch_until(self, signal: impl Future<Output = ()>, on_event: impl FnMut(Event)) -> RunResult {
+        let cancel = self.cancel.clone();
+        let cancel_on_signal = async {
+            signal.await;
+            cancel.cancel();
+            std::future::pending().await
+        };
+        tokio::select! { biased; never = cancel_on_signal => never, result = self.watch(on_event) => result }
     }
 
     /// Waits for the result, showing each event on the way.
@@ -76,7 +88,9 @@ impl Stream for Run {
             return Poll::Ready(None);
         }
         let event = ready!(self.events.poll_recv(context));
-        if let Some(Event { kind: EventKind::Result(result), parent: None, .. }) = &event {
+        if let Some(Event { kind: EventKind::Result(result), run, .. }) = &event
+            && *run == self.id
+        {
             self.result = Some(result.clone());
         }
         Poll::Ready(event)

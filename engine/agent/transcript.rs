@@ -30,6 +30,11 @@ pub enum Record {
     Turn {
         agent: String,
         model: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        date: Option<String>,
+        /// What the user typed, where the message that follows is something else.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prompt: Option<String>,
     },
     Message(Message),
     /// For the record only: it is never part of this conversation's history.
@@ -44,8 +49,22 @@ pub enum Record {
         replaces: usize,
     },
     Edit(Edit),
-    /// A turn ended, at this cost.
-    Spent(Usage),
+    /// One request. With no `model`, it is a whole turn whose cost was not stored.
+    Spent {
+        #[serde(flatten)]
+        usage: Usage,
+        model: Option<String>,
+        cost: Option<f64>,
+    },
+    /// An extension set one of its values, or with null removed it.
+    Value {
+        owner: String,
+        key: String,
+        value: Value,
+        /// It belongs to the turn whose record follows.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        starting: bool,
+    },
     /// The last turn was taken back.
     Undo {},
 }
@@ -151,7 +170,8 @@ impl Transcript {
 }
 
 fn is_of_a_newer_kind(line: &[u8]) -> bool {
-    const KINDS: [&str; 8] = ["conversation", "turn", "message", "subagent", "summary", "edit", "spent", "undo"];
+    const KINDS: [&str; 9] =
+        ["value", "conversation", "turn", "message", "subagent", "summary", "edit", "spent", "undo"];
     serde_json::from_slice::<serde_json::Map<String, Value>>(line)
         .is_ok_and(|record| record.len() == 1 && record.keys().all(|kind| !KINDS.contains(&kind.as_str())))
 }
@@ -192,6 +212,7 @@ pub fn list_saved(paths: &Paths, most: usize) -> Vec<Value> {
         let age = file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
         let title =
             BufReader::new(file).lines().map_while(Result::ok).find_map(|line| match serde_json::from_str(&line) {
+                Ok(Record::Turn { prompt: Some(typed), .. }) => Some(shorten(first_line(&typed), 100)),
                 Ok(Record::Message(first)) => Some(shorten(first_line(first.text()), 100)),
                 _ => None,
             });

@@ -1,221 +1,241 @@
-//! The loop: stream a turn, run its tool calls, repeat.
+//! The loop: ask the model, run its calls, repeat.
 //!
 //! History is only ever appended to, so each request begins with the one before it and prompt caches hit.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesOrdered;
 use serde_json::{Value, json};
 
+use super::calls;
 use super::history::History;
+use super::hooks::{Hook, Subject};
+use super::inbox::Inbox;
+use super::options::RunOptions;
+use super::respond::time_out;
+use super::step::{self, Preamble};
 use super::transcript::Record;
-use super::worker::Worker;
-use super::{RunOptions, compact, gate};
-use crate::model::{Health, Progress, ResolvedModel, check_health, respond_with_retries, wait_out_outage};
-use crate::types::text::plain;
-use crate::types::{
-    Caller, Contract, Delta, Error, EventKind, Message, ModelError, Output, Reply, Request, Result, RunResult, Status,
-    ToolCall, ToolResult,
-};
+use super::worker::{Identity, Shared, Worker};
+use crate::model::{Health, ResolvedModel};
+use crate::types::text::{cap, first_line, plain, shorten};
+use crate::types::{Agent, Error, ErrorKind, EventKind, Message, Reply, Result, RunResult, Status};
 
-/// How often one request may be answered with a summary before its overflow is taken as final.
-const MOST_SUMMARIES: u32 = 2;
+/// One run, before it has started.
+pub struct Assignment<'a> {
+    pub agent: Arc<Agent>,
+    pub model: Arc<ResolvedModel>,
+    pub task: String,
+    pub options: &'a RunOptions,
+    pub inbox: &'a Inbox,
+    /// What to tell the user once it has started.
+    pub note: Option<String>,
+}
 
 struct Loop<'a> {
     worker: &'a Arc<Worker>,
-    model: &'a ResolvedModel,
     history: &'a mut History,
-    options: &'a RunOptions,
-    system: String,
-    tools: Vec<Arc<Contract>>,
+    job: &'a Assignment<'a>,
     result: RunResult,
+    /// How often the answer has been sent back by the schema, and by `on_stop`.
+    corrections: u32,
+    rounds: u32,
 }
 
-/// Works on `prompt` until the model answers, a limit is reached or the run is cancelled.
+/// Works until the model answers, a limit is reached or the run is cancelled. The caller reports the result.
 pub async fn run(
-    worker: &Arc<Worker>,
-    model: &ResolvedModel,
+    shared: Arc<Shared>,
+    id: Identity,
     history: &mut History,
-    prompt: String,
-    options: &RunOptions,
-) -> RunResult {
-    worker.emit(EventKind::Start { model: model.name.clone(), task: prompt.clone() });
-    worker.warnings.iter().for_each(|warning| worker.notice("warning", warning));
-    let (system, tools, result) = (String::new(), worker.offered(model), RunResult::new(Status::Ok));
-    let mut work = Loop { worker, model, history, options, system, tools, result };
+    job: Assignment<'_>,
+) -> (Arc<Worker>, RunResult) {
+    let Shared { runtime, controls, .. } = &*shared;
+    let (is_subagent, has_person) = (id.parent.is_some(), controls.pending().is_some());
+    let selection = runtime.toolbox.select(&job.agent, is_subagent, has_person, controls.waits_for_servers());
+    let selection = id.cancel.run_until_cancelled(selection).await.unwrap_or_default();
+    let worker = Worker::new(shared, id, job.agent.clone(), selection.items);
+    *worker.model.lock() = Some(job.model.clone());
+    worker.emit(EventKind::Start { model: job.model.name.clone(), task: job.task.clone() });
+    let warnings = selection.problems.iter().map(|problem| problem.error.to_string());
+    warnings.chain(job.note.clone()).for_each(|warning| worker.notice("warning", &warning));
+
+    let result = RunResult { model: Some(job.model.name.clone()), ..RunResult::new(Status::Ok) };
+    let mut work = Loop { worker: &worker, history, job: &job, result, corrections: 0, rounds: 0 };
     let mut timed_out = None;
     let deadline = async {
-        if let Some(timeout) = options.timeout {
-            timed_out = Some(time_out(worker, model, timeout).await);
-            worker.cancel.cancel();
+        if let Some(timeout) = job.options.timeout {
+            timed_out = Some(time_out(&worker, job.model.clone(), timeout).await);
+            worker.id.cancel.cancel();
         }
         std::future::pending().await
     };
-    let ended = tokio::select! { ended = work.steps(prompt) => ended, never = deadline => never };
-    let mut result = work.result;
+    let ended = tokio::select! { ended = work.steps() => ended, never = deadline => never };
+    let mut result = RunResult { unsent: job.inbox.close(), ..work.result };
     match ended {
         Err(_) if let Some(Health::Down(reason)) = &timed_out => {
             (result.status, result.error, result.fatal) = (Status::Failed, Some(reason.clone()), true);
         }
         Err(_) if timed_out.is_some() => (result.status, result.error) = (Status::Limit, Some("it timed out".into())),
         Err(error) => {
-            let failed = RunResult::from_error(&error);
-            (result.status, result.error) = (failed.status, failed.error);
+            let said = worker.runtime().config.keys.mask(&error.to_string()).into_owned();
+            (result.status, result.error) = (RunResult::from_error(&error).status, Some(said));
         }
-        Ok(()) if result.status == Status::Ok && worker.parent.is_none() && worker.shared.blocked.load(Relaxed) => {
-            result.status = Status::Blocked;
-        }
+        Ok(()) if worker.is_top() && worker.shared.blocked.load(Relaxed) => result.status = Status::Blocked,
         Ok(()) => {}
     }
-    RunResult { usage: *worker.usage.lock(), ..result }
-}
-
-/// Waits until a run has had its time. In a batch, the time starts again after an outage.
-async fn time_out(worker: &Worker, model: &ResolvedModel, timeout: Duration) -> Health {
-    let limits = &worker.runtime().config.settings.limits;
-    loop {
-        tokio::time::sleep(timeout).await;
-        if !worker.shared.waits_out_outages {
-            return Health::Serving;
-        }
-        match check_health(model, &[], limits, &|progress| report(worker, progress, false)).await {
-            Health::Recovered => {}
-            health => return health,
-        }
+    let with_spending = |result| RunResult { usage: worker.spent().usage(), cost: worker.spent().cost(), ..result };
+    if worker.has_hook(Hook::End) {
+        let mut subject = Subject::of(json!(with_spending(result.clone())));
+        subject.fields.insert("task".into(), job.task.clone().into());
+        worker.inform(Hook::End, subject).await;
     }
+    let result = with_spending(result);
+    (worker, result)
 }
 
 impl Loop<'_> {
-    async fn steps(&mut self, mut prompt: String) -> Result<()> {
-        let (worker, runtime) = (self.worker, self.worker.runtime());
-        let limits = &runtime.config.settings.limits;
-        let usual_steps = if worker.parent.is_some() { limits.subagent_steps } else { limits.max_steps };
-        let max_steps = self.options.max_steps.or(worker.agent.max_steps).unwrap_or(usual_steps.get());
-        let mut corrections_left = limits.schema_retries;
-        self.system = self.system_prompt()?;
-        if self.history.cache_key.is_empty() {
-            self.history.cache_key = worker.run.clone();
-        }
-        if let Some(schema) = &self.options.schema {
-            prompt = self.words("structured_task", json!({ "task": prompt, "schema": schema.json.to_string() }))?;
-        }
-        self.push(Message::User { text: prompt, images: self.options.images.clone() });
-
+    async fn steps(&mut self) -> Result<()> {
+        let (worker, inbox) = (self.worker, self.job.inbox);
+        let limits = &worker.runtime().config.settings.limits;
+        let usual_steps = if worker.id.parent.is_some() { limits.subagent_steps } else { limits.max_steps };
+        let max_steps = self.job.options.max_steps.or(worker.agent.max_steps).unwrap_or(usual_steps.get());
+        let mut preamble = self.begin(max_steps).await?;
         loop {
-            if worker.shared.budgets.iter().any(|budget| budget.is_spent()) {
-                self.reach_limit("the token budget is spent".into());
-                return Ok(());
+            worker.id.budgets.iter().try_for_each(|budget| budget.enforce())?;
+            for text in inbox.take() {
+                self.push(Message::user(&text));
+                worker.emit(EventKind::Steer { text });
             }
             let is_last = self.result.steps >= max_steps;
             if is_last {
-                self.reach_limit(format!("it reached its limit of {max_steps} steps"));
                 self.push(Message::user(self.words("last_turn", json!({ "steps": max_steps }))?));
             }
-            let reply =
-                worker.cancel.run_until_cancelled(self.next_reply(!is_last)).await.ok_or_else(Error::interrupted)??;
-            let (calls, text, cut_short) = (reply.calls.clone(), reply.text.clone(), reply.cut_short);
+            let reply = step::next_reply(worker, &mut preamble, self.history, !is_last, &mut self.result);
+            let reply = worker.id.cancel.run_until_cancelled(reply).await.ok_or_else(Error::interrupted)??;
+            let Reply { calls, text, cut_short, .. } = &reply;
+            let (calls, text, cut_short) = (calls.clone(), text.clone(), *cut_short);
+            if cut_short && (!calls.is_empty() || self.job.options.schema.is_some()) {
+                worker.notice("warning", "the provider cut this reply short, at its limit on output or by a filter");
+            }
             self.push(Message::Assistant(reply));
             if !calls.is_empty() {
-                self.run_calls(&calls).await;
-                if worker.cancel.is_cancelled() {
+                calls::run(worker, self.history, &calls).await;
+                if worker.id.cancel.is_cancelled() {
                     return Err(Error::interrupted());
                 }
                 continue;
             }
-            let data = self.options.schema.as_ref().map_or(Ok(Value::Null), |schema| schema.read(&text));
-            self.result.text = text;
-            match data {
-                Ok(Value::Null) if cut_short => self.reach_limit("the provider cut the answer short".into()),
-                Ok(data) => self.result.data = data,
-                Err(_) if is_last => {}
-                Err(errors) if corrections_left == 0 => {
-                    return Err(Error::failed(format!("the answer does not fit the schema: {}", errors.join("; "))));
-                }
-                Err(errors) => {
-                    corrections_left -= 1;
-                    worker.notice("info", "the answer does not fit the schema, so the model is asked again");
-                    self.push(Message::user(self.words("invalid_answer", json!({ "errors": errors }))?));
-                    continue;
-                }
+            let misfits = self.take_answer(text);
+            if is_last {
+                return Err(Error::new(ErrorKind::Limit, format!("it reached its limit of {max_steps} steps")));
             }
-            return Ok(());
-        }
-    }
-
-    async fn next_reply(&mut self, may_call_tools: bool) -> Result<Reply> {
-        let worker = self.worker;
-        if let Err(error) = compact::if_wanted(worker, self.model, self.history, "check").await {
-            worker.notice("warning", &format!("older turns could not be summarised: {error}"));
-        }
-        let mut summaries = 0;
-        let mut reply = loop {
-            let effort = worker.shared.effort.as_deref();
-            let request = Request {
-                system: &self.system,
-                messages: &self.history.messages,
-                tools: &self.tools,
-                may_call_tools,
-                effort,
-                cache_key: &self.history.cache_key,
-                memory: Some(&self.history.encoded),
-            };
-            let error = match respond(worker, self.model, request, true).await {
-                Ok(reply) => break reply,
-                Err(error) => error,
-            };
-            summaries += 1;
-            let may_shrink = matches!(error, ModelError::Overflow(_)) && summaries <= MOST_SUMMARIES;
-            if !(may_shrink && compact::if_wanted(worker, self.model, self.history, "overflow").await?) {
-                self.result.fatal = matches!(error, ModelError::Unusable(_));
-                return Err(Error::failed(error));
+            if cut_short && self.result.data.is_null() && misfits.is_empty() {
+                return Err(Error::new(ErrorKind::Limit, "the provider cut the answer short"));
             }
-        };
-        if reply.cut_short && (!reply.calls.is_empty() || self.options.schema.is_some()) {
-            worker.notice("warning", "the provider cut this reply short, at its limit on output or by a filter");
-        }
-        if !may_call_tools {
-            reply.calls.clear();
-        }
-        self.history.make_sendable(&mut reply);
-        self.result.steps += 1;
-        Ok(reply)
-    }
-
-    /// Calls that only read run side by side. Any other waits for those before it, and holds back those after.
-    async fn run_calls(&mut self, calls: &[ToolCall]) {
-        let mut running = FuturesOrdered::new();
-        for (at, call) in calls.iter().enumerate() {
-            let admitted = gate::admit(self.worker, gate::Call::by_model(call, self.worker.cancel.clone()));
-            let only_reads = admitted.only_reads();
-            while !only_reads && let Some(result) = running.next().await {
-                self.push(result);
+            if !inbox.is_empty() {
+                continue;
             }
-            running.push_back(result_of(call, admitted));
-            while (!only_reads || at + 1 == calls.len())
-                && let Some(result) = running.next().await
-            {
-                self.push(result);
+            match self.objection(misfits).await? {
+                Some(objection) => self.push(Message::user(objection)),
+                None if inbox.close_if_empty() => return Ok(()),
+                None => {}
             }
         }
     }
 
-    fn system_prompt(&self) -> Result<String> {
-        let Worker { agent, parent, .. } = &**self.worker;
+    /// Runs `on_start`, and records the turn with its first message.
+    async fn begin(&mut self, max_steps: u32) -> Result<Preamble> {
+        let (worker, job) = (self.worker, self.job);
+        let today = jiff::Timestamp::now().strftime("%Y-%m-%d").to_string();
+        let date = self.history.first_date.clone().unwrap_or_else(|| today.clone());
+        let (mut model, mut task) = (job.model.clone(), job.task.clone());
+        let mut preamble = Preamble::new(worker, &model, &date, max_steps)?;
+        if worker.has_hook(Hook::Start) && !worker.id.cancel.is_cancelled() {
+            let is_first = self.history.messages.is_empty();
+            let facts = json!({ "task": task, "system": preamble.system, "model": model.name, "first": is_first });
+            let seen = self.fire(Hook::Start, facts).await?;
+            let own_system = seen.text("system").filter(|system| *system != preamble.system);
+            if let Some(other) = seen.text("model").filter(|name| *name != model.name) {
+                model = worker.runtime().model(Some(other))?;
+                *worker.model.lock() = Some(model.clone());
+                preamble = Preamble::new(worker, &model, &date, max_steps)?;
+            }
+            let keys = &worker.runtime().config.keys;
+            own_system.into_iter().for_each(|system| preamble.system = keys.mask(system).into());
+            task = keys.mask(seen.text("task").unwrap_or_default()).into();
+            if task.trim().is_empty() {
+                return Err(
+                    Error::failed("`on_start` left the task empty").help("to refuse a run, return `deny(reason)`")
+                );
+            }
+        }
+        if self.history.last_date().is_some_and(|told| told != today) {
+            task = format!("{task}\n\n{}", self.words("new_date", json!({ "date": today }))?);
+        }
+        if let Some(schema) = &job.options.schema {
+            task = self.words("structured_task", json!({ "task": task, "schema": schema.json.to_string() }))?;
+        }
+        if self.history.cache_key.is_empty() {
+            self.history.cache_key = worker.id.run.clone();
+        }
+        let (agent, prompt) = (worker.agent.name.clone(), (task != job.task).then(|| job.task.clone()));
+        worker.record(self.history, Record::Turn { agent, model: model.name.clone(), date: Some(today), prompt });
+        self.push(Message::User { text: task, images: job.options.images.clone() });
+        Ok(preamble)
+    }
+
+    /// Puts an answer in the result. Gives the ways in which it does not fit the schema.
+    fn take_answer(&mut self, text: String) -> Vec<String> {
+        let data = self.job.options.schema.as_ref().map_or(Ok(Value::Null), |schema| schema.read(&text));
+        (self.result.text, self.result.data) = (text, data.clone().unwrap_or_default());
+        data.err().unwrap_or_default()
+    }
+
+    /// The message that sends the model back to work, from the schema or from `on_stop`.
+    async fn objection(&mut self, misfits: Vec<String>) -> Result<Option<String>> {
+        let (worker, limits) = (self.worker, &self.worker.runtime().config.settings.limits);
+        if !misfits.is_empty() {
+            self.corrections += 1;
+            if self.corrections > limits.schema_retries {
+                return Err(Error::failed(format!("the answer does not fit the schema: {}", misfits.join("; "))));
+            }
+            worker.notice("info", "the answer does not fit the schema, so the model is asked again");
+            return self.words("invalid_answer", json!({ "errors": misfits })).map(Some);
+        }
+        if !worker.has_hook(Hook::Stop) {
+            return Ok(None);
+        }
+        let RunResult { text, data, steps, model, .. } = &self.result;
         let facts = json!({
-        "agent": agent.name,
-        "prompt": agent.prompt,
-        "subagent": parent.is_some(),
-        "cwd": self.worker.place().cwd.to_string_lossy(),
-        "os": std::env::consts::OS,
-        "date": jiff::Timestamp::now().strftime("%Y-%m-%d").to_string(),
-        "instructions": self.worker.runtime().catalog.instructions,
-        "tools": self.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
-        "limits": self.worker.runtime().config.settings.limits,
-            });
-        self.words("system_prompt", self.worker.runtime().toolbox.environment.with_prompt_facts(facts))
+            "task": self.job.task, "text": text, "data": data, "steps": steps, "model": model, "rounds": self.rounds,
+        });
+        let seen = self.fire(Hook::Stop, facts).await?;
+        let messages: Vec<&str> = seen.texts().collect();
+        if messages.is_empty() {
+            return Ok(None);
+        }
+        let whole = messages.join("\n\n");
+        let masked = worker.runtime().config.keys.mask(&whole);
+        let message = cap(&masked, limits.result_lines.get(), limits.result_bytes.get(), 0).into_owned();
+        let reason = shorten(first_line(&message), 200);
+        if self.rounds >= limits.stop_rounds {
+            let limit =
+                format!("`on_stop` still objects after {} rounds (stop_rounds under [limits]): {reason}", self.rounds);
+            return Err(Error::new(ErrorKind::Limit, limit));
+        }
+        self.rounds += 1;
+        worker.notice("info", &format!("back to work: {reason}"));
+        Ok(Some(message))
+    }
+
+    /// Fires a hook that may set the conversation's mode.
+    async fn fire(&self, hook: Hook, mut facts: Value) -> Result<Subject> {
+        let (worker, before) = (self.worker, self.worker.mode());
+        facts["mode"] = before.as_str().into();
+        let seen = worker.fire(hook, Subject::of(facts)).await?;
+        if let Some(mode) = seen.text("mode").filter(|mode| *mode != before) {
+            worker.runtime().set_mode(&worker.shared.controls, mode)?;
+        }
+        Ok(seen)
     }
 
     fn words(&self, function: &str, facts: Value) -> Result<String> {
@@ -224,53 +244,5 @@ impl Loop<'_> {
 
     fn push(&mut self, message: Message) {
         self.worker.record(self.history, Record::Message(message));
-    }
-
-    fn reach_limit(&mut self, which: String) {
-        (self.result.status, self.result.error) = (Status::Limit, Some(which));
-    }
-}
-
-async fn result_of(call: &ToolCall, admitted: gate::Admitted) -> Message {
-    Message::Tool(match admitted.run().await {
-        Ok(Output { text, images, .. }) => {
-            ToolResult { id: call.id.clone(), name: call.name.clone(), text, is_error: false, images }
-        }
-        Err(error) => ToolResult::error(call, error),
-    })
-}
-
-/// One reply, with retries. Its pieces become events only if it is `aloud`.
-pub async fn respond(
-    worker: &Worker,
-    model: &ResolvedModel,
-    request: Request<'_>,
-    aloud: bool,
-) -> Result<Reply, ModelError> {
-    let report = |progress| report(worker, progress, aloud);
-    let limits = &worker.runtime().config.settings.limits;
-    let mut reply = match respond_with_retries(model, request, limits, &report).await {
-        Err(error) if worker.shared.waits_out_outages => {
-            wait_out_outage(model, request, error, limits, &report).await?
-        }
-        outcome => outcome?,
-    };
-    worker.runtime().config.keys.mask_in_place(&mut reply.text);
-    worker.spend(reply.usage);
-    Ok(reply)
-}
-
-fn report(worker: &Worker, progress: Progress, aloud: bool) {
-    let keys = &worker.runtime().config.keys;
-    match progress {
-        Progress::Retry { attempt, wait, reason } => {
-            worker.emit(EventKind::Retry { attempt, wait_ms: wait.as_millis() as u64, reason })
-        }
-        Progress::Delta(Delta::Text(text)) if aloud => worker.emit(EventKind::Text { text: keys.mask(&text).into() }),
-        Progress::Delta(Delta::Reasoning(text)) if aloud => {
-            worker.emit(EventKind::Reasoning { text: keys.mask(&text).into() })
-        }
-        Progress::Delta(_) => {}
-        Progress::Spent(usage) => worker.spend(usage),
     }
 }

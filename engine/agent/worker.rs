@@ -1,220 +1,292 @@
 //! One agent at work: its fixed set of tools, and what it shares with its subagents.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::conversation::Log;
+use super::budget::Budget;
+use super::controls::Controls;
 use super::history::History;
+use super::hooks::{Hook, HookAnswer, Site, Subject};
+use super::log::{Log, LoggedValues};
+use super::options::{RunOptions, Within};
+use super::runtime::Runtime;
 use super::transcript::Record;
-use super::undo::Edit;
-use super::{Budget, RunOptions, Runtime, dispatch, gate};
 use crate::model::ResolvedModel;
 use crate::tools::Entry;
-use crate::types::text::{first_line, random_id, shorten};
 use crate::types::{
-    Agent, Answer, Arguments, Caller, Contract, Event, EventKind, EventSink, FileChange, Memory, Output, Place,
-    Question, Result, ToolContext, Usage,
+    Agent, Decision, Error, ErrorKind, Event, EventKind, EventSink, Memory, Place, Result, Stores, Usage, ValueMap,
 };
+
+/// How long `on_end` and `on_event` may still take once their run is cancelled.
+const TIME_TO_WIND_UP: Duration = Duration::from_secs(2);
 
 /// What a top run and its subagents have in common.
 pub struct Shared {
     pub runtime: Arc<Runtime>,
+    pub options: RunOptions,
     pub place: Place,
+    pub controls: Controls,
     pub effort: Option<String>,
-    pub requester: u64,
-    pub waits_out_outages: bool,
-    pub budgets: Vec<Arc<Budget>>,
     /// Some call needed an approval that nobody was there to give.
     pub blocked: AtomicBool,
     pub subagent_slots: Semaphore,
-    /// Keeps in order the commands that began as reads side by side, and turned out to write.
-    pub escalation: tokio::sync::Mutex<()>,
-    ends_processes: CancellationToken,
-    sink: EventSink,
-    log: Mutex<Option<Arc<Mutex<Log>>>>,
+    pub ends_processes: CancellationToken,
+    pub sink: EventSink,
+    /// Weak, so that a conversation's file is free as soon as its last handle is dropped.
+    log: Weak<Mutex<Log>>,
+    cancel: CancellationToken,
+    cancelled_at: OnceLock<Instant>,
+    /// The delivery of the latest event to `on_event`. Each waits for the one before it, which keeps them in order.
+    delivery: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Shared {
-    pub fn new(runtime: Arc<Runtime>, sink: EventSink, log: Arc<Mutex<Log>>, options: &RunOptions) -> Arc<Self> {
+    pub fn new(
+        runtime: Arc<Runtime>,
+        sink: EventSink,
+        log: &Arc<Mutex<Log>>,
+        options: RunOptions,
+        cancel: CancellationToken,
+    ) -> Arc<Self> {
         let (paths, settings) = (&runtime.config.paths, &runtime.config.settings);
-        let own_budget = options.max_tokens.map(|tokens| Arc::new(Budget::new(tokens)));
-        let effort = options.effort.clone().or_else(|| runtime.controls.read().effort.clone());
+        let controls = runtime.controls_of(&options).clone();
+        let effort = options.effort.clone().or_else(|| controls.get(|it| it.effort.clone()));
         Arc::new(Self {
             place: options.place.clone().unwrap_or_else(|| Place { root: paths.root.clone(), cwd: paths.cwd.clone() }),
             effort: effort.or_else(|| settings.reasoning_effort.clone()),
-            budgets: own_budget.into_iter().chain(options.budget.clone()).collect(),
-            requester: options.requester,
-            waits_out_outages: options.waits_out_outages,
             blocked: false.into(),
             subagent_slots: Semaphore::new(settings.limits.subagents.get() as usize),
-            escalation: Default::default(),
-            ends_processes: options.ends_processes.clone(),
+            ends_processes: options.ends_processes.clone().unwrap_or_default(),
+            log: Arc::downgrade(log),
+            cancelled_at: OnceLock::new(),
+            delivery: Mutex::default(),
+            controls,
+            options,
             sink,
-            log: Some(log).into(),
+            cancel,
             runtime,
         })
     }
 
-    /// Lets go of the conversation, so that its file can be opened again at once. Returns its id.
-    pub fn release_log(&self) -> Option<String> {
-        self.log.lock().take()?.lock().id()
+    /// Waits until `on_event` has seen every event so far.
+    pub async fn delivered(&self) {
+        let latest = self.delivery.lock().take();
+        if let Some(latest) = latest {
+            let _ = latest.await;
+        }
     }
+}
+
+/// Where a worker stands among the runs.
+pub struct Identity {
+    pub run: String,
+    /// The run that dispatched it, or whose hook started it.
+    pub parent: Option<String>,
+    /// The call that dispatched it.
+    pub call: Option<String>,
+    /// All that it counts against. The first is its own, and its subagents count there too.
+    pub budgets: Vec<Budget>,
+    pub cancel: CancellationToken,
 }
 
 pub struct Worker {
     pub shared: Arc<Shared>,
+    pub id: Identity,
     pub agent: Arc<Agent>,
-    /// `None` for a script or a person who calls tools directly.
-    pub model: Option<Arc<ResolvedModel>>,
+    /// `None` for a script or a person who calls tools directly. Hooks may change it.
+    pub model: Mutex<Option<Arc<ResolvedModel>>>,
     pub tools: Vec<Entry>,
-    pub cancel: CancellationToken,
-    /// What it and its subagents have spent.
-    pub usage: Mutex<Usage>,
-    pub run: String,
-    pub parent: Option<String>,
-    /// What to tell the user once the run has started.
-    pub warnings: Vec<String>,
     pub memory: Memory,
+    values: Arc<ValueMap>,
+    began: Instant,
+    me: Weak<Self>,
 }
 
 impl Worker {
-    pub async fn hire(
-        shared: Arc<Shared>,
-        agent: Arc<Agent>,
-        model: Option<Arc<ResolvedModel>>,
-        parent: Option<String>,
-        cancel: CancellationToken,
-    ) -> Arc<Self> {
-        let runtime = &shared.runtime;
-        let wait = !runtime.controls.read().skips_slow_servers;
-        let selection = cancel.run_until_cancelled(runtime.toolbox.select(&agent, parent.is_some(), wait)).await;
-        let selection = selection.unwrap_or_default();
-        let warnings = selection.problems.iter().map(|problem| problem.error.to_string()).collect();
-        let of_conversation =
-            shared.log.lock().as_ref().filter(|_| parent.is_none()).map(|log| log.lock().memory.clone());
-        let memory = of_conversation.unwrap_or_default();
-        let (tools, usage) = (selection.items, Mutex::default());
-        Arc::new(Self { shared, agent, model, tools, cancel, usage, run: random_id(), parent, warnings, memory })
+    pub fn new(shared: Arc<Shared>, id: Identity, agent: Arc<Agent>, tools: Vec<Entry>) -> Arc<Self> {
+        let of_conversation = shared.log.upgrade().filter(|_| id.call.is_none()).map(|log| log.lock().memory.clone());
+        let (memory, model, values) = (of_conversation.unwrap_or_default(), Mutex::default(), Arc::default());
+        Arc::new_cyclic(|me| Self {
+            shared,
+            id,
+            agent,
+            model,
+            tools,
+            memory,
+            values,
+            began: Instant::now(),
+            me: me.clone(),
+        })
     }
 
     pub fn runtime(&self) -> &Runtime {
         &self.shared.runtime
     }
 
+    /// Whether its messages are the conversation's own.
+    pub fn is_top(&self) -> bool {
+        self.id.call.is_none()
+    }
+
+    pub fn mode(&self) -> String {
+        self.runtime().mode(&self.shared.controls)
+    }
+
+    /// What it and its subagents have spent.
+    pub fn spent(&self) -> &Budget {
+        &self.id.budgets[0]
+    }
+
+    pub fn event(&self, kind: EventKind) -> Event {
+        Event {
+            parent: self.id.parent.clone(),
+            call: self.id.call.clone(),
+            ..Event::new(kind, &self.agent.name, &self.id.run)
+        }
+    }
+
     pub fn emit(&self, kind: EventKind) {
-        (self.shared.sink)(Event {
-            kind,
-            agent: self.agent.name.clone(),
-            run: self.run.clone(),
-            parent: self.parent.clone(),
-        });
+        let event = self.event(kind);
+        self.show_to_hooks(&event);
+        (self.shared.sink)(event);
+    }
+
+    /// Has `on_event` called, without waiting for it.
+    pub fn show_to_hooks(&self, event: &Event) {
+        let Some(me) = self.runtime().hooks.listens_to(&event.kind).then(|| self.me.upgrade()).flatten() else {
+            return;
+        };
+        let (subject, mut delivery) = (self.subject(Subject::of(json!(event))), self.shared.delivery.lock());
+        let earlier = delivery.take();
+        *delivery = Some(tokio::spawn(async move {
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+            }
+            me.inform(Hook::Event, subject).await;
+        }));
+    }
+
+    pub fn notice(&self, level: &str, text: &str) {
+        self.emit(EventKind::Notice { level: level.into(), text: self.runtime().config.keys.mask(text).into() });
     }
 
     /// Writes a record down, and applies it to the history.
     pub fn record(&self, history: &mut History, record: Record) {
-        match (&record, &self.parent) {
-            (_, None) => self.write(&record),
-            (Record::Message(message), Some(_)) => {
-                self.write(&Record::Subagent {
-                    run: self.run.clone(),
-                    agent: self.agent.name.clone(),
-                    message: message.clone(),
-                });
+        match &record {
+            _ if self.is_top() => self.write(&record),
+            Record::Message(message) => {
+                let (run, agent) = (self.id.run.clone(), self.agent.name.clone());
+                self.write(&Record::Subagent { run, agent, message: message.clone() });
             }
             _ => {}
         }
         history.apply(record);
     }
 
-    fn write(&self, record: &Record) {
-        let written = self.shared.log.lock().as_ref().map(|log| log.lock().record(record, &self.runtime().config.keys));
-        if let Some(Err(error)) = written {
-            self.notice("warning", &format!("the conversation cannot be saved from here on: {error}"));
+    /// Writes to its own conversation. What a hook's work spends or edits is written to the hook's too.
+    pub fn write(&self, record: &Record) {
+        let is_passed_up = matches!(record, Record::Spent { .. } | Record::Edit(_));
+        let outer = self.shared.options.within.logs.iter().filter(|_| is_passed_up);
+        for log in outer.chain([&self.shared.log]).filter_map(Weak::upgrade) {
+            let written = log.lock().record(record, &self.runtime().config);
+            if let Err(error) = written {
+                self.notice("warning", &format!("the conversation cannot be saved from here on: {error}"));
+            }
         }
     }
 
-    pub fn spend(&self, usage: Usage) {
-        *self.usage.lock() += usage;
-        self.shared.budgets.iter().for_each(|budget| budget.spend(usage.total()));
+    /// Counts one request, at the price that its model has now.
+    pub fn spend(&self, model: &ResolvedModel, usage: Usage, took: Duration) {
+        let cost = model.cost(usage);
+        self.id.budgets.iter().for_each(|budget| budget.spend(usage, cost));
+        self.write(&Record::Spent { usage, cost, model: Some(model.name.clone()) });
+        self.emit(EventKind::Step { model: model.name.clone(), usage, cost, ms: took.as_millis() as u64 });
     }
 
-    /// What the model is told of its tools. With the index on, users' tools are only listed, under `run_script`.
-    pub fn offered(&self, model: &ResolvedModel) -> Vec<Arc<Contract>> {
-        let mut tools = self.described();
-        let names: Vec<&str> = tools.iter().map(|tool| tool.name.as_str()).collect();
-        match self
-            .runtime()
-            .policy
-            .offered_tools(serde_json::json!({ "agent": self.agent.name, "model": model.name, "tools": names }))
-        {
-            Ok(chosen) => tools.retain(|tool| chosen.contains(&tool.name)),
-            Err(error) => self.notice("warning", &error.to_string()),
+    pub fn stores(&self, starting: bool) -> Stores {
+        let (log, config) = (self.shared.log.clone(), self.runtime().config.clone());
+        Stores { run: self.values.clone(), conversation: Arc::new(LoggedValues { log, config, starting }) }
+    }
+
+    pub fn has_hook(&self, hook: Hook) -> bool {
+        self.runtime().hooks.has(hook)
+    }
+
+    /// Runs a hook of each extension. A denial or a stop is an error, and so is a hook that fails.
+    pub async fn fire(&self, hook: Hook, subject: Subject) -> Result<Subject> {
+        let site = self.site(hook, self.id.cancel.clone());
+        let fired = self.runtime().hooks.fire(&self.shared.runtime, hook, self.subject(subject), site);
+        let subject = self.id.cancel.run_until_cancelled(fired).await.ok_or_else(Error::interrupted)??;
+        match subject.answers.last() {
+            Some(HookAnswer::Decision(Decision::Deny(reason))) => Err(Error::failed(format!("denied: {reason}"))),
+            Some(HookAnswer::Stop(reason)) => Err(Error::new(ErrorKind::Limit, reason)),
+            _ => Ok(subject),
         }
-        tools
     }
 
-    fn described(&self) -> Vec<Arc<Contract>> {
-        let runner = self.tools.iter().find(|entry| entry.name() == "run_script");
-        let Some(runner) = runner.filter(|_| self.runtime().config.settings.tools.index) else { return self.tools() };
-        let (built_in, listed): (Vec<&Entry>, Vec<&Entry>) = self.tools.iter().partition(|entry| entry.is_built_in());
-        let mut indexed = Contract::clone(runner.tool.contract());
-        for contract in listed.iter().map(|entry| entry.tool.contract()).filter(|contract| !contract.hidden) {
-            indexed.description +=
-                &format!("\n- {}: {}", contract.name, shorten(first_line(&contract.description), 80));
+    /// Runs a hook that only listens. It also hears of a run that was cancelled, but cannot hold that up for long.
+    pub async fn inform(&self, hook: Hook, subject: Subject) {
+        let Shared { runtime, cancel, cancelled_at, .. } = &*self.shared;
+        let out_of_time = async {
+            cancel.cancelled().await;
+            tokio::time::sleep_until((*cancelled_at.get_or_init(Instant::now) + TIME_TO_WIND_UP).into()).await;
+        };
+        let site = self.site(hook, CancellationToken::new());
+        tokio::select! {
+            biased;
+            () = out_of_time => {}
+            _ = runtime.hooks.fire(runtime, hook, self.subject(subject), site) => {}
         }
-        let others = built_in.into_iter().filter(|entry| entry.name() != runner.name());
-        others.map(|entry| entry.tool.contract().clone()).chain([Arc::new(indexed)]).collect()
-    }
-}
-
-#[async_trait]
-impl Caller for Worker {
-    fn place(&self) -> &Place {
-        &self.shared.place
     }
 
-    #[cfg(feature = "python")]
-    fn requester(&self) -> u64 {
-        self.shared.requester
+    /// Adds the fields that every hook's argument has.
+    fn subject(&self, mut subject: Subject) -> Subject {
+        let Shared { place, controls, .. } = &*self.shared;
+        let common = [
+            ("agent", json!(self.agent.name)),
+            ("subagent", json!(self.id.parent.is_some())),
+            ("root", json!(place.root.to_string_lossy())),
+            ("cwd", json!(place.cwd.to_string_lossy())),
+            ("usage", json!(self.spent().usage())),
+            ("cost", json!(self.spent().cost())),
+            ("mode", json!(self.mode())),
+            ("interactive", json!(controls.has_approver())),
+            ("seconds", json!(self.began.elapsed().as_secs_f64())),
+        ];
+        for (name, value) in common {
+            subject.fields.entry(name).or_insert(value);
+        }
+        subject
     }
 
-    fn ends_processes(&self) -> &CancellationToken {
-        &self.shared.ends_processes
-    }
-
-    fn memory(&self) -> &Memory {
-        &self.memory
-    }
-
-    fn tools(&self) -> Vec<Arc<Contract>> {
-        self.tools.iter().map(|entry| entry.tool.contract().clone()).collect()
-    }
-
-    async fn call(self: Arc<Self>, name: &str, args: Arguments, context: &ToolContext) -> Result<Output> {
-        let call = gate::Call { nesting: context.nesting + 1, ..gate::Call::new(name, args, context.cancel.clone()) };
-        gate::admit(&self, call).run().await
-    }
-
-    async fn dispatch(self: Arc<Self>, agent: String, task: String, context: &ToolContext) -> Result<Output> {
-        dispatch::run(&self, agent, task, context.cancel.child_token()).await
-    }
-
-    async fn ask(&self, question: Question) -> Answer {
-        let user = self.runtime().controls.read().user.clone();
-        let Some(user) = user else { return Answer::Undeliverable };
-        self.cancel.run_until_cancelled(user.ask(&self.agent.name, question)).await.unwrap_or(Answer::Cancelled)
-    }
-
-    fn notice(&self, level: &str, text: &str) {
-        self.emit(EventKind::Notice { level: level.into(), text: self.runtime().config.keys.mask(text).into() });
-    }
-
-    fn record_change(&self, change: FileChange<'_>) {
-        self.write(&Record::Edit(Edit::new(change, &self.runtime().config.keys)));
+    pub fn site(&self, hook: Hook, cancel: CancellationToken) -> Site {
+        let Shared { options, place, controls, log, sink, ends_processes, .. } = &*self.shared;
+        let logs = options.within.logs.iter().chain([log]).cloned().collect();
+        let options = RunOptions {
+            place: Some(place.clone()),
+            budgets: self.id.budgets.clone(),
+            is_unattended: options.is_unattended,
+            controls: Some(controls.clone()),
+            within: Within { run: Some(self.id.run.clone()), logs, muted: options.within.muted.clone() },
+            requester: options.requester,
+            ends_processes: Some(ends_processes.clone()),
+            ..RunOptions::new()
+        };
+        let me = self.me.clone();
+        let emit = move |kind| match me.upgrade() {
+            // Otherwise a listener that logs would hear itself without end.
+            Some(me) if hook == Hook::Event => (me.shared.sink)(me.event(kind)),
+            Some(me) => me.emit(kind),
+            None => {}
+        };
+        let stores = self.stores(hook == Hook::Start && self.is_top());
+        Site { options, stores, cancel, emit: Arc::new(emit), forward: sink.clone() }
     }
 }

@@ -4,15 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-
-use super::Engine;
-use crate::agent::Controls;
+use crate::agent::{Approver, Budget, Choices};
 use crate::config::Roots;
-use crate::script::Printer;
-use crate::types::{Agent, Approval, ApprovalRequest, Mode, Model, Result, Tool, User};
+use crate::script::{Package, Printer};
+use crate::types::{Agent, Approval, ApprovalRequest, Mode, Model, Tool};
 
-/// What an [`Engine`] is made of. With nothing set, it has the shipped roster, policy and tools, and works in the
+/// What an [`Engine`](crate::Engine) is made of. With nothing set, it has the shipped roster, policy and tools, and works in the
 /// current folder with keys from the environment.
 ///
 /// ```
@@ -32,7 +29,11 @@ pub struct Builder {
     pub(crate) roots: Roots,
     pub(crate) trust_project: bool,
     pub(crate) config: Option<String>,
-    pub(crate) controls: Controls,
+    pub(crate) controls: Choices,
+    pub(crate) budget: Budget,
+    pub(crate) extensions: Vec<PathBuf>,
+    /// Native functions that a front end adds to some scripts, for `doc` and `check` to know of.
+    pub(crate) packages: Vec<&'static Package>,
     pub(crate) custom_model: Option<Arc<dyn Model>>,
     /// The custom model serves every name, so that no provider is contacted.
     pub(crate) offline: bool,
@@ -67,7 +68,8 @@ impl Builder {
         self
     }
 
-    /// Adds a script, such as `policy` or `std/shell`, as a file in the home's `scripts/` would.
+    /// Adds a script, such as `policy` or `std/shell`, as a file in the home's `scripts/` would. A name such as
+    /// `extensions/lint` adds an extension.
     pub fn script(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
         self.scripts.insert(name.into(), text.into());
         self
@@ -93,7 +95,7 @@ impl Builder {
     where
         F: Future<Output: Into<Approval>> + Send,
     {
-        self.controls.user = Some(Arc::new(Callback(callback)));
+        self.controls.approver = Some(Approver::callback(callback));
         self
     }
 
@@ -103,8 +105,42 @@ impl Builder {
     }
 
     /// The approval mode, over the configured one.
-    pub fn mode(mut self, mode: Mode) -> Self {
-        self.controls.mode = Some(mode);
+    pub fn mode(self, mode: Mode) -> Self {
+        self.named_mode(mode.name())
+    }
+
+    /// Like [`mode`](Self::mode), for any mode that an extension defines too, such as `plan`.
+    pub fn named_mode(mut self, name: impl Into<String>) -> Self {
+        self.controls.mode = Some(name.into());
+        self
+    }
+
+    /// Approves every call that the policy does not deny, as `--yes` does.
+    pub fn approve_all(mut self) -> Self {
+        self.controls.approver = Some(Approver::Yes);
+        self.mode(Mode::AcceptAll)
+    }
+
+    /// How hard models reason by default, such as `low` or `high`.
+    pub fn effort(mut self, effort: impl Into<String>) -> Self {
+        self.controls.effort = Some(effort.into());
+        self
+    }
+
+    /// A budget that every run counts against.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Loads an extension from a file, or from a folder with an `extension.rhai`.
+    pub fn extension(mut self, path: impl Into<PathBuf>) -> Self {
+        self.extensions.push(path.into());
+        self
+    }
+
+    /// Begins runs without the MCP servers that are still starting, as suits a person who is waiting.
+    pub fn skip_slow_servers(mut self) -> Self {
+        self.controls.skips_slow_servers = Some(true);
         self
     }
 
@@ -140,23 +176,5 @@ impl Builder {
     pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.roots.state = Some(folder.into());
         self
-    }
-
-    /// Loads it. Broken settings or a broken policy fail here; other faults are in [`Engine::problems`].
-    pub fn build(self) -> Result<Engine> {
-        Engine::new(self)
-    }
-}
-
-struct Callback<C>(C);
-
-#[async_trait]
-impl<C, F> User for Callback<C>
-where
-    C: Fn(ApprovalRequest) -> F + Send + Sync,
-    F: Future<Output: Into<Approval>> + Send,
-{
-    async fn approve(&self, request: ApprovalRequest) -> Approval {
-        (self.0)(request).await.into()
     }
 }

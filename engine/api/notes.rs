@@ -1,6 +1,6 @@
 //! Says briefly, at the start, what is wrong and what waits for approval.
 
-use super::Engine;
+use super::engine::Engine;
 use crate::types::Problem;
 use crate::types::text::counted;
 

@@ -1,10 +1,12 @@
 //! Gathers the problems of everything loaded, and finds those that show only when the parts are seen together.
 
+use super::load::Snapshot;
 use crate::agent::Runtime;
+use crate::script::audit;
 use crate::tools::Entry;
 use crate::types::{Agent, Error, Problem, ToolSet};
 
-pub async fn of(runtime: &Runtime) -> Vec<Problem> {
+pub async fn of(Snapshot { runtime, extensions }: &Snapshot) -> Vec<Problem> {
     let tools = runtime.toolbox.local().await;
     let mut problems = [&runtime.config.problems[..], &runtime.catalog.problems, &tools.problems].concat();
     for agent in runtime.catalog.agents.all.iter().filter(|listed| !listed.shadowed).map(|listed| &listed.item) {
@@ -31,6 +33,7 @@ pub async fn of(runtime: &Runtime) -> Vec<Problem> {
             }
         }
     }
+    problems.extend(audit::at_load(extensions));
     problems.sort_by_key(|problem| problem.severity);
     problems
 }

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::template::{Template, field};
 use crate::script::{Invocation, from_json, row_function, to_json};
 use crate::types::text::{plain, sha256};
-use crate::types::{Arguments, Error, EventSink, Origin, Result, RunResult, Status, Usage};
-use crate::{Engine, RunOptions};
+use crate::types::{Arguments, Error, Event, EventKind, EventSink, Origin, Result, RunResult, Status, Usage};
+use crate::{Budget, Engine, RunOptions};
 
 /// What is done with each row.
 pub enum Task {
@@ -63,6 +63,8 @@ pub struct Outcome {
     pub text: String,
     pub data: Value,
     pub usage: Usage,
+    #[serde(default)]
+    pub cost: Option<f64>,
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
@@ -78,6 +80,8 @@ pub struct Work {
     pub engine: Engine,
     pub task: Task,
     pub options: RunOptions,
+    /// Shared by all its rows.
+    pub budgets: Vec<Budget>,
     pub events: EventSink,
     /// The first half of each fingerprint.
     pub stamp: String,
@@ -85,12 +89,19 @@ pub struct Work {
 
 impl Work {
     /// `script` is a file's name and text. With neither that nor a `prompt`, each row brings its own.
+    ///
+    /// `fields` are the options of each run, except that the limits on tokens and cost are the whole batch's.
     pub fn new(
         engine: Engine,
         prompt: Option<&str>,
         script: Option<(&str, &str)>,
-        options: RunOptions,
+        mut fields: Arguments,
     ) -> Result<Self> {
+        // Read with the others first, so that a bad value is refused in the same words.
+        let _ = RunOptions::new().with_fields(&fields)?;
+        let [tokens, dollars] = ["max_tokens", "max_cost"].map(|name| fields.remove(name).unwrap_or_default());
+        let budget = Budget::new(tokens.as_u64(), dollars.as_f64());
+        let options = RunOptions::new().with_fields(&fields)?.budget(budget.clone()).unattended();
         let task = match (script, prompt) {
             (Some((name, text)), _) => {
                 let ast = engine.library().compile(name, text)?;
@@ -99,25 +110,22 @@ impl Work {
             (None, Some(prompt)) => Task::Template(Template::parse(prompt)),
             (None, None) => Task::OwnPrompt,
         };
-        let schema = options.schema.as_ref().map(|schema| &schema.json);
-        let agent = options.agent.as_deref().unwrap_or(crate::agent::MAIN);
+        let (schema, agent) = (fields.get("schema"), fields.get("agent").and_then(Value::as_str).unwrap_or("main"));
         let mut asked = vec![json!(prompt), json!(script.map(|(_, text)| text)), json!(schema), json!(agent)];
         // A roster's prompts are mostly the shipped ones, and an upgrade must not keep a batch from resuming.
         let is_scripted = |file: &Path| file.extension().is_some_and(|it| it == "rhai");
         let own_agent = engine
-            .runtime()
-            .find_agent(agent)
-            .ok()
+            .agents()
+            .into_iter()
+            .find(|it| it.name == agent)
             .filter(|agent| agent.origin != Origin::BuiltIn && !agent.path.as_deref().is_some_and(is_scripted));
         asked.extend(own_agent.map(|agent| json!(agent.prompt)));
         let stamp = sha256(json!(asked).to_string())[..8].to_owned();
-        Ok(Self {
-            engine,
-            task,
-            options: RunOptions { waits_out_outages: true, ..options },
-            events: Arc::new(drop),
-            stamp,
-        })
+        Ok(Self { engine, task, options, budgets: vec![budget], events: Arc::new(drop), stamp })
+    }
+
+    pub fn is_budget_spent(&self) -> bool {
+        self.budgets.iter().any(Budget::is_spent)
     }
 
     /// What is asked for a row: its prompt, or for a script the row itself.
@@ -142,16 +150,14 @@ impl Work {
 
     /// Does the task for one row. Whatever goes wrong is that row's outcome.
     pub async fn perform(&self, item: &Item, options: RunOptions, cancel: CancellationToken) -> Outcome {
-        let options = RunOptions { ends_processes: CancellationToken::new(), ..options };
-        let _servers_end_with_the_row = options.ends_processes.clone().drop_guard();
         let attempt = async {
             match (&self.task, &item.row) {
                 (Task::Script { ast, function }, Ok(row)) => {
                     Ok(self.call(ast.clone(), function.clone(), row, options, cancel).await)
                 }
                 _ => {
-                    let run = self.engine.run(self.prompt(item)?, RunOptions { parent: Some(cancel), ..options })?;
-                    Ok(run.watch(|event| (self.events)(event)).await)
+                    let run = self.engine.run(self.prompt(item)?, options)?;
+                    Ok(run.watch_until(cancel.cancelled(), |event| (self.events)(event)).await)
                 }
             }
         };
@@ -159,15 +165,28 @@ impl Work {
     }
 
     pub fn outcome(&self, item: &Item, result: RunResult) -> Outcome {
-        let RunResult { status, mut text, mut data, usage, mut error, fatal, .. } = result;
-        let keys = &self.engine.runtime().config.keys;
+        let fatal = result.is_fatal();
+        let RunResult { status, mut text, mut data, usage, cost, mut error, .. } = result;
+        let keys = &self.engine.config().keys;
         if status == Status::Blocked {
             error.get_or_insert("a call needed approval; pass --yes, or add a rule under [permissions]".into());
         }
         error.iter_mut().chain([&mut text]).for_each(|text| keys.mask_in_place(text));
         keys.mask_value(&mut data);
         let fingerprint = format!("{}-{:08x}", self.stamp, self.row_stamp(item));
-        Outcome { id: item.id.clone(), status, text, data, usage, error, patch: None, version: 1, fingerprint, fatal }
+        Outcome {
+            id: item.id.clone(),
+            status,
+            text,
+            data,
+            usage,
+            cost,
+            error,
+            patch: None,
+            version: 1,
+            fingerprint,
+            fatal,
+        }
     }
 
     async fn call(
@@ -178,43 +197,44 @@ impl Work {
         options: RunOptions,
         cancel: CancellationToken,
     ) -> RunResult {
-        // What the script's runs have spent, and the worst that befell one of them.
-        let seen = Arc::new(Mutex::new(RunResult::new(Status::Ok)));
-        let (tally, budget) = (seen.clone(), options.budget.clone());
-        let on_end = move |result: &RunResult| {
-            let mut tally = tally.lock();
-            tally.usage += result.usage;
-            let is_out_of_tokens =
-                result.status == Status::Limit && budget.as_ref().is_some_and(|budget| budget.is_spent());
-            if result.fatal || is_out_of_tokens {
-                (tally.status, tally.error, tally.fatal) = (result.status, result.error.clone(), result.fatal);
-            } else if result.status == Status::Failed && tally.status == Status::Ok {
-                tally.error.clone_from(&result.error);
+        // The worst that befell one of the script's runs.
+        let (seen, spent) = (Arc::new(Mutex::new(RunResult::new(Status::Ok))), Budget::default());
+        let (worst, budgets) = (seen.clone(), self.budgets.clone());
+        let on_result = move |event: Event| {
+            let (EventKind::Result(result), None) = (event.kind, event.parent) else { return };
+            let mut worst = worst.lock();
+            if result.is_fatal() || (result.status == Status::Limit && budgets.iter().any(Budget::is_spent)) {
+                *worst = RunResult { text: String::new(), data: Value::Null, ..result };
+            } else if result.status == Status::Failed && worst.status == Status::Ok {
+                worst.error = result.error;
             }
         };
         let mut invocation = self.engine.invocation(cancel.child_token());
-        invocation.options = RunOptions { on_end: Some(Arc::new(on_end)), ..options };
+        invocation.start_runs_from(options.budget(spent.clone()));
+        invocation.tap = Some(Arc::new(on_result));
         invocation.events = self.events.clone();
         let row = from_json(&json!(row));
         let call = move |it: &Arc<Invocation>| match it.call(&it.engine(), &ast, &function, vec![row]) {
+            // Even if the script caught that, the row is unfinished.
+            _ if let Some(refusal) = it.refusal() => Err(refusal),
             Err(_) if it.exit_code().is_some() => {
                 Err(Error::failed("the script called exit(); return a value instead"))
             }
             returned => to_json(&returned?).map_err(Error::failed),
         };
         let returned = Arc::new(invocation).on_thread(call).await;
-        let seen = seen.lock().clone();
+        let (seen, usage, cost) = (seen.lock().clone(), spent.usage(), spent.cost());
         match returned {
             _ if cancel.is_cancelled() => RunResult::from_error(&Error::interrupted()),
-            _ if seen.status != Status::Ok => seen,
+            _ if seen.status != Status::Ok => RunResult { usage, cost, ..seen },
             Ok(value) => {
-                let mut result = RunResult { usage: seen.usage, ..result_of(value) };
+                let mut result = RunResult { usage, cost, ..result_of(value) };
                 // The script has the last word on the status, but a failure that it passed over is not hidden.
                 result.error =
                     result.error.or(seen.error.map(|error| format!("one of the script's runs failed: {error}")));
                 result
             }
-            Err(error) => RunResult { usage: seen.usage, ..RunResult::from_error(&error) },
+            Err(error) => RunResult { usage, cost, ..RunResult::from_error(&error) },
         }
     }
 }

@@ -8,7 +8,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::plan::key;
 use super::{Input, Item, Outcome, Plan, Results, Work, Worktrees};
-use crate::RunOptions;
 use crate::types::{Error, Result, RunResult, Status, Usage};
 
 /// A batch stops once this many rows have found the provider unusable, with no success between them.
@@ -67,7 +66,6 @@ impl Runner {
         let (mut running, mut refusals, mut last_refusal) = (JoinSet::new(), 0, None);
         let (mut fault, mut input_is_open) = (None, true);
         let abort = self.abort.child_token();
-        let is_out_of_tokens = || self.work.options.budget.as_ref().is_some_and(|budget| budget.is_spent());
         let mut record = |outcome: Outcome, tally: &mut Tally| {
             results.append(&outcome)?;
             tally.count(outcome.status);
@@ -75,7 +73,7 @@ impl Runner {
             Ok(())
         };
         loop {
-            let is_stopping = fault.is_some() || self.wind_down.is_cancelled() || is_out_of_tokens();
+            let is_stopping = fault.is_some() || self.wind_down.is_cancelled() || self.work.is_budget_spent();
             let may_start = input_is_open && !is_stopping && refusals < MOST_REFUSALS;
             tokio::select! {
                 biased;
@@ -83,7 +81,7 @@ impl Runner {
                     let outcome: Outcome = ended.map_err(Error::failed)?;
                     tally.usage += outcome.usage;
                     let was_cut_off = (outcome.status == Status::Interrupted && abort.is_cancelled())
-                        || (outcome.status == Status::Limit && is_out_of_tokens());
+                        || (outcome.status == Status::Limit && self.work.is_budget_spent());
                     refusals = if outcome.status == Status::Ok { 0 } else { refusals + usize::from(outcome.fatal) };
                     if outcome.fatal {
                         last_refusal = outcome.error;
@@ -131,7 +129,7 @@ async fn perform(work: Arc<Work>, worktrees: Option<Arc<Worktrees>>, item: Item,
         Ok(place) => place,
         Err(error) => return work.outcome(&item, RunResult::from_error(&error)),
     };
-    let outcome = work.perform(&item, RunOptions { place: Some(place.clone()), ..work.options.clone() }, cancel).await;
+    let outcome = work.perform(&item, work.options.clone().checkout(&place.root, &place.cwd), cancel).await;
     match worktrees.take_patch(&place.root).await {
         Ok(patch) => Outcome { patch: Some(patch), ..outcome },
         Err(error) => Outcome { status: Status::Failed, error: Some(error.to_string()), ..outcome },

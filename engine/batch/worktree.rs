@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::process::{Launch, Program};
-use crate::tools::Environment;
+use crate::script::Library;
 use crate::types::text::{MESSAGE_LIMIT, random_id, sha256};
 use crate::types::{Error, ErrorKind, Place, Result};
 
 pub struct Worktrees {
-    environment: Arc<Environment>,
+    library: Arc<Library>,
     folder: tempfile::TempDir,
     /// The commit that every row starts from.
     base: String,
@@ -25,12 +25,12 @@ pub struct Worktrees {
 
 impl Worktrees {
     /// Removes any worktrees that a killed batch with the same `results` left behind.
-    pub async fn new(environment: Arc<Environment>, results: &Path) -> Result<Self> {
+    pub async fn new(library: Arc<Library>, results: &Path) -> Result<Self> {
         let name = format!("rhagent-{:.12}-", sha256(results.as_os_str().as_encoded_bytes()));
         let folder = tempfile::Builder::new().prefix(&name).tempdir()?;
         let mut worktrees =
-            Self { environment, folder, base: String::new(), prefix: PathBuf::new(), registry: Default::default() };
-        let here = worktrees.environment.config.paths.cwd.clone();
+            Self { library, folder, base: String::new(), prefix: PathBuf::new(), registry: Default::default() };
+        let here = worktrees.library.config.paths.cwd.clone();
         let needs_commit =
             |error: Error| error.with_kind(ErrorKind::Config).help("--worktree needs a git repository with a commit");
         worktrees.base =
@@ -49,7 +49,7 @@ impl Worktrees {
 
     /// Whether the project has changes that the rows will not see. A new file counts if it is one of `rows`.
     pub async fn leaves_out_changes(&self, rows: &[String]) -> Result<bool> {
-        let cwd = &self.environment.config.paths.cwd;
+        let cwd = &self.library.config.paths.cwd;
         let changed = self.git(cwd, &["status", "--porcelain", "--untracked-files=no"]).await?;
         let new = self.git(cwd, &["ls-files", "-z", "--others", "--exclude-standard"]).await?;
         let new: HashSet<&str> = new.split('\0').collect();
@@ -61,7 +61,7 @@ impl Worktrees {
         {
             let _alone = self.registry.lock().await;
             let add = ["worktree", "add", "--detach", "--no-checkout", &root.to_string_lossy(), &self.base];
-            self.git(&self.environment.config.paths.cwd, &add).await?;
+            self.git(&self.library.config.paths.cwd, &add).await?;
         }
         self.git(&root, &["reset", "--hard", "--quiet", "--no-recurse-submodules"]).await?;
         let cwd: PathBuf = root.join(&self.prefix).components().collect();
@@ -91,28 +91,26 @@ impl Worktrees {
         let patch = patch.await;
         let _ = (std::fs::remove_file(&file), std::fs::remove_file(&attributes));
         self.remove(root).await;
-        Ok(self.environment.config.keys.mask(&patch?).into())
+        Ok(self.library.config.keys.mask(&patch?).into())
     }
 
     async fn remove(&self, root: &Path) {
         let _alone = self.registry.lock().await;
         // One that stays is found by the next run, or by `git worktree prune`.
         let _ = self
-            .git(
-                &self.environment.config.paths.cwd,
-                &["worktree", "remove", "--force", "--force", &root.to_string_lossy()],
-            )
+            .git(&self.library.config.paths.cwd, &["worktree", "remove", "--force", "--force", &root.to_string_lossy()])
             .await;
     }
 
     async fn git(&self, cwd: &Path, args: &[&str]) -> Result<String> {
         let argv = [&["git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"], args].concat();
-        let mut launch = Launch { merge_output: false, ..self.environment.launch(&argv, cwd, false) };
+        let mut launch = Launch { merge_output: false, ..self.library.environment.launch(&argv, cwd, false) };
         // Inside a git hook these would point every worktree at the user's own files and index.
         launch
             .env
             .retain(|(name, _)| ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].iter().all(|variable| name != variable));
-        let finished = Program::new(launch, Duration::from_secs(600), 1 << 20).run(&self.environment.children).await?;
+        let finished =
+            Program::new(launch, Duration::from_secs(600), 1 << 20).run(&self.library.environment.children).await?;
         match finished.code {
             Ok(0) => Ok(finished.stdout.text),
             Ok(_) => Err(Error::failed(format!("git failed: {}", finished.stderr.text.trim()))),

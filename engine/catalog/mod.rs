@@ -20,7 +20,7 @@ pub(crate) use extension::Extension;
 pub(crate) use skill::Skill;
 pub(crate) use walk::is_reserved;
 
-use crate::config::{Config, Definition, disk};
+use crate::config::{Config, Definition, SHIPPED, disk};
 use crate::types::{Agent, Error, Origin, Problem, Result};
 use frontmatter::Frontmatter;
 
@@ -100,6 +100,9 @@ impl Catalog {
         for folder in
             paths.home.iter().flat_map(|home| disk::entries(&home.join("extensions"))).filter(|it| it.is_dir())
         {
+            if folder.join("extension.rhai").exists() && !folder.join("extension.py").exists() {
+                continue;
+            }
             match Extension::read(&folder) {
                 Ok(extension) => catalog.extensions.push(extension),
                 Err(error) => catalog.problems.push(error.into()),
@@ -125,6 +128,7 @@ impl Catalog {
             catalog.problems.extend(loaded.err().map(Problem::from));
         }
         program_agents.iter().for_each(|agent| catalog.add_agent(agent.clone(), true));
+        catalog.load_shipped_skills(config);
         for (file, origin) in walk::skill_files([shared, config.skill_dirs.clone(), own("skills")].concat()) {
             let loaded = catalog.load_skill(config, &file, origin);
             catalog.problems.extend(loaded.err().map(Problem::from));
@@ -159,6 +163,18 @@ impl Catalog {
             origin != Origin::Project || config.trust.admits(Definition::new("agent", &agent.name, file, text));
         self.add_agent(agent, approved);
         Ok(())
+    }
+
+    /// A shipped skill belongs to the shipped extension of its name, and is switched off with it.
+    fn load_shipped_skills(&mut self, config: &Config) {
+        for file in SHIPPED.get_dir("skills").into_iter().flat_map(|folder| folder.files()) {
+            let (path, text) = (Path::new("builtin").join(file.path()), file.contents_utf8().unwrap_or_default());
+            let front = frontmatter::parse(text).ok().flatten();
+            let skill = front.and_then(|front| Skill::parse(&path, &front, Origin::BuiltIn, &mut self.problems).ok());
+            if let Some(skill) = skill.filter(|skill| !config.settings.extensions.disabled.contains(&skill.name)) {
+                self.skills.add(skill.name.clone(), None, skill, true);
+            }
+        }
     }
 
     fn load_skill(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {

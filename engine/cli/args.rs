@@ -1,14 +1,13 @@
 //! The commands and their flags.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use clap::{CommandFactory, Parser};
 
+use super::flags::Shared;
 use super::{batch, check, definitions, extension, login, mcp, models, run, script, tools, trust};
 use crate::config::disk;
-use crate::types::{Error, Mode, Result};
-use crate::{RunOptions, catalog};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,7 +54,7 @@ pub enum Command {
     /// Add, list and remove MCP servers, or serve as one
     #[command(subcommand)]
     Mcp(mcp::Command),
-    /// List, install and remove Python extension packages
+    /// Start, list, install and remove extensions
     #[command(subcommand)]
     Extension(extension::Command),
     /// Run Python with the SDK and the extensions' dependencies
@@ -81,78 +80,6 @@ pub enum Command {
     Check(check::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(clap::Args, Clone)]
-#[command(next_help_heading = "Options for every command")]
-pub struct Shared {
-    /// The model, as PROVIDER:ID or an alias
-    #[arg(long, short, global = true)]
-    pub model: Option<String>,
-    /// How hard the model reasons, such as low or high
-    #[arg(long, global = true, value_name = "LEVEL")]
-    pub effort: Option<String>,
-    /// Approve every call that the policy does not deny
-    #[arg(long, short, global = true, conflicts_with = "mode")]
-    pub yes: bool,
-    /// The approval mode: normal, auto-edit or accept-all
-    #[arg(long, global = true)]
-    pub mode: Option<Mode>,
-    /// Work in this folder
-    #[arg(long, global = true, value_name = "DIR")]
-    pub cwd: Option<PathBuf>,
-    /// Approve what the project holds now, for this run alone
-    #[arg(long, global = true)]
-    pub trust_project: bool,
-    /// Print JSON; a run prints one event a line
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Also show reasoning and tools' results
-    #[arg(long, short, global = true)]
-    pub verbose: bool,
-}
-
-// The flags that `run` and `batch` have in common. A doc comment here would become their help.
-#[derive(clap::Args, Clone, Default, PartialEq)]
-pub struct RunFlags {
-    /// The agent to run [default: main]
-    #[arg(long, short, value_name = "NAME")]
-    pub agent: Option<String>,
-    /// Its tools instead: read-only, full, or names and patterns with commas between
-    #[arg(long, value_name = "LIST")]
-    pub tools: Option<String>,
-    /// End in JSON that is valid against this JSON Schema
-    #[arg(long, value_name = "FILE")]
-    pub schema: Option<PathBuf>,
-    /// The most turns with tools
-    #[arg(long, value_name = "N")]
-    pub max_steps: Option<u32>,
-    /// Send no more requests once this many tokens are spent in all
-    #[arg(long, value_name = "N")]
-    pub max_tokens: Option<u64>,
-}
-
-impl RunFlags {
-    pub fn options(&self, shared: &Shared) -> Result<RunOptions> {
-        let tools = self
-            .tools
-            .as_deref()
-            .map(|list| catalog::tool_set(&if list.is_empty() { serde_json::json!([]) } else { list.into() }));
-        let (agent, model, max_steps, max_tokens) =
-            (self.agent.clone(), shared.model.clone(), self.max_steps, self.max_tokens);
-        let options =
-            RunOptions { agent, model, max_steps, max_tokens, tools: tools.transpose()?, ..RunOptions::new() };
-        let Some(file) = &self.schema else { return Ok(options) };
-        let not_json =
-            |error: serde_json::Error| Error::config(format!("bad JSON: {error}")).in_file(file).at_line(error.line());
-        let options = options.schema(serde_json::from_str(&disk::read_text(file)?).map_err(not_json)?);
-        options
-            .schema
-            .iter()
-            .try_for_each(|schema| schema.validator().map(drop))
-            .map_err(|error| error.in_file(file))?;
-        Ok(options)
-    }
 }
 
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 
-use super::args::RunFlags;
 use super::batch_screen::Screen;
+use super::flags::RunFlags;
 use super::{Exit, Session};
-use crate::agent::Budget;
 use crate::batch::{Format, Input, Plan, Results, Runner, Shard, Tally, Task, Work, Worktrees, check_export, to_csv};
 use crate::config::disk;
 use crate::console::{self, counted};
@@ -77,10 +75,15 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
         console::note(format_args!("note: skipped {} above the header", counted(titles, "title row")));
     }
     let Some(out) = args.out.as_ref().filter(|_| !args.dry_run) else { return Ok(dry_run(&plan, session.flags.json)) };
-    if !matches!(work.task, Task::Script { .. }) {
-        work.options.resolve(&work.engine.runtime())?;
-    } else if let Some(model) = &work.options.model {
-        work.engine.runtime().model(Some(model))?;
+    if let Task::Script { ast, .. } = &work.task {
+        let (invocation, ast) = (Arc::new(work.engine.invocation(session.interrupt.child_token())), ast.clone());
+        invocation
+            .on_thread(move |it| it.check_names(&ast))
+            .await
+            .map_err(|error| error.with_kind(ErrorKind::Config))?;
+        session.check_model_of_script()?;
+    } else {
+        work.engine.check(&work.options)?;
     }
     if let Some(target) = &args.csv {
         check_export(target).map_err(|error| error.in_file(target).with_kind(ErrorKind::Config))?;
@@ -94,11 +97,8 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
             counted(plan.changed_files, "file")
         ));
     }
-    let worktrees = if args.worktree {
-        Some(Arc::new(Worktrees::new(work.engine.library().environment.clone(), &results.path).await?))
-    } else {
-        None
-    };
+    let worktrees =
+        if args.worktree { Some(Arc::new(Worktrees::new(work.engine.library(), &results.path).await?)) } else { None };
     if let Some(worktrees) = &worktrees
         && worktrees.leaves_out_changes(input.files()).await?
     {
@@ -118,8 +118,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
         ended = runner.run(input.clone(), plan, &mut results, &mut tally, |tally, outcome| screen.on_outcome(tally, outcome)) => ended,
         never = explain_interrupt => never,
     };
-    if tally.done() < tally.total && work.options.budget.as_ref().is_some_and(|budget| budget.is_spent()) {
-        screen.note("The budget of --max-tokens is spent.");
+    if tally.done() < tally.total && work.is_budget_spent() {
+        let flag = if session.budget.is_spent() { "--max-cost" } else { "--max-tokens" };
+        screen.note(&format!("The budget of {flag} is spent."));
     }
     screen.summarise(&tally, session.flags.json);
     let export = |target: &PathBuf| to_csv(&input, &columns, out, target).map_err(|error| error.in_file(target));
@@ -151,17 +152,18 @@ fn refuse_overwriting(args: &Args) -> Result<()> {
 }
 
 async fn prepare(args: &Args, session: &Session) -> Result<Work> {
-    let (engine, mut options) = (session.started().await?, args.flags.options(&session.flags)?);
-    super::run::check_tool_names(engine, &options).await?;
-    options.budget = options.max_tokens.take().map(|tokens| Arc::new(Budget::new(tokens)));
-    options.timeout = args.timeout.map(|seconds| Duration::from_secs(seconds.into()));
+    let engine = session.started().await?;
+    let mut fields = args.flags.fields(session.flags.model.as_deref(), engine).await?;
+    fields.insert("timeout_seconds".into(), json!(args.timeout));
     let script = args
         .script
         .as_ref()
         .map(|file| Ok::<_, Error>((file.display().to_string(), disk::read_text(file)?)))
         .transpose()?;
     let script = script.as_ref().map(|(name, text)| (name.as_str(), text.as_str()));
-    Work::new(engine.clone(), args.prompt.as_deref(), script, options)
+    let mut work = Work::new(engine.clone(), args.prompt.as_deref(), script, fields)?;
+    work.budgets.push(session.budget.clone());
+    Ok(work)
 }
 
 async fn survey(args: &Args, work: Arc<Work>) -> Result<(Arc<Input>, Plan)> {
@@ -170,7 +172,7 @@ async fn survey(args: &Args, work: Arc<Work>) -> Result<(Arc<Input>, Plan)> {
     let read = move || {
         let with_content = matches!(&work.task, Task::Template(template) if template.fields().any(|name| name.eq_ignore_ascii_case("content")));
         let input = match glob {
-            Some(glob) => Input::glob(&work.engine.runtime().config.paths.cwd, &glob, with_content, &outputs)?,
+            Some(glob) => Input::glob(&work.engine.config().paths.cwd, &glob, with_content, &outputs)?,
             None => Input::file(&file.unwrap_or_default(), format)?,
         };
         Plan::survey(&input, &work, shard).map(|plan| (Arc::new(input), plan))

@@ -31,7 +31,7 @@ pub async fn run(args: &Args, session: &Session) -> Result<Exit> {
         console::out(facts);
     } else {
         for (name, fact) in facts.as_object().into_iter().flatten() {
-            console::out(format_args!("{name:9}{}", in_words(fact)));
+            console::out(format_args!("{name:11}{}", in_words(fact)));
         }
         problems.iter().for_each(|problem| console::out(format_args!("\n{problem}")));
         console::out(format_args!("\n{}, {}", counted(errors, "error"), counted(problems.len() - errors, "warning")));
@@ -55,6 +55,12 @@ async fn problems(engine: &Engine, session: &Session) -> Result<Vec<Problem>> {
     for name in script::own_names(&script::folder(session)?) {
         problems.extend(audit::of_script(&library, &name));
     }
+    let tools = &runtime.toolbox.local().await.items;
+    let is_object =
+        |name: &str| tools.iter().any(|tool| tool.name().strip_prefix(name).is_some_and(|it| it.starts_with('.')));
+    let of_names = audit::of_names(&engine.extensions(), &is_object);
+    problems.retain(|known| of_names.iter().all(|it| it.error.to_string() != known.error.to_string()));
+    problems.extend(of_names);
     problems.extend(audit::of_policy(&runtime));
     problems.extend(audit::of_roster(&runtime, &library));
     problems.extend(repl::problems_of_look(&runtime.config));
@@ -78,6 +84,7 @@ async fn facts(engine: &Engine) -> Value {
         "keys": config.settings.providers.keys().filter_map(source).collect::<Map<_, _>>(),
         "agents": engine.agents().len(),
         "skills": runtime.catalog.skills.in_effect().count(),
+        "extensions": engine.extensions().all.iter().map(|it| crate::script::extension::name_of(&it.id)).collect::<Vec<_>>(),
         "tools": runtime.toolbox.all(&|_| true, false).await.items.len(),
         "servers": servers.iter().map(|it| (it.name.clone(), json!(it.status))).collect::<Map<_, _>>(),
         "pending": config.trust.pending().iter().map(|it| format!("{} {}", it.kind, it.name)).collect::<Vec<_>>(),

@@ -1,25 +1,24 @@
-//! `rhagent extension` and `rhagent python`.
+//! `rhagent extension`: starts and lists extensions.
 
-use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Exit, Session};
-use crate::catalog::Extension;
+use super::{Exit, Session, packages};
+use crate::config::disk::{self, Access};
 use crate::console;
-use crate::process::Program;
-use crate::tools::python::{site_folder, unpack_sdk};
-use crate::types::text::{plain, wire_safe};
-use crate::types::{Error, Result, Severity};
+use crate::script::extension::{Extension, all_ids, name_of};
+use crate::script::shipped_text;
+use crate::types::text::plain;
+use crate::types::{Error, Result};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the installed packages and their tools
+    /// Start an extension in the home
+    New { name: String },
+    /// List the extensions, with their hooks, commands, tools and origins
     List,
-    /// Copy a package into the home, and install its dependencies
+    /// Copy a Python package into the home, and install its dependencies
     Install { path: PathBuf },
     /// Delete a package, with its tools and skills
     Remove { name: String },
@@ -27,167 +26,72 @@ pub enum Command {
 
 pub async fn run(command: Command, session: &Session) -> Result<Exit> {
     match command {
+        Command::New { name } => new(name.trim_end_matches(".rhai"), session),
         Command::List => list(session).await,
-        Command::Install { path } => install(&path, session).await,
-        Command::Remove { name } => remove(&name, session),
+        Command::Install { path } => packages::install(&path, session).await,
+        Command::Remove { name } => packages::remove(&name, session),
     }
+}
+
+fn new(name: &str, session: &Session) -> Result<Exit> {
+    let is_a_test = name.starts_with("test_") || name.ends_with("_test");
+    if name.is_empty() || is_a_test || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+        return Err(Error::config(format!("{name:?} cannot name an extension"))
+            .help("use letters, digits, - and _; test_NAME and NAME_test are for its tests"));
+    }
+    let file = packages::folder(session)?.join(format!("{name}.rhai"));
+    if file.symlink_metadata().is_ok() || file.with_extension("").exists() {
+        return Err(Error::config("an extension has this name already").in_file(file));
+    }
+    let shipped = shipped_text(&format!("extensions/{name}.rhai"));
+    let text = shipped.or(shipped_text("extension.template")).unwrap_or_default();
+    let written = disk::write_atomic(&file, text.as_bytes(), Access::Unchanged);
+    written.map_err(|error| Error::failed(format!("cannot write it: {error}")).in_file(&file))?;
+    console::out(file.display());
+    console::note(match shipped {
+        Some(_) => "This overrides the shipped extension. Delete the functions that you do not change.",
+        None => {
+            "Edit it, then run `rhagent check`. In the REPL, /reload picks it up. `rhagent doc on_start` describes a hook."
+        }
+    });
+    Ok(Exit::OK)
 }
 
 async fn list(session: &Session) -> Result<Exit> {
-    let runtime = session.started().await?.runtime();
+    let engine = session.started().await?;
+    let (runtime, library, mut rows) = (engine.runtime(), engine.library(), Vec::new());
     let tools = &runtime.toolbox.local().await.items;
-    let row = |extension: &Extension| {
-        let mut row = json!(extension);
-        row["tools"] =
-            tools.iter().filter(|entry| Path::new(&entry.source) == extension.path).map(|entry| entry.name()).collect();
-        row
-    };
-    let rows: Vec<_> = runtime.catalog.extensions.iter().map(row).collect();
+    // Packages come first, and keep the fields that they have always had.
+    for package in &runtime.catalog.extensions {
+        let mut row = json!(package);
+        row["tools"] = tools.iter().filter(|it| Path::new(&it.source) == package.path).map(|it| it.name()).collect();
+        (row["source"], row["enabled"]) = (json!("package"), json!(true));
+        rows.push(row);
+    }
+    for id in all_ids(&library) {
+        // One that is switched off need not load.
+        let mut row =
+            Extension::load(&library, &id).map_or_else(|_| json!({ "name": name_of(&id) }), |it| it.describe());
+        row["enabled"] = engine.extensions().all.iter().any(|it| *it.id == id).into();
+        rows.push(row);
+    }
     if session.flags.json {
         console::out_json(&rows);
-    } else if rows.is_empty() {
-        console::note("No extension is installed. `rhagent extension install PATH` adds one.");
     } else {
-        console::table(rows.iter().map(|row| {
-            ["name", "version", "tools", "description"].map(|field| plain(&row[field]).replace(['"', '[', ']'], ""))
-        }));
+        console::table(rows.iter().map(in_words));
     }
     Ok(Exit::OK)
 }
 
-fn folder(session: &Session) -> Result<PathBuf> {
-    Ok(session.paths()?.home.unwrap_or_default().join("extensions"))
-}
-
-/// A package that does not load leaves the home as it was.
-async fn install(path: &Path, session: &Session) -> Result<Exit> {
-    let source = Extension::read(&path.canonicalize().map_err(|error| Error::config(error).in_file(path))?)?;
-    let (engine, folder) = (session.engine()?, folder(session)?);
-    let unwritable = |error: std::io::Error| Error::failed(format!("cannot write here: {error}")).in_file(&folder);
-    install_dependencies(&source.dependencies, session).await?;
-    let is_in_place = source.path.parent() == folder.canonicalize().ok().as_deref();
-    let target = folder.join(if is_in_place {
-        source.path.file_name().unwrap_or_default().into()
-    } else {
-        OsString::from(wire_safe(&source.name))
+fn in_words(row: &Value) -> [String; 4] {
+    let kinds = [("hooks", ""), ("commands", "/"), ("tools", ""), ("modes", "--mode ")];
+    let parts = kinds.iter().flat_map(|(kind, mark)| {
+        row[kind].as_array().into_iter().flatten().map(move |name| format!("{mark}{}", plain(name)))
     });
-    let mut staging = None;
-    if !is_in_place {
-        std::fs::create_dir_all(&folder).map_err(unwritable)?;
-        let staged = staging
-            .insert(tempfile::Builder::new().prefix(".rhagent-").tempdir_in(&folder).map_err(unwritable)?)
-            .path();
-        copy_package(&source.path, &staged.join("new")).map_err(unwritable)?;
-        if target.symlink_metadata().is_ok() {
-            std::fs::rename(&target, staged.join("old")).map_err(unwritable)?;
-        }
-        std::fs::rename(staged.join("new"), &target).map_err(unwritable)?;
-    }
-
-    engine.reload()?;
-    let mut problems = engine.problems().await;
-    problems.retain(|problem| Path::new(&problem.error.place()).starts_with(&target));
-    problems.iter().for_each(console::note);
-    let runtime = engine.runtime();
-    let tools: Vec<&str> = runtime
-        .toolbox
-        .local()
-        .await
-        .items
-        .iter()
-        .filter(|it| Path::new(&it.source) == target)
-        .map(|it| it.name())
-        .collect();
-    let has_errors = problems.iter().any(|problem| problem.severity == Severity::Error);
-    if let Some(staging) = staging.filter(|_| has_errors && tools.is_empty()) {
-        std::fs::remove_dir_all(&target)?;
-        let _ = std::fs::rename(staging.path().join("old"), &target);
-        return Err(Error::failed(format!("{} does not load, so it was not installed", source.name)));
-    }
-    console::out(format_args!(
-        "Installed {}: {}",
-        source.name,
-        if tools.is_empty() { "no tools".into() } else { tools.join(", ") }
-    ));
-    Ok(if has_errors { Exit::FAILED } else { Exit::OK })
-}
-
-fn copy_package(from: &Path, to: &Path) -> std::io::Result<()> {
-    let mut walk = ignore::WalkBuilder::new(from);
-    walk.standard_filters(false).hidden(true).follow_links(true);
-    walk.filter_entry(|entry| entry.file_name() != "__pycache__" && !entry.path().join("pyvenv.cfg").exists());
-    for entry in walk.build() {
-        let path = entry.map_err(std::io::Error::other)?.into_path();
-        let target = to.join(path.strip_prefix(from).unwrap_or(&path));
-        if path.is_dir() { std::fs::create_dir_all(target)? } else { std::fs::copy(&path, target).map(|_| ())? }
-    }
-    Ok(())
-}
-
-async fn install_dependencies(requirements: &[String], session: &Session) -> Result<()> {
-    if requirements.is_empty() {
-        return Ok(());
-    }
-    console::note(format_args!("Installing {}", requirements.join(", ")));
-    let environment = session.engine()?.library().environment.clone();
-    let (python, site) = (environment.config.python_interpreter(), site_folder(&environment.config.paths));
-    crate::config::disk::create_private_dir(&site)?;
-    let target = site.to_string_lossy();
-    let mut argv = vec![
-        &*python,
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--disable-pip-version-check",
-        "--upgrade",
-        "--target",
-        &target,
-        "--",
-    ];
-    argv.extend(requirements.iter().map(String::as_str));
-    // `python -m` imports from the working directory, so that must not be a project.
-    let launch = environment.launch(&argv, &environment.config.paths.state, false);
-    let finished = Program::new(launch, Duration::from_secs(3600), 2000).run(&environment.children).await?;
-    if finished.code == Ok(0) {
-        Ok(())
+    let source = if row["enabled"] == true {
+        format!("{} {}", plain(&row["source"]), plain(&row["version"]))
     } else {
-        Err(Error::failed(format!("pip failed:\n{}", finished.stdout.text.trim_end())))
-    }
-}
-
-fn remove(name: &str, session: &Session) -> Result<Exit> {
-    let folders = crate::config::disk::entries(&folder(session)?);
-    let names = |folder: &PathBuf| {
-        let own = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        [Extension::read(folder).map_or(own.clone(), |extension| extension.name), own]
+        "disabled".into()
     };
-    let known: Vec<String> = folders.iter().map(|folder| names(folder)[0].clone()).collect();
-    let found = folders.iter().find(|folder| names(folder).iter().any(|it| it == name));
-    let found = found.ok_or_else(|| Error::unknown("extension", name, known.iter().map(String::as_str)))?;
-    std::fs::remove_dir_all(found)
-        .map_err(|error| Error::failed(format!("cannot remove it: {error}")).in_file(found))?;
-    console::out(format_args!("Removed {name}"));
-    Ok(Exit::OK)
-}
-
-/// Becomes Python, with the SDK and the extensions' dependencies on its path. There, pip installs beside those.
-pub fn python(args: &[OsString], session: &Session) -> Result<Exit> {
-    let config = session.config()?;
-    let (sdk, site, interpreter) =
-        (unpack_sdk(&config.paths)?, site_folder(&config.paths), config.python_interpreter());
-    let package = Extension::read(&config.paths.cwd).map(|extension| extension.source_paths).unwrap_or_default();
-    let inherited = std::env::var_os("PYTHONPATH").filter(|folders| !folders.is_empty());
-    let ours = [sdk.clone(), sdk.join("compat"), site.clone()].into_iter().chain(package);
-    let folders =
-        std::env::join_paths(ours.chain(inherited.iter().flat_map(std::env::split_paths))).map_err(Error::failed)?;
-    let mut command = std::process::Command::new(&interpreter);
-    command
-        .args(args)
-        .current_dir(&config.paths.cwd)
-        .env("PYTHONPATH", folders)
-        .env("PYTHONDONTWRITEBYTECODE", "1")
-        .env("PIP_TARGET", site);
-    Err(Error::config(format!("cannot start {interpreter}: {}", command.exec()))
-        .help("install Python, or name one as `interpreter` under [python]"))
+    [plain(&row["name"]), source, parts.collect::<Vec<_>>().join(", "), plain(&row["description"])]
 }

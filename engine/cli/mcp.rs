@@ -68,7 +68,7 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
         Command::Remove { name, project } => remove(&name, project, session)?,
         Command::Serve { tools } => {
             let tools = catalog::tool_set(&tools.into())?;
-            mcp_serve::serve(session.started().await?.runtime(), tools).await?;
+            mcp_serve::serve(session.started().await?.clone(), tools).await?;
         }
     }
     Ok(Exit::OK)

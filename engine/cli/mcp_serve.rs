@@ -15,18 +15,17 @@ use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{DirectCall, MAIN, RunOptions, Runtime, run_agent_tool_for};
-use crate::console;
-use crate::tools::Entry;
-use crate::types::{Agent, Arguments, Contract, Error, Event, EventKind, Loaded, Output, Result, Tool as _, ToolSet};
+use crate::{
+    Agent, Arguments, Contract, Engine, Error, Event, EventKind, Output, Problem, Result, RunOptions, ToolSet, console,
+};
 
 /// The name that the policy sees as the agent's.
 const CALLER: &str = "mcp";
 const RUN_AGENT: &str = "run_agent";
 
 /// Serves until the client closes its end.
-pub async fn serve(runtime: Arc<Runtime>, tools: ToolSet) -> Result<()> {
-    match (Service { runtime, tools }).serve((tokio::io::stdin(), tokio::io::stdout())).await {
+pub async fn serve(engine: Engine, tools: ToolSet) -> Result<()> {
+    match (Service { engine, tools }).serve((tokio::io::stdin(), tokio::io::stdout())).await {
         Ok(running) => running.waiting().await.map(drop).map_err(Error::failed),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Error::failed(format!("the client did not open an MCP session: {error}"))),
@@ -34,39 +33,34 @@ pub async fn serve(runtime: Arc<Runtime>, tools: ToolSet) -> Result<()> {
 }
 
 struct Service {
-    runtime: Arc<Runtime>,
+    engine: Engine,
     tools: ToolSet,
 }
 
 impl Service {
     /// What is offered, and why some of what was asked for is not.
-    async fn contracts(&self) -> Loaded<Arc<Contract>> {
-        let agent = Agent::new(CALLER, "").tools(self.tools.clone());
-        let mut selection = self.runtime.toolbox.select(&agent, false, true).await;
-        if let ToolSet::Named(patterns) = &self.tools {
-            let fits_none =
-                |pattern: &&String| *pattern != "full" && !selection.items.iter().any(|it| it.fits(pattern));
-            let unknown = |pattern| {
-                Error::config(format!("no tool fits `{pattern}`")).help("`rhagent tools list` shows them all")
-            };
-            selection.problems.extend(patterns.iter().filter(fits_none).map(|pattern| unknown(pattern).warning()));
-        }
-        let contract = |entry: &Entry| entry.tool.contract().clone();
-        let mut contracts: Vec<_> = selection.items.iter().map(contract).collect();
+    async fn contracts(&self) -> (Vec<Arc<Contract>>, Vec<Problem>) {
+        let (mut contracts, problems) = self.engine.tools_in(&self.tools).await;
         if self.tools == ToolSet::ReadOnly {
-            contracts.extend(self.read_only_dispatch());
+            contracts.extend(self.read_only_dispatch().await);
         }
-        Loaded { items: contracts, problems: selection.problems }
+        (contracts, problems)
     }
 
-    fn read_only_agents(&self) -> impl Iterator<Item = &Arc<Agent>> {
-        self.runtime.catalog.agents.in_effect().filter(|it| it.tools == ToolSet::ReadOnly && it.name != MAIN)
+    fn read_only_agents(&self) -> Vec<Arc<Agent>> {
+        self.engine.agents().into_iter().filter(|it| it.tools == ToolSet::ReadOnly && it.name != "main").collect()
     }
 
-    /// `run_agent`, narrowed to the agents that only read.
-    fn read_only_dispatch(&self) -> Option<Arc<Contract>> {
-        let agents: Vec<&Arc<Agent>> = self.read_only_agents().collect();
-        (!agents.is_empty()).then(|| run_agent_tool_for(&agents).contract().clone())
+    /// `run_agent`, described with only the agents that read.
+    async fn read_only_dispatch(&self) -> Option<Arc<Contract>> {
+        let agents = self.read_only_agents();
+        let mut contract = self.engine.tools_in(&ToolSet::named([RUN_AGENT])).await.0.pop()?;
+        let is_kept = |line: &&str| {
+            !line.starts_with("- ") || agents.iter().any(|it| line.starts_with(&format!("- {}: ", it.name)))
+        };
+        let description = contract.description.lines().filter(is_kept).collect::<Vec<_>>().join("\n");
+        Arc::make_mut(&mut contract).description = description;
+        (!agents.is_empty()).then_some(contract)
     }
 
     /// The tool set that a call is made in.
@@ -75,8 +69,9 @@ impl Service {
             return Ok(self.tools.clone());
         }
         let wanted = args.get("agent").and_then(Value::as_str).unwrap_or_default();
-        if self.read_only_agents().all(|agent| agent.name != wanted) {
-            return Err(Error::unknown("read-only agent", wanted, self.read_only_agents().map(|it| it.name.as_str())));
+        let agents = self.read_only_agents();
+        if agents.iter().all(|agent| agent.name != wanted) {
+            return Err(Error::unknown("read-only agent", wanted, agents.iter().map(|it| it.name.as_str())));
         }
         Ok(ToolSet::Named(vec![RUN_AGENT.into()]))
     }
@@ -89,9 +84,9 @@ impl Service {
                 refused.fetch_or(matches!(event.kind, EventKind::Approval { outcome: "unanswered", .. }), Relaxed);
             }
         };
-        let options = RunOptions::new().tools(self.set_for(name, &args)?);
-        let call = DirectCall { options, cancel, events: Arc::new(watch_for_refusals), ..DirectCall::new(CALLER) };
-        let mut output = call.run(self.runtime.clone(), name, args).await?;
+        let options = RunOptions::new().agent(CALLER).tools(self.set_for(name, &args)?);
+        let call = self.engine.call_tool_with(name, args.into(), options, watch_for_refusals);
+        let mut output = cancel.run_until_cancelled(call).await.ok_or_else(Error::interrupted)??;
         if refused.load(Relaxed) {
             output.text += "\n[Some of its calls needed approval, and were refused: the server runs without --yes.]";
         }
@@ -121,9 +116,9 @@ impl ServerHandler for Service {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let contracts = self.contracts().await;
-        contracts.problems.iter().for_each(console::note);
-        let listed = contracts.items.iter().filter(|contract| !contract.hidden);
+        let (contracts, problems) = self.contracts().await;
+        problems.iter().for_each(console::note);
+        let listed = contracts.iter().filter(|contract| !contract.hidden);
         Ok(ListToolsResult::with_all_items(listed.map(|contract| self.describe(contract)).collect()))
     }
 
@@ -132,8 +127,8 @@ impl ServerHandler for Service {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let contracts = self.contracts().await;
-        let Some(contract) = contracts.items.iter().find(|it| it.model_name() == request.name) else {
+        let (contracts, _) = self.contracts().await;
+        let Some(contract) = contracts.iter().find(|it| it.model_name() == request.name) else {
             return Err(ErrorData::invalid_params(format!("unknown tool `{}`", request.name), None));
         };
         let outcome = self.call(&contract.name, request.arguments.unwrap_or_default(), context.ct).await;

@@ -31,6 +31,11 @@ pub fn show_trouble(event: &Event, verbose: bool) {
 }
 
 fn summary(args: &Arguments) -> String {
-    let values: Vec<String> = args.values().take(2).map(|value| shorten(first_line(&plain(value)), 100)).collect();
+    // Models give the arguments in any order, and these say most about a call.
+    const LEADING: [&str; 7] = ["command", "pattern", "path", "url", "agent", "task", "skill"];
+    let mut named: Vec<_> = args.iter().collect();
+    named.sort_by_key(|(name, _)| LEADING.iter().position(|it| it == name).unwrap_or(LEADING.len()));
+    let values: Vec<String> =
+        named.into_iter().take(2).map(|(_, value)| shorten(first_line(&plain(value)), 100)).collect();
     values.join(" ")
 }

@@ -2,17 +2,23 @@
 
 use serde_json::{Value, json};
 
+use super::flags::Shared;
 use super::{Exit, Session, run};
-use crate::{Result, RunOptions, repl};
+use crate::{Error, Result, repl};
 
 pub async fn run(args: run::Args, session: &Session) -> Result<Exit> {
-    let options = RunOptions { model: None, ..args.flags.options(&session.flags)? };
+    if !args.images.is_empty() {
+        return Err(Error::config("--image needs a prompt").help("in the REPL, attach one with @path"));
+    }
     let resume = args.resume.map_or(args.latest.then_some(Value::Bool(true)), |id| Some(id.into()));
-    let (yes, verbose) = (session.flags.yes, session.flags.verbose);
-    let flags = json!({ "agent": args.flags.agent, "resume": resume, "yes": yes, "verbose": verbose });
+    let Shared { yes, verbose, model, effort, .. } = &session.flags;
+    let flags = json!({
+        "agent": args.flags.agent, "resume": resume, "yes": yes, "verbose": verbose, "model": model, "effort": effort,
+    });
     let build = async |builder| {
         let engine = session.adopt(builder)?;
-        run::check_tool_names(engine, &options).await.map(|()| engine.clone())
+        Ok((engine.clone(), args.flags.options(None, engine).await?))
     };
-    repl::run(session.builder(), build, options.clone(), flags, session.abort.child_token()).await.map(Exit)
+    let code = repl::run(session.builder(), build, flags, session.abort.child_token()).await?;
+    Ok(if code <= 1 && session.budget.has_stopped_work() { crate::Status::Limit.into() } else { Exit(code) })
 }

@@ -1,19 +1,20 @@
 //! `rhagent run`: one prompt, headless. The answer goes to stdout, and progress to stderr.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
-use std::time::Duration;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::args::RunFlags;
+use tokio_util::sync::CancellationToken;
+
+use super::flags::RunFlags;
+use super::stdin::read_stdin;
 use super::{Exit, Session, progress};
 use crate::console::{self, STDOUT_IS_TERMINAL};
-use crate::types::text::MESSAGE_LIMIT;
-use crate::types::{Error, Event, EventKind, Result, Status, ToolSet};
-use crate::{Engine, RunOptions};
-
-/// How long a pipe may stay silent before it is taken to have been left open by accident.
-const PIPE_TIMEOUT: Duration = Duration::from_millis(700);
+use crate::repl::read_image;
+use crate::script::Invocation;
+use crate::{Engine, Error, Event, EventKind, Result, Status};
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(id = "one_run")]
@@ -22,6 +23,9 @@ pub struct Args {
     pub prompt: Vec<String>,
     #[command(flatten)]
     pub flags: RunFlags,
+    /// Attach an image; it may be given several times
+    #[arg(long = "image", short, value_name = "FILE")]
+    pub images: Vec<PathBuf>,
     /// Go on with this project's latest conversation
     #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
     pub latest: bool,
@@ -32,19 +36,24 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     let engine = session.started().await?;
-    let options = RunOptions { parent: Some(session.interrupt.clone()), ..args.flags.options(&session.flags)? };
-    check_tool_names(engine, &options).await?;
+    let mut options = args.flags.options(session.flags.model.as_deref(), engine).await?;
+    for file in &args.images {
+        options = options.image(read_image(file)?);
+    }
     let prompt =
         session.interrupt.run_until_cancelled(whole_prompt(&args.prompt)).await.ok_or_else(Error::interrupted)??;
+    let prompt = expand_skill(engine, prompt).await?;
     let conversation = match args.latest || args.resume.is_some() {
         true => engine.resume(args.resume.as_deref())?,
         false => engine.saved_conversation(),
     };
     // A pipe gets only the final answer, so that a retry leaves no half of one there.
-    let streams = *STDOUT_IS_TERMINAL && options.schema.is_none();
+    let has_schema = args.flags.schema.is_some();
+    let streams = *STDOUT_IS_TERMINAL && !has_schema;
     let (json, verbose, mut in_line) = (session.flags.json, session.flags.verbose, false);
     let show = |event: Event| match &event.kind {
         _ if json => console::out_json(&event),
+        EventKind::Step { .. } => {}
         EventKind::Text { text } if streams && event.parent.is_none() => {
             console::write_out(text);
             in_line = !text.ends_with('\n');
@@ -56,8 +65,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
             progress::show(&event, verbose);
         }
     };
-    let has_schema = options.schema.is_some();
-    let result = conversation.send(prompt, options)?.watch(show).await;
+    let result = conversation.send(prompt, options)?.watch_until(session.interrupt.cancelled(), show).await;
     match result.status {
         _ if json || streams => {}
         Status::Failed | Status::Interrupted => {}
@@ -72,15 +80,17 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     Ok(result.status.into())
 }
 
-/// A slip in `--tools` is refused, since the run would be paid for and have less than was meant.
-pub async fn check_tool_names(engine: &Engine, options: &RunOptions) -> Result<()> {
-    let Some(ToolSet::Named(patterns)) = &options.tools else { return Ok(()) };
-    let runtime = engine.runtime();
-    let tools = &runtime.toolbox.local().await.items;
-    match patterns.iter().find(|pattern| !crate::api::is_known_tool(&runtime, tools, pattern)) {
-        Some(unknown) => Err(Error::unknown("tool", unknown, tools.iter().map(|entry| entry.name()))),
-        None => Ok(()),
+/// What the prompt stands for: a skill's instructions if it starts with that skill's command, as in the REPL.
+async fn expand_skill(engine: &Engine, prompt: String) -> Result<String> {
+    if !prompt.starts_with('/') {
+        return Ok(prompt);
     }
+    let invocation = Arc::new(engine.invocation(CancellationToken::new()));
+    let expand = move |it: &Arc<Invocation>| {
+        let expanded = it.call_named(&it.engine(), "std/skills", "expand", vec![prompt.as_str().into()])?;
+        Ok(expanded.into_string().unwrap_or(prompt))
+    };
+    invocation.on_thread(expand).await
 }
 
 async fn whole_prompt(words: &[String]) -> Result<String> {
@@ -98,25 +108,4 @@ async fn whole_prompt(words: &[String]) -> Result<String> {
         return Err(Error::config("there is no prompt").help("give one as an argument, or pipe it in"));
     }
     Ok(parts.join("\n\n"))
-}
-
-/// All of standard input as text. When `may_give_up`, a pipe that stays silent counts as empty.
-pub async fn read_stdin(may_give_up: bool) -> Result<String> {
-    let ((spoke, has_spoken), (done, read)) = (tokio::sync::oneshot::channel(), tokio::sync::oneshot::channel());
-    std::thread::spawn(move || {
-        let (mut stdin, mut bytes) = (std::io::stdin().lock(), Vec::new());
-        let _ = spoke.send(std::io::BufRead::fill_buf(&mut stdin).is_ok());
-        let _ = done.send(stdin.take(MESSAGE_LIMIT as u64 + 1).read_to_end(&mut bytes).map(|_| bytes));
-    });
-    if may_give_up && tokio::time::timeout(PIPE_TIMEOUT, has_spoken).await.is_err() {
-        console::note("note: stdin is open but silent, so it is left out; add `-` after the prompt to wait for it");
-        return Ok(String::new());
-    }
-    let bytes = read.await.map_err(Error::failed)??;
-    if bytes.len() > MESSAGE_LIMIT {
-        return Err(
-            Error::config("stdin is larger than the limit of 16 MB").help("save it to a file, and name that file")
-        );
-    }
-    Ok(crate::types::text::decode(&bytes).into_owned())
 }

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rhai::{Dynamic, Module, NativeCallContext, Scope};
+use rhai::Scope;
 use serde_json::json;
 
-use super::{Exit, Session, progress, script_test};
+use super::script_test::{self, files_below};
+use super::stdin::STANDARD_INPUT;
+use super::{Exit, Session, progress};
 use crate::config::disk::{self, Access};
 use crate::console;
-use crate::script::{Invocation, Registrar, shipped_names, shipped_text, to_json};
+use crate::script::{Invocation, Stream, definition_files, shipped_names, shipped_text, to_json};
 use crate::types::text::{first_line, plain};
 use crate::types::{Error, Result};
 
@@ -38,6 +40,11 @@ pub enum Command {
     Eject { name: String },
     /// Show how the home's scripts differ from the shipped ones
     Diff { name: Option<String> },
+    /// Write Rhai definition files, from which an editor completes and checks scripts
+    Definitions {
+        /// [default: the home's definitions/]
+        folder: Option<PathBuf>,
+    },
 }
 
 pub async fn run(command: Command, session: &Session) -> Result<Exit> {
@@ -50,6 +57,7 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
         Command::List => list(&folder(session)?, session.flags.json),
         Command::Eject { name } => eject(&folder(session)?, &name),
         Command::Diff { name } => diff(&folder(session)?, name.as_deref(), session.flags.json),
+        Command::Definitions { folder } => definitions(folder, session),
     }
 }
 
@@ -60,21 +68,37 @@ async fn execute(source: &str, text: &str, args: Option<Vec<String>>, session: &
     let (as_json, verbose) = (session.flags.json, session.flags.verbose);
     let mut invocation = engine.invocation(session.interrupt.child_token());
     invocation.printer = Arc::new(console::print);
-    invocation.events =
-        Arc::new(
-            move |event| if verbose { progress::show(&event, true) } else { progress::show_trouble(&event, false) },
-        );
+    if session.flags.max_cost.is_some() {
+        session.check_model_of_script()?;
+    }
+    if as_json && !is_snippet {
+        invocation.tap = Some(Arc::new(|event| console::out_json(&event)));
+        invocation.printer = Arc::new(|stream, line| match stream {
+            Stream::Out => console::out(json!({ "type": "print", "text": line })),
+            Stream::Err => console::note(line),
+        });
+    } else {
+        invocation.events =
+            Arc::new(
+                move |event| if verbose { progress::show(&event, true) } else { progress::show_trouble(&event, false) },
+            );
+    }
     invocation.args = args.unwrap_or_default();
-    invocation.owner = format!("scripts/{}", Path::new(source).file_name().unwrap_or_default().display());
+    invocation.set_owner(format!("scripts/{}", Path::new(source).file_name().unwrap_or_default().display()));
     let invocation = Arc::new(invocation);
     let evaluate = move |it: &Arc<Invocation>| {
+        it.check_names(&ast)?;
         let mut engine = it.engine();
-        let value = it.evaluate(engine.register_global_module(standard_input()), &mut Scope::new(), &ast)?;
+        let value = it.evaluate(engine.register_global_module(STANDARD_INPUT.module()), &mut Scope::new(), &ast)?;
         let in_words =
             || engine.eval_with_scope::<String>(Scope::new().push("it", value.clone()), "`${it}`").unwrap_or_default();
         Ok(to_json(&value).unwrap_or_else(|_| in_words().into()))
     };
     let ended = invocation.on_thread(evaluate).await;
+    if session.budget.has_stopped_work() && !session.interrupt.is_cancelled() {
+        console::note("stopped: the budget of --max-cost is spent");
+        return Ok(crate::Status::Limit.into());
+    }
     if let Some(code) = invocation.exit_code() {
         return Ok(Exit(code as u8));
     }
@@ -86,25 +110,8 @@ async fn execute(source: &str, text: &str, args: Option<Vec<String>>, session: &
     Ok(Exit::OK)
 }
 
-fn standard_input() -> Arc<Module> {
-    let mut module = Module::new();
-    Registrar(&mut module).function("stdin", |context: NativeCallContext| {
-        Invocation::of(&context)?.wait_for_work(super::run::read_stdin(false)).map(Dynamic::from)
-    });
-    module.into()
-}
-
 pub fn folder(session: &Session) -> Result<PathBuf> {
     Ok(session.paths()?.home.unwrap_or_default().join("scripts"))
-}
-
-/// The `.rhai` files at or below `path`, in order.
-pub fn files_below(path: &Path) -> Vec<PathBuf> {
-    let walk = ignore::WalkBuilder::new(path).follow_links(true).parents(false).sort_by_file_name(Ord::cmp).build();
-    walk.flatten()
-        .map(ignore::DirEntry::into_path)
-        .filter(|file| file.extension().is_some_and(|it| it == "rhai"))
-        .collect()
 }
 
 pub fn own_names(folder: &Path) -> Vec<String> {
@@ -176,6 +183,17 @@ fn diff(folder: &Path, name: Option<&str>, as_json: bool) -> Result<Exit> {
         console::note("No script in the home differs from a shipped one.")
     } else {
         rows.iter().for_each(|row| console::write_out(&plain(&row["diff"])))
+    }
+    Ok(Exit::OK)
+}
+
+fn definitions(folder: Option<PathBuf>, session: &Session) -> Result<Exit> {
+    let folder = folder.unwrap_or(session.paths()?.home.unwrap_or_default().join("definitions"));
+    for (name, text) in definition_files(&session.engine()?.library()) {
+        let file = folder.join(name);
+        let written = disk::write_atomic(&file, text.as_bytes(), Access::Unchanged);
+        written.map_err(|error| Error::failed(format!("cannot write it: {error}")).in_file(&file))?;
+        console::out(file.display());
     }
     Ok(Exit::OK)
 }

@@ -2,16 +2,17 @@
 
 use std::sync::{Arc, OnceLock};
 
-use async_trait::async_trait;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Exit;
-use super::args::Shared;
+use super::flags::Shared;
+use super::stdin::STANDARD_INPUT;
 use crate::config::{Config, Grants, Paths, Roots};
 use crate::console::{self, STDOUT_CLOSED, STDOUT_FAULT};
-use crate::types::{Approval, ApprovalRequest, ErrorKind, Mode, Result, User};
-use crate::{Builder, Engine};
+use crate::script::TESTING;
+use crate::types::{ErrorKind, Result};
+use crate::{Budget, Builder, Engine, repl};
 
 pub struct Session {
     pub flags: Shared,
@@ -19,29 +20,25 @@ pub struct Session {
     pub interrupt: CancellationToken,
     /// Cancelled by a second Ctrl-C, by SIGTERM or SIGHUP, or when stdout closes.
     pub abort: CancellationToken,
+    /// What `--max-cost` allows.
+    pub budget: Budget,
     engine: OnceLock<Engine>,
     /// The exit code of the signal that aborted it.
     signalled: Arc<OnceLock<Exit>>,
 }
 
-/// `--yes`, which answers each approval and never a tool's own question.
-struct Yes;
-
-#[async_trait]
-impl User for Yes {
-    async fn approve(&self, _: ApprovalRequest) -> Approval {
-        Approval::Allow
-    }
-
-    fn is_person(&self) -> bool {
-        false
-    }
-}
-
 impl Session {
     pub fn new(flags: Shared) -> Self {
         let abort = STDOUT_CLOSED.child_token();
-        Self { flags, interrupt: abort.child_token(), abort, engine: OnceLock::new(), signalled: Arc::default() }
+        let budget = Budget::new(None, flags.max_cost);
+        Self {
+            flags,
+            budget,
+            interrupt: abort.child_token(),
+            abort,
+            engine: OnceLock::new(),
+            signalled: Arc::default(),
+        }
     }
 
     pub fn watch_signals(&self) -> Result<()> {
@@ -85,15 +82,19 @@ impl Session {
 
     /// An engine as the flags describe it, with the user's home and project.
     pub fn builder(&self) -> Builder {
-        let Shared { model, effort, yes, mode, trust_project, .. } = self.flags.clone();
+        let Shared { model, effort, yes, mode, trust_project, extensions, trace_hooks, .. } = self.flags.clone();
+        let (roots, packages) = (self.roots(), vec![&STANDARD_INPUT, &TESTING, &repl::NATIVES]);
         // A hook's `print` must not mix with the answer.
-        let printer = Arc::new(|_, line: &str| console::note(line));
-        let mut builder = Builder { roots: self.roots(), trust_project, printer: Some(printer), ..Engine::builder() };
-        let controls = &mut builder.controls;
-        (controls.model, controls.effort, controls.mode) =
-            (model, effort, if yes { Some(Mode::AcceptAll) } else { mode });
-        controls.user = yes.then(|| Arc::new(Yes) as _);
-        builder
+        let mut builder =
+            Builder { roots, trust_project, packages, ..Engine::builder() }.on_print(|line| console::note(line));
+        builder = model.into_iter().fold(builder, Builder::model);
+        builder = effort.into_iter().fold(builder, Builder::effort);
+        builder = mode.into_iter().fold(builder, Builder::named_mode);
+        builder = extensions.into_iter().fold(builder, Builder::extension).budget(self.budget.clone());
+        if trace_hooks {
+            builder = builder.config("extensions.trace = true");
+        }
+        if yes { builder.approve_all() } else { builder }
     }
 
     /// The session's engine, built when first needed and shut down at the end.
@@ -115,6 +116,19 @@ impl Session {
         let engine = self.engine()?;
         engine.start_up_notes().await.iter().for_each(console::note);
         Ok(engine)
+    }
+
+    /// A script names its own agents and may need no model, so only what the flags ask for is checked before it starts.
+    pub fn check_model_of_script(&self) -> Result<()> {
+        let engine = self.engine()?;
+        let has_model = engine.describe_model(None).map(drop);
+        match has_model {
+            Ok(()) if self.flags.max_cost.is_some() && engine.agents().iter().any(|it| it.name == "main") => {
+                engine.check(&crate::RunOptions::new())
+            }
+            Err(error) if self.flags.model.is_some() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Ends every child. Gives the exit code if something outside the command decides it.

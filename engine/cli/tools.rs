@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Exit, Session, progress};
 use crate::agent::DirectCall;
 use crate::console;
-use crate::script::{Docs, reference_page};
+use crate::script::{Docs, reference_json, reference_page};
 use crate::types::text::plain;
 use crate::types::{Error, EventKind, Result};
 
@@ -95,6 +95,7 @@ pub async fn doc(name: Option<&str>, session: &Session) -> Result<Exit> {
     match name {
         Some(name) if session.flags.json => console::out(&docs(session).await?.find(name, None)?.json),
         Some(name) => console::out(&docs(session).await?.find(name, None)?.text),
+        None if session.flags.json => console::out(reference_json(&session.engine()?.library())),
         None => console::write_out(&reference_page(&session.engine()?.library())),
     }
     Ok(Exit::OK)

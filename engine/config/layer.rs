@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use super::{Settings, disk};
+use super::disk;
+use super::settings::Settings;
 use crate::types::text::line_at;
 use crate::types::{Error, Problem, Result, nearest};
 
@@ -128,7 +129,7 @@ fn unknown_setting(keys: &[String], text: &str) -> Error {
     }
 }
 
-fn line_of(keys: &[String], text: &str) -> Option<usize> {
+pub fn line_of(keys: &[String], text: &str) -> Option<usize> {
     let document = toml_edit::Document::parse(text).ok()?;
     let (name, parents) = keys.split_last()?;
     let table = parents.iter().try_fold(document.as_item(), |item, key| item.get(key))?.as_table_like()?;

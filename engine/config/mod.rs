@@ -120,6 +120,14 @@ impl Config {
         if named.contains('/') { paths::expand(named, base).to_string_lossy().into() } else { named.clone() }
     }
 
+    /// Places a fault at the line that gives a setting, such as `permissions.mode`.
+    pub fn at_setting(&self, key: &str, fault: Error) -> Error {
+        let keys: Vec<String> = key.split('.').map(String::from).collect();
+        let files = self.paths.project_dir.iter().chain(&self.paths.home).map(|folder| folder.join("config.toml"));
+        let mut places = files.filter_map(|file| Some((layer::line_of(&keys, &disk::read_text(&file).ok()?)?, file)));
+        places.next().into_iter().fold(fault, |fault, (line, file)| fault.in_file(file).at_line(line))
+    }
+
     /// The folders besides the project that the file tools may write in.
     pub fn write_roots(&self) -> impl Iterator<Item = PathBuf> {
         self.settings.permissions.write_roots.iter().map(|root| paths::expand(root, &self.paths.root))

@@ -26,6 +26,7 @@ pub struct Settings {
     pub permissions: Permissions,
     pub limits: Limits,
     pub tools: Tools,
+    pub extensions: Extensions,
     pub python: Python,
     pub skills: Folders,
     pub agents: Folders,
@@ -40,8 +41,7 @@ pub struct Settings {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Permissions {
-    #[schemars(with = "String")]
-    pub mode: Mode,
+    pub mode: ModeName,
     pub allow_shell: Vec<String>,
     pub deny_shell: Vec<String>,
     pub allow_write: Vec<String>,
@@ -72,4 +72,22 @@ impl Default for Python {
 #[serde(default)]
 pub struct Folders {
     pub extra_dirs: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Extensions {
+    pub disabled: Vec<String>,
+    /// Report each hook's call, with what it changed and how long it took.
+    pub trace: bool,
+}
+
+/// Extensions define modes too, so the name is checked once they are loaded.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ModeName(pub String);
+
+impl Default for ModeName {
+    fn default() -> Self {
+        Self(Mode::Normal.name().into())
+    }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Paths;
 use super::disk::{self, Access};
 use crate::types::text::{sha256, wire_safe};
-use crate::types::{Arguments, Error, Result};
+use crate::types::{Arguments, Error, Result, Values};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
@@ -35,14 +35,29 @@ impl Store {
 
     /// Sets `key`, or with `None` removes it.
     pub fn set(&self, key: &str, value: Option<Value>) -> Result<()> {
+        Values::set(self, "", key, value, &|_| true).map(drop)
+    }
+}
+
+/// A store has one owner already, so that argument goes unused.
+impl Values for Store {
+    fn all(&self, _: &str) -> Result<Arguments> {
+        self.values()
+    }
+
+    fn set(&self, _: &str, key: &str, value: Option<Value>, only_if: &dyn Fn(Option<&Value>) -> bool) -> Result<bool> {
+        let mut is_set = false;
         disk::update(&self.file, Access::Private, |old| {
             let mut values = parse_versioned::<Stored>(&self.file, old)?.values;
+            is_set = only_if(values.get(key));
             match value {
+                _ if !is_set => None,
                 Some(value) => values.insert(key.to_owned(), value),
                 None => values.shift_remove(key),
             };
             Ok(serde_json::json!(Stored { version: 1, values }).to_string())
-        })
+        })?;
+        Ok(is_set)
     }
 }
 

@@ -17,6 +17,7 @@ mod portable;
 mod process_table;
 mod program;
 mod session;
+pub mod terminal;
 mod wait;
 
 #[cfg(test)]

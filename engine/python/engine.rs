@@ -17,9 +17,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-use super::mailbox::{InProcessTool, Mailbox, fault};
-use super::read;
-use crate::agent::Budget;
+use super::conversation::Conversation;
+use super::mailbox::{InProcessTool, Mailbox, fault, read};
 use crate::batch::{self, Item};
 use crate::catalog::agent_from_fields;
 use crate::types::{Arguments, Contract, Error, Origin, Result, Status};
@@ -41,17 +40,19 @@ struct EngineArgs {
     tools: Vec<Arc<Contract>>,
     agents: IndexMap<String, Arguments>,
     scripts: HashMap<String, String>,
+    extensions: Vec<PathBuf>,
     approves: bool,
     prints: bool,
 }
 
 impl EngineArgs {
     fn builder(self, mailbox: &Arc<Mailbox>) -> Result<Builder> {
-        let mut builder = Builder { config: self.config, scripts: self.scripts, ..Builder::default() };
+        let mut builder =
+            Builder { config: self.config, scripts: self.scripts, extensions: self.extensions, ..Builder::default() };
         (builder.roots.cwd, builder.roots.home, builder.roots.state) = (self.cwd, self.home, self.state_dir);
         builder.roots.project = self.project;
         builder.controls.model = self.model;
-        builder.controls.mode = self.mode.map(|mode| mode.parse()).transpose()?;
+        builder.controls.mode = self.mode;
         for contract in self.tools {
             builder = builder.tool(InProcessTool { contract, mailbox: mailbox.clone() });
         }
@@ -76,9 +77,6 @@ pub struct Engine {
     mailbox: Arc<Mailbox>,
     jobs: Arc<Mutex<HashMap<u64, CancellationToken>>>,
 }
-
-#[pyclass(frozen, module = "rhagent._native")]
-pub struct Conversation(crate::Conversation);
 
 #[pyclass(frozen, module = "rhagent._native")]
 pub struct Work(Arc<batch::Work>);
@@ -126,20 +124,21 @@ impl Engine {
                 runtime.enable_all().thread_name("rhagent").thread_stack_size(8 << 20).max_blocking_threads(32);
             let runtime = runtime.build()?;
             let engine = runtime.block_on(async { read::<EngineArgs>(args)?.builder(&mailbox)?.build() })?;
-            let seconds = engine.runtime().config.settings.limits.call_seconds.get();
+            let seconds = engine.config().settings.limits.call_seconds.get();
             mailbox.longest_call.get_or_init(|| Duration::from_secs(seconds));
             Ok(Self { open: Some((engine, runtime)).into(), mailbox, jobs: Arc::default() })
         })
     }
 
-    /// `request` is the prompt, the options, and whether to post the events.
+    /// `request` is the prompt, the options, and whether to post the events. With no prompt, it summarises.
     fn run(&self, python: Python<'_>, job: u64, request: &[u8], within: Option<&Conversation>) -> Result<()> {
         self.with(python, |engine| {
-            let (prompt, fields, sends_events): (String, Arguments, bool) = read(request)?;
+            let (prompt, fields, sends_events): (Option<String>, Arguments, bool) = read(request)?;
             let options = RunOptions { requester: job, ..RunOptions::new() }.with_fields(&fields)?;
-            let run = match within {
-                Some(conversation) => conversation.0.send(prompt, options)?,
-                None => engine.run(prompt, options)?,
+            let conversation = within.map_or_else(|| engine.conversation(), |conversation| conversation.0.clone());
+            let run = match prompt {
+                Some(prompt) => conversation.send(prompt, options)?,
+                None => conversation.compact(options)?,
             };
             let (mailbox, cancel) = (self.mailbox.clone(), run.canceller());
             let result = run.watch(move |event| {
@@ -181,17 +180,26 @@ impl Engine {
         self.with(python, |engine| engine.resume(id).map(Conversation))
     }
 
+    /// Sends a conversation's approvals to Python's callback, or with `interactive` out as events.
+    fn set_approver(&self, conversation: &Conversation, interactive: bool) {
+        let (conversation, mailbox) = (conversation.0.clone(), self.mailbox.clone());
+        let _ = if interactive {
+            conversation.interactive()
+        } else {
+            conversation.approve(move |it| mailbox.clone().approve(it))
+        };
+    }
+
     /// `task` is the prompt, the script and the options of a batch.
     fn work(&self, python: Python<'_>, task: &[u8]) -> Result<Work> {
         self.with(python, |engine| {
             let (prompt, script, fields): (Option<String>, Option<String>, Arguments) = read(task)?;
-            let mut options = RunOptions::new().with_fields(&fields)?;
-            options.budget = options.max_tokens.take().map(|tokens| Arc::new(Budget::new(tokens)));
-            if script.is_none() {
-                options.resolve(&engine.runtime())?;
-            }
             let script = script.as_deref().map(|text| ("script", text));
-            Ok(Work(Arc::new(batch::Work::new(engine.clone(), prompt.as_deref(), script, options)?)))
+            let work = batch::Work::new(engine.clone(), prompt.as_deref(), script, fields)?;
+            if script.is_none() {
+                engine.check(&work.options)?;
+            }
+            Ok(Work(Arc::new(work)))
         })
     }
 
@@ -205,8 +213,7 @@ impl Engine {
                     let cause = outcome.error.unwrap_or_default();
                     return Err(Error::failed(format!("the batch stopped, since no row can succeed: {cause}")));
                 }
-                let is_out_of_tokens = work.options.budget.as_ref().is_some_and(|budget| budget.is_spent());
-                Ok(if outcome.status == Status::Limit && is_out_of_tokens { Value::Null } else { json!(outcome) })
+                Ok(if outcome.status == Status::Limit && work.is_budget_spent() { Value::Null } else { json!(outcome) })
             });
             Ok(())
         })
@@ -232,16 +239,5 @@ impl Engine {
             runtime.shutdown_timeout(GRACE);
             self.mailbox.close();
         });
-    }
-}
-
-#[pymethods]
-impl Conversation {
-    fn id(&self) -> Option<String> {
-        self.0.id()
-    }
-
-    fn messages(&self) -> Result<String> {
-        Ok(json!(self.0.messages()?).to_string())
     }
 }

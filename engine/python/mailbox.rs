@@ -118,3 +118,7 @@ impl Tool for InProcessTool {
         }
     }
 }
+
+pub fn read<T: serde::de::DeserializeOwned>(json: &[u8]) -> Result<T> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)).map_err(Error::config)
+}

@@ -3,6 +3,7 @@
 //! No Rust thread ever calls Python: it posts a message, which a Python thread collects. So the engine never waits for
 //! the GIL, and never meets an interpreter that is shutting down.
 
+mod conversation;
 mod engine;
 mod mailbox;
 
@@ -10,14 +11,14 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 use schemars::transform::{RecursiveTransform, Transform};
-use serde::de::DeserializeOwned;
 
 use crate::types::{Error, Result, TypeInfo, schema};
+use mailbox::read;
 
 #[pymodule(name = "_native")]
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<engine::Engine>()?;
-    module.add_class::<engine::Conversation>()?;
+    module.add_class::<conversation::Conversation>()?;
     module.add_class::<engine::Work>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(json_schema, module)?)?;
@@ -51,10 +52,6 @@ fn without_keys(config: &str) -> Result<String> {
     let mut table = parsed.map_err(|error| Error::config(error.message()).in_file("config.toml"))?;
     table.remove("api_keys");
     Ok(table.to_string())
-}
-
-fn read<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)).map_err(Error::config)
 }
 
 /// Raises the package's exception for the error's kind.

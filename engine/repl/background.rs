@@ -6,7 +6,8 @@ use std::io::Read;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use super::{Repl, screen};
+use super::screen;
+use super::state::Repl;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 

@@ -1,14 +1,13 @@
 //! The loop: read a line, and hand it to the script.
 
-use std::io::BufRead;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::editor::{self, Read};
-use super::scripts::Scripts;
+use super::plain::read_plain;
+use super::state::{Repl, Scripts};
 use super::text::Text;
-use super::{Repl, keyboard, tasks, terminal};
-use crate::console;
+use super::{dispatcher, keyboard, scripts, terminal};
 use crate::types::{Error, ErrorKind, Result};
 
 pub fn run(repl: &Arc<Repl>) -> Result<u8> {
@@ -18,13 +17,13 @@ pub fn run(repl: &Arc<Repl>) -> Result<u8> {
     let mut was_cancelled = false;
     while !repl.end.is_cancelled() {
         repl.wake.store(false, Relaxed);
-        tasks::catch_up(repl);
-        repl.forget_interrupts();
+        dispatcher::catch_up(repl);
+        repl.resume();
         match read(repl)? {
             Read::Line(line) => {
                 was_cancelled = false;
                 if repl.has_person {
-                    repl.history.lock().add(&line, &repl.engine.runtime().config.keys);
+                    repl.history.lock().add(&line, &repl.engine.config().keys);
                 }
                 repl.hook("on_line", [line.into()]);
                 if !repl.is_plain {
@@ -35,6 +34,7 @@ pub fn run(repl: &Arc<Repl>) -> Result<u8> {
             Read::Cancelled(_) if std::mem::replace(&mut was_cancelled, true) => break,
             Read::Cancelled(_) => drop(repl.hook("on_key", ["cancel".into()])),
             Read::End => break,
+            Read::Again => {}
             Read::Paused { action, draft, cursor } => pause(repl, action, draft, cursor),
         }
     }
@@ -50,7 +50,7 @@ fn start(repl: &Arc<Repl>) -> Result<()> {
         *repl.scripts.lock() = Some(scripts.clone());
         scripts.call(repl, "init", []).and_then(|_| scripts.prompt(repl)).map(drop)
     };
-    let Err(error) = Scripts::load(repl).and_then(begin) else { return Ok(()) };
+    let Err(error) = scripts::load(repl).and_then(begin) else { return Ok(()) };
     if repl.end.is_cancelled() || error.kind() == ErrorKind::Interrupted {
         return Ok(());
     }
@@ -60,7 +60,7 @@ fn start(repl: &Arc<Repl>) -> Result<()> {
     if !repl.engine.library().has_overrides() {
         return Err(as_usage(error));
     }
-    begin(Scripts::shipped(repl)).map_err(as_usage)?;
+    begin(scripts::shipped(repl)).map_err(as_usage)?;
     repl.report(&Error::failed(format!(
         "{error}\nThe shipped REPL is running instead. Mend the script, then /reload."
     )));
@@ -80,7 +80,7 @@ fn read(repl: &Arc<Repl>) -> Result<Read> {
             Text::plain("> ")
         }
     };
-    scripts.pin();
+    scripts::pin(&scripts);
     if repl.is_plain {
         return Ok(read_plain(repl, &prompt).map_or(Read::End, Read::Line));
     }
@@ -94,25 +94,11 @@ fn read(repl: &Arc<Repl>) -> Result<Read> {
     let (draft, cursor) = (std::mem::take(&mut type_ahead.draft), type_ahead.cursor.take());
     type_ahead.last_typed = None;
     drop(type_ahead);
-    editor::read(repl, &prompt, &draft, cursor, true)
-}
-
-/// Reads a line with no editor. The prompt is shown only to a person.
-pub fn read_plain(repl: &Repl, prompt: &Text) -> Option<String> {
-    let _console = repl.console.lock();
-    repl.screen.lock().rest();
-    if repl.has_person {
-        let write = if *console::STDOUT_IS_TERMINAL { console::write_out } else { console::write_err };
-        write(&prompt.unstyled());
-    }
-    let (send, read) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || {
-        let mut line = Vec::new();
-        let length = std::io::stdin().lock().read_until(b'\n', &mut line);
-        let _ = send.send(length.is_ok_and(|length| length > 0).then_some(line));
-    });
-    let line = futures::executor::block_on(repl.end.run_until_cancelled(read))?.ok()??;
-    Some(crate::types::text::decode(&line).trim_end_matches(['\n', '\r']).into())
+    repl.ring();
+    Ok(match editor::read(repl, &prompt, &draft, cursor, true)? {
+        Read::Line(line) => keyboard::join_paste(repl, line).map_or(Read::Again, Read::Line),
+        other => other,
+    })
 }
 
 fn pause(repl: &Arc<Repl>, action: Option<String>, draft: String, cursor: usize) {

@@ -14,15 +14,14 @@ use reedline::{
 };
 use rhai::{Dynamic, Map};
 
-use super::keyboard::{Bindings, Key, KeyboardLock};
-use super::tasks::lines_of;
-use super::text::{Fit, Text};
+use super::keys::{Bindings, Key, KeyboardLock};
+use super::state::Repl;
+use super::text::{Fit, Text, lines_of};
 use super::theme::Depth;
-use super::{Repl, screen, terminal};
+use super::{screen, terminal};
+use crate::process::terminal::announce_unread_input;
 use crate::types::{Error, Result};
 
-/// The actions of keys that Rust carries out. Any other is the script's.
-pub const ACTIONS: [&str; 6] = ["newline", "complete", "search", "editor", "suspend", "stop"];
 const MENU: &str = "completions";
 
 /// How a read ended.
@@ -31,6 +30,8 @@ pub enum Read {
     /// Ctrl-C, with what had been typed.
     Cancelled(String),
     End,
+    /// The line became the start of the next draft.
+    Again,
     /// The prompt has been erased, for a key's action or with none for a task.
     Paused {
         action: Option<String>,
@@ -224,6 +225,7 @@ struct Typed {
 
 impl Highlighter for Typed {
     fn highlight(&self, line: &str, cursor: usize) -> StyledText {
+        announce_unread_input();
         *self.painted.lock() = line.get(..cursor).unwrap_or(line).into();
         let mut text = StyledText::new();
         text.push((self.style, line.into()));

@@ -1,30 +1,39 @@
 //! What the REPL's commands list, as plain data. How it looks is for the scripts.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Repl, brand, theme};
+use super::state::Repl;
+use super::{brand, theme};
 use crate::config::{Definition, Trust, disk, expand_path};
 use crate::types::{Error, Result};
 
-const KINDS: [&str; 8] = ["commands", "pending", "servers", "processes", "providers", "themes", "notes", "brand"];
+const KINDS: [&str; 9] =
+    ["commands", "pending", "servers", "processes", "providers", "models", "themes", "notes", "brand"];
 const MOST_PATHS: usize = 50;
 /// A search for a name gives up after this many entries, so that Tab stays quick in a huge folder.
 const MOST_SEARCHED: usize = 30_000;
 
 pub async fn of(repl: &Repl, kind: &str) -> Result<Value> {
-    let runtime = repl.engine.runtime();
-    let (config, home) = (&runtime.config, runtime.config.paths.home.as_deref());
+    let config = repl.engine.config();
+    let home = config.paths.home.as_deref();
     Ok(match kind {
         "commands" => {
-            let functions = repl.scripts().invocation.library.script("repl")?.functions();
-            let commands = functions.iter().filter_map(|it| Some((it.name.strip_prefix("cmd_")?, &it.comment)));
-            commands.map(|(name, help)| json!({ "name": name, "help": help })).collect()
+            let scripts = repl.scripts();
+            let own = scripts.invocation.library.script("repl")?;
+            let (shipped, extensions) = (own.functions(), scripts.extensions.all.iter().flat_map(|it| &it.functions));
+            let users = shipped.iter().filter(|it| own.is_overridden(&it.name));
+            let commands = shipped.iter().chain(extensions).chain(users);
+            let commands: BTreeMap<_, _> =
+                commands.filter_map(|it| Some((it.name.strip_prefix("cmd_")?, &it.comment))).collect();
+            commands.into_iter().map(|(name, help)| json!({ "name": name, "help": help })).collect()
         }
         "pending" => config.trust.pending().iter().map(|item| pending_row(&config.trust, item)).collect(),
-        "servers" => json!(runtime.toolbox.servers.statuses(false).await),
-        "processes" => repl.engine.services.processes.list().into(),
+        "servers" => repl.engine.list_servers().await,
+        "processes" => repl.engine.list_processes(),
+        "models" => repl.engine.list_models(),
         "providers" => {
             let row = |name: &String| json!({ "name": name, "has_key": config.keys.get(name).is_some() });
             config.settings.providers.keys().map(row).collect()
@@ -45,7 +54,7 @@ fn pending_row(trust: &Trust, item: &Definition) -> Value {
 
 /// Approves the pending item that is exactly as `row` showed it.
 pub fn approve(repl: &Repl, row: &Value) -> Result<()> {
-    let trust = &repl.engine.runtime().config.trust;
+    let trust = &repl.engine.config().trust;
     let item = trust.pending().into_iter().find(|item| pending_row(trust, item) == *row);
     trust.approve(&[item.ok_or_else(|| Error::failed("that is not waiting for approval, or has changed"))?])
 }

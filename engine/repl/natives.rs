@@ -1,111 +1,211 @@
-//! The functions that only the REPL's scripts have. Each is described in `stdlib/native/7-repl.txt`.
+//! The functions that only the REPL's scripts and extensions' commands have.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, Weak};
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use regex::Regex;
-use rhai::{AST, Dynamic, Map, Module, NativeCallContext, Scope};
+use rhai::{Dynamic, Map, NativeCallContext, Stmt};
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
 use super::editor::{self, Read};
 use super::highlight::Highlighter;
-use super::scripts::Scripts;
-use super::text::{Fit, Text};
+use super::plain::read_plain;
+use super::state::{Handle, Repl};
+use super::text::{Fit, Text, lines_of};
 use super::theme::Theme;
-use super::{Repl, driver, keyboard, listings, tasks};
-use crate::config::{disk, expand_path};
-use crate::script::{Fallible, Invocation, Registrar, from_json};
-use crate::types::text::cap;
+use super::{attachments, keyboard, listings, shell};
+use crate::script::{Fallible, Invocation, Registrar, conversation_of, from_json};
 use crate::types::{Error, Result};
 
-/// The most that providers commonly accept.
-const LARGEST_IMAGE: u64 = 5 << 20;
-
-/// The value of `repl`: state that scripts keep, and a few properties that reach the engine.
-#[derive(Clone)]
-pub struct Handle(pub Arc<Repl>);
-
-/// What `evaluate` keeps from one line to the next.
-#[derive(Default)]
-pub struct EvalScope {
-    variables: Scope<'static>,
-    functions: AST,
-    imports: String,
-}
-
-pub fn module(repl: &Arc<Repl>) -> Arc<Module> {
-    let mut module = Module::new();
-    let add = &mut Registrar(&mut module);
+pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
     /// Registers a function that has the REPL as `$repl`.
     macro_rules! native {
         ($name:literal, |$repl:ident $(, $arg:ident: $kind:ty)*| $body:expr) => {{
-            let $repl = repl.clone();
-            add.function($name, move |$($arg: $kind),*| -> Fallible<_> { $body });
+            let repl = repl.clone();
+            add.function($name, move |$($arg: $kind),*| -> Fallible<_> {
+                let $repl = repl.upgrade().ok_or("the REPL has ended")?;
+                $body
+            });
         }};
     }
+    add.describe(
+        "paint(text, style)",
+        "Style some text. Wherever the REPL takes text, it takes a string, a `Text`, or an array of those.
+         Control characters in it are spelled out, so nothing that a model or a tool says can drive the terminal.
+         @param text: any
+         @param style: string Styles of the palette, colours and attributes, such as `bold accent on #202020`.
+         @returns Text",
+    );
     native!("paint", |it, text: Dynamic, style: &str| Ok(Text::of(&text).over(it.screen.lock().theme.style(style)?)));
+    add.describe(
+        "highlight(code, language)",
+        "Code in the palette's colours.
+         @param code: string
+         @param language: string A name or a file's ending. Code in an unknown one is left as it is.
+         @returns Text",
+    );
     native!("highlight", |it, code: &str, language: &str| Ok(highlight(&it, code, language)));
+    add.describe("show(text, options)", "Add text to the scrollback, fitted to the window. `show(\"\")` makes a blank line unless there is one already.
+         @param text: any
+         @param options: map? `lead` goes before the first row and `indent` before the others. `fit` is `words`, `anywhere` or `clip`.");
     native!("show", |it, text: Dynamic| Ok(show(&it, &text, &Map::new())?));
     native!("show", |it, text: Dynamic, options: Map| Ok(show(&it, &text, &options)?));
+    add.describe(
+        "stream(piece, style)",
+        "Add the next piece of some Markdown. Other output, or another style, ends it.
+         @param piece: string
+         @param style: string? A style for all of it.",
+    );
     native!("stream", |it, piece: &str| Ok(stream(&it, piece, "")?));
     native!("stream", |it, piece: &str, style: &str| Ok(stream(&it, piece, style)?));
+    add.describe(
+        "status(lines)",
+        "Replace the live lines at the bottom of the screen. While a script waits, they come from `repl::activity`.
+         @param lines: array The lines, or `()` for none.",
+    );
     native!("status", |it, lines: Dynamic| {
-        it.screen.lock().set_status(tasks::lines_of(&lines));
+        it.screen.lock().set_status(lines_of(&lines));
         Ok(())
     });
+    add.describe(
+        "set_theme(name, shade)",
+        "Use a palette from now on.
+         @param name: string A shipped palette, or a file of the home's `themes/`.
+         @param shade: string `light` or `dark`.",
+    );
     native!("set_theme", |it, name: &str, shade: &str| {
-        let (home, mut screen) = (it.engine.runtime().config.paths.home.clone(), it.screen.lock());
+        let (home, mut screen) = (it.engine.config().paths.home.clone(), it.screen.lock());
         screen.theme = Theme::load(home.as_deref(), name, shade, screen.theme.depth)?.into();
         Ok(())
     });
+    add.describe(
+        "read_key()",
+        "Wait for a key. It is `()` after Ctrl-C, when the question has been withdrawn, and with no terminal.
+         @returns map Its `name`, such as `y`, `enter`, `ctrl+t` or `paste`, and the `text` that it types.",
+    );
     native!("read_key", |it| {
         Ok(from_json(&json!(keyboard::read_key(&it).map(|key| json!({ "name": key.name, "text": key.text })))))
     });
+    add.describe(
+        "read_line(prompt)",
+        "Read a line that is kept out of the history. It is `()` if dismissed, and with nobody there.
+         @param prompt: any
+         @returns string",
+    );
     native!("read_line", |it, prompt: Dynamic| Ok(from_json(&json!(read_line(&it, &Text::of(&prompt))?))));
+    add.describe("interrupt()", "Stop the turn and the script's jobs, as Ctrl-C does.");
     native!("interrupt", |it| {
         it.interrupt();
         Ok(())
     });
+    add.describe("run_hook(name, value)", "Call a function of `repl.rhai`, or an extension's command, by name, in the version that is in effect. Its error is shown, and gives `()`.
+         @param name: string Such as `on_event` or `cmd_help`.
+         @param value: any What it takes after `repl`.");
     native!("run_hook", |it, name: &str, value: Dynamic| Ok(it.hook(name, [value]).unwrap_or_default()));
-    native!("run_shown", |it, context: NativeCallContext, command: &str| run_shown(&it, &context, command));
+    add.describe(
+        "run_shown(command)",
+        "Run a bash command with no gate. On a terminal, the command has that terminal until it ends.
+         @param command: string
+         @returns map Its `code`, and its `output` capped as a tool's is.",
+    );
+    native!("run_shown", |it, context: NativeCallContext, command: &str| shell::run(
+        &it,
+        &*Invocation::of(&context)?,
+        command
+    )
+    .map(|ran| from_json(&ran)));
+    add.describe(
+        "evaluate(code)",
+        "Evaluate Rhai. Variables, functions and imports last from one call to the next, and `repl` is among them.
+         @param code: string",
+    );
     native!("evaluate", |it, code: &str| Ok(evaluate(&it, code)?));
-    native!("reload", |it| Ok(reload(&it)?));
+    add.describe("listing(kind)", "Facts that the commands list.
+         @param kind: string `commands`, `pending`, `servers`, `processes`, `providers`, `models`, `themes`, `notes` or `brand`.");
     native!("listing", |it, context: NativeCallContext, kind: &str| {
         Ok(from_json(&Invocation::of(&context)?.wait_for_work(listings::of(&it, kind))?))
     });
+    add.describe(
+        "find_paths(part)",
+        "The paths that start with `part`, or failing any, the project's that hold it. A folder ends in a slash.
+         @param part: string
+         @returns [string]",
+    );
     native!("find_paths", |it, part: &str| {
-        Ok(from_json(&json!(listings::paths_like(&it.engine.runtime().config.paths.cwd, part))))
+        Ok(from_json(&json!(listings::paths_like(&it.engine.config().paths.cwd, part))))
     });
+    add.describe(
+        "find_model(name)",
+        "A model's full `name` and its `context_window`. It throws if the model cannot be used, as for want of a key.
+         @param name: any `PROVIDER:ID`, an alias, or `()` for the one in use.
+         @returns map",
+    );
     native!("find_model", |it, name: Dynamic| {
-        let model = it.engine.runtime().model(name.into_string().ok().as_deref())?;
-        Ok(from_json(&json!({ "name": model.name, "context_window": model.context_window })))
+        Ok(from_json(&it.engine.describe_model(name.into_string().ok().or(it.base.model()).as_deref())?))
     });
+    add.describe(
+        "approve_pending(item)",
+        "Approve something that the project supplies, exactly as it was listed. It takes effect at `reload()`.
+         @param item: map A row of `listing(\"pending\")`.",
+    );
     native!("approve_pending", |it, item: Map| Ok(listings::approve(&it, &crate::script::to_json(&item.into())?)?));
+    add.describe(
+        "store_key(provider, key)",
+        "Store a provider's key in the home. It takes effect at `reload()`.
+         @param provider: string
+         @param key: string
+         @returns string The file that holds it.",
+    );
     native!("store_key", |it, provider: &str, key: &str| {
-        Ok(it.engine.runtime().config.store_key(provider, key, false)?.display().to_string())
+        Ok(it.engine.config().store_key(provider, key, false)?.display().to_string())
     });
-    native!("read_attachment", |it, path: &str| Ok(read_attachment(&it, path)?));
+    add.describe(
+        "read_attachment(path)",
+        "Read a file of at most 5 MB to send to a model. Files that hold keys are refused.
+         @param path: string
+         @returns map Its `text`, a folder's names as `text`, or an `image` for the option `images`.",
+    );
+    native!("read_attachment", |it, path: &str| Ok(from_json(&attachments::read(&it.engine.library(), path)?)));
+    add.describe(
+        "status_lines()",
+        "What each extension's `status_line(repl)` gives, for the footer to show.
+         @returns array",
+    );
+    native!("status_lines", |it| Ok(it.scripts().status_lines(&it)));
+    add.describe("queue(line)", "Handle a line after the turn, as if it were entered then. If the user stopped the turn, it becomes their draft.
+         @param line: string");
+    native!("queue", |it, line: &str| {
+        it.queue(line.into());
+        Ok(())
+    });
 
     add.value::<Text>("Text", Text::unstyled);
+    add.describe(
+        "width(text)",
+        "How many cells of the screen some text takes.
+         @param text: any
+         @returns int",
+    );
     add.function("width", |text: Dynamic| Ok(Text::of(&text).width() as i64));
+    add.describe(
+        "clip(text, width)",
+        "The first line of some text, cut to a width with an ellipsis.
+         @param text: any
+         @param width: int
+         @returns Text",
+    );
     add.function("clip", |text: Dynamic, width: i64| {
         Ok(Text::of(&text).rows(width.max(0) as usize, Fit::Clip).swap_remove(0))
     });
     add.value::<Handle>("Repl", |_| "repl".into());
     add.function("index$get$", |handle: &mut Handle, name: &str| Ok(get(&handle.0, name)));
     add.function("index$set$", |handle: &mut Handle, name: &str, value: Dynamic| Ok(set(&handle.0, name, value)?));
-    module.build_index();
-    module.into()
 }
 
 fn get(repl: &Repl, name: &str) -> Dynamic {
-    let controls = &repl.engine.services.controls;
     from_json(&match name {
-        "mode" => json!(repl.engine.runtime().mode()),
-        "model" => json!(controls.read().model),
-        "effort" => json!(controls.read().effort),
+        "mode" => json!(repl.mode()),
+        "model" => json!(repl.base.model()),
+        "effort" => json!(repl.base.effort()),
         "draft" => json!(repl.type_ahead.lock().draft),
         "queued" => json!(repl.type_ahead.lock().queued),
         "columns" => json!(repl.screen.lock().columns),
@@ -118,11 +218,19 @@ fn get(repl: &Repl, name: &str) -> Dynamic {
 }
 
 fn set(repl: &Repl, name: &str, value: Dynamic) -> Result<()> {
-    let (controls, words) = (&repl.engine.services.controls, || (!value.is_unit()).then(|| value.to_string()));
+    let words = || (!value.is_unit()).then(|| value.to_string());
     match name {
-        "mode" => controls.write().mode = words().map(|mode| mode.parse()).transpose()?,
-        "model" => controls.write().model = words(),
-        "effort" => controls.write().effort = words(),
+        "mode" => {
+            let mode = words().unwrap_or_else(|| repl.engine.config().settings.permissions.mode.0.clone());
+            [repl.base.clone()].into_iter().chain(repl.conversation()).try_for_each(|it| it.set_mode(&mode))?;
+        }
+        "model" => repl.base.set_model(words().as_deref()),
+        "effort" => repl.base.set_effort(words().as_deref()),
+        "chat" if conversation_of(&value).is_some() => {
+            // A hook may have changed the last conversation's mode, and the user expects to find it as they left it.
+            let _ = repl.base.set_mode(&repl.mode());
+            repl.state.lock().insert(name.into(), value);
+        }
         "draft" => repl.set_draft(words().unwrap_or_default()),
         _ => drop(repl.state.lock().insert(name.into(), value)),
     }
@@ -163,98 +271,40 @@ fn stream(repl: &Repl, piece: &str, words: &str) -> Result<()> {
 /// A pipe's lines are prompts, so they never answer a question.
 fn read_line(repl: &Arc<Repl>, prompt: &Text) -> Result<Option<String>> {
     if repl.is_plain {
-        return Ok(repl.has_person.then(|| driver::read_plain(repl, prompt)).flatten());
+        return Ok(repl.has_person.then(|| read_plain(repl, prompt)).flatten());
     }
     let (mut typed, mut position) = (String::new(), None);
-    while !repl.end.is_cancelled() && !repl.tasks.is_withdrawn() {
+    while !repl.end.is_cancelled() && !repl.is_withdrawn() {
+        repl.ring();
         repl.wake.store(false, Relaxed);
         match editor::read(repl, prompt, &typed, position, false)? {
             Read::Line(line) => return Ok(Some(line)),
             Read::Paused { draft, cursor, .. } => (typed, position) = (draft, Some(cursor)),
-            Read::Cancelled(_) | Read::End => break,
+            Read::Cancelled(_) | Read::End | Read::Again => break,
         }
     }
     Ok(None)
 }
 
-fn run_shown(repl: &Repl, context: &NativeCallContext, command: &str) -> Fallible<Dynamic> {
-    const LONGEST_LINE: u64 = 64 << 10;
-    static COLOURS: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*[mK]").expect("it is valid"));
-    let (invocation, library) = (Invocation::of(context)?, repl.engine.library());
-    let (environment, limits) = (&library.environment, &library.config.settings.limits);
-    let (most_lines, most_bytes) = (limits.result_lines.get(), limits.result_bytes.get());
-    let work = async {
-        let mut child =
-            environment.children.spawn(environment.launch(&["bash", "-c", command], &invocation.cwd(), false))?;
-        let mut pipe = BufReader::new(child.stdout.take().ok_or_else(|| Error::failed("it has no output"))?);
-        let (mut output, mut bytes) = (String::new(), Vec::new());
-        while (&mut pipe).take(LONGEST_LINE).read_until(b'\n', &mut bytes).await? > 0 {
-            let whole = String::from_utf8_lossy(&bytes);
-            // Of a line that redraws itself, as a progress bar does, the last state is shown.
-            let last = whole.trim_end_matches(['\n', '\r']).rsplit('\r').next().unwrap_or_default();
-            let line = library.config.keys.mask(&COLOURS.replace_all(last, "")).into_owned();
-            repl.screen.lock().print(&Text::plain(&line));
-            output.extend([&line, "\n"]);
-            if output.len() > 4 * most_bytes {
-                output = cap(&output, most_lines, most_bytes, 0).into_owned();
-            }
-            bytes.clear();
-        }
-        Ok(json!({ "code": child.wait().await?.code(), "output": cap(&output, most_lines, most_bytes, 0) }))
-    };
-    Ok(from_json(&invocation.wait_for_work(work)?))
-}
-
 fn evaluate(repl: &Arc<Repl>, code: &str) -> Result<Dynamic> {
-    static IMPORT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"\bimport +"[^"]+" +as +\w+"#).expect("it is valid"));
-    let (scripts, mut bench) = (repl.scripts(), std::mem::take(&mut *repl.eval_scope.lock()));
-    if !bench.variables.contains("repl") {
-        bench.variables.push("repl", Handle(repl.clone()));
+    let (scripts, mut kept) = (repl.scripts(), std::mem::take(&mut *repl.eval_scope.lock()));
+    if !kept.variables.contains("repl") {
+        kept.variables.push("repl", Handle(repl.clone()));
     }
-    let value = scripts.invocation.library.compile("input", &format!("{}{code}", bench.imports)).and_then(|ast| {
-        let mut whole = bench.functions.merge(&ast);
-        bench.functions = whole.set_source("input").clone_functions_only();
-        scripts.invocation.evaluate(&scripts.engine, &mut bench.variables, &whole)
-    });
-    // Rhai forgets an import when its line ends, so the statement is run again before each later one.
-    bench.imports.extend(IMPORT.find_iter(code).filter(|_| value.is_ok()).map(|found| format!("{}; ", found.as_str())));
-    *repl.eval_scope.lock() = bench;
-    value
-}
-
-/// Reloads the engine, and then the REPL's scripts if they are sound. The function that is running ends as it began.
-fn reload(repl: &Arc<Repl>) -> Result<()> {
-    repl.engine.reload().map_err(|error| Error::failed(format!("{error}\nNothing was reloaded.")))?;
-    let checked = Scripts::load(repl).and_then(|scripts| scripts.prompt(repl).map(|_| scripts));
-    let kept = |error| Error::failed(format!("{error}\nThe REPL keeps its last good scripts. The rest was reloaded."));
-    *repl.scripts.lock() = Some(checked.map_err(kept)?);
-    Ok(())
-}
-
-/// A picture, known by its first bytes, or a text. Files that hold keys are refused, as they are for the file tools.
-fn read_attachment(repl: &Repl, shown: &str) -> Result<Dynamic> {
-    let library = repl.engine.library();
-    let path = expand_path(shown, &library.config.paths.cwd);
-    if path.is_dir() {
-        let names = disk::entries(&path).into_iter().filter_map(|it| Some(it.file_name()?.display().to_string()));
-        return Ok(from_json(&json!({ "text": names.collect::<Vec<_>>().join("\n") })));
-    }
-    library.environment.open(&path, shown)?;
-    let bytes =
-        disk::read_bytes(&path, LARGEST_IMAGE).map_err(|it| Error::failed(format!("cannot attach {shown}: {it}")))?;
-    let kind = match bytes.as_slice() {
-        [0x89, b'P', b'N', b'G', ..] => "png",
-        [0xff, 0xd8, 0xff, ..] => "jpeg",
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
-        _ => {
-            let text = crate::types::text::decode(&bytes);
-            if text.contains('\0') {
-                return Err(Error::failed(format!("cannot attach {shown}: it is neither text nor a picture")));
+    let value = scripts.invocation.library.compile("input", &format!("{}{code}", kept.imports)).and_then(|ast| {
+        let mut whole = kept.functions.merge(&ast);
+        kept.functions = whole.set_source("input").clone_functions_only();
+        let value = scripts.invocation.evaluate(&scripts.engine, &mut kept.variables, &whole)?;
+        // Rhai forgets an import when its line ends, so the statement is run again before each later one.
+        let imports = ast.statements().iter().filter_map(|statement| match statement {
+            Stmt::Import(import, _) if !import.1.name.is_empty() => {
+                Some(format!("import {} as {}; ", json!(import.0.get_literal_value(None)?.to_string()), import.1.name))
             }
-            return Ok(from_json(&json!({ "text": text })));
-        }
-    };
-    Ok(from_json(&json!({ "image": { "media_type": format!("image/{kind}"), "data": BASE64_STANDARD.encode(bytes) } })))
+            _ => None,
+        });
+        kept.imports = imports.collect();
+        Ok(value)
+    });
+    *repl.eval_scope.lock() = kept;
+    value
 }

@@ -160,3 +160,11 @@ pub fn layer(base: Style, top: Style) -> Style {
         ..top
     }
 }
+
+/// An array of texts as lines, or one text as one.
+pub fn lines_of(value: &Dynamic) -> Vec<Text> {
+    match value.as_array_ref() {
+        Ok(lines) => lines.iter().map(Text::of).collect(),
+        Err(_) => Vec::from_iter((!value.is_unit()).then(|| Text::of(value))),
+    }
+}

@@ -3,13 +3,16 @@
 use super::overrides::Function;
 use crate::types::{Contract, Error, Parameter, Result, TypeInfo};
 
+const MARKS: [&str; 9] = ["param", "returns", "gate", "tag", "cap", "tool", "replaces", "interactive", "events"];
 const TYPES: [&str; 7] = ["string", "int", "float", "bool", "array", "map", "any"];
 
 /// With `strict`, as for a tool, a type must be one that a model can send.
 pub fn contract_of(function: &Function, strict: bool) -> Result<Contract> {
     let comment = format!("\n{}", function.comment);
     let mut blocks = comment.split("\n@");
-    let description = blocks.next().unwrap_or_default().trim().to_owned();
+    let above = blocks.next().unwrap_or_default().trim();
+    // The description may also follow `@tool`.
+    let description = if above.is_empty() { mark(function, "tool").unwrap_or_default() } else { above }.to_owned();
     let mut parameters: Vec<Parameter> =
         function.params.iter().map(|name| Parameter::new(name, true, TypeInfo::any())).collect();
     let (mut returns, mut marks, mut described) = (TypeInfo::any(), Vec::new(), Vec::new());
@@ -36,7 +39,8 @@ pub fn contract_of(function: &Function, strict: bool) -> Result<Contract> {
                 return Err(Error::config(format!("`@{mark}` is given twice")).help("keep one"));
             }
             "gate" | "tag" | "cap" => marks.push((mark, first_word(rest).0)),
-            _ => return Err(Error::unknown("annotation", mark, ["param", "returns", "gate", "tag", "cap"])),
+            "tool" | "replaces" | "interactive" | "events" => {}
+            _ => return Err(Error::unknown("annotation", mark, MARKS)),
         }
     }
     let mut contract = Contract::new(function.name.clone(), description, parameters, returns);
@@ -60,6 +64,13 @@ pub fn contract_of(function: &Function, strict: bool) -> Result<Contract> {
         }
     }
     Ok(contract)
+}
+
+/// What follows `@name` in a function's comment, if it has that mark.
+pub fn mark<'a>(function: &'a Function, name: &str) -> Option<&'a str> {
+    let blocks = function.comment.split("\n@").enumerate();
+    let marks = blocks.filter_map(|(at, block)| if at == 0 { block.strip_prefix('@') } else { Some(block) });
+    marks.map(first_word).find(|(word, _)| *word == name).map(|(_, rest)| rest.trim())
 }
 
 fn first_word(text: &str) -> (&str, &str) {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::comment::contract_of;
+use super::hook_table::HOOKS;
+use super::library::Library;
 use super::overrides::Function;
-use super::{Library, shipped_names};
+use super::sources::shipped_names;
 use crate::catalog::Catalog;
-use crate::config::STDLIB;
 use crate::types::text::{first_line, plain, shorten};
 use crate::types::{Contract, Error, Parameter, Result, TypeInfo};
 
@@ -80,42 +81,42 @@ impl Docs {
         let exact = candidates().find(|doc| doc.name == name);
         let found = exact.or_else(|| candidates().find(|doc| doc.kind == "tool" && doc.name.replace('.', "_") == name));
         let found = found.or_else(|| candidates().find(|doc| doc.name.split_once("::").is_some_and(|it| it.1 == name)));
+        let found = found
+            .or_else(|| candidates().find(|doc| doc.kind == "function" && doc.name.rsplit('.').next() == Some(name)));
         found.ok_or_else(|| Error::unknown("name", name, candidates().map(|doc| doc.name.as_str())))
     }
 }
 
+const HOOKS_TITLE: &str = "The hooks of an extension";
+
+fn described(signature: &str, comment: &str) -> Option<Contract> {
+    let (name, params) = signature.strip_suffix(')')?.split_once('(')?;
+    let params = params.split(", ").filter(|it| !it.is_empty()).map(String::from).collect();
+    let comment = comment.lines().map(str::trim).collect::<Vec<_>>().join("\n");
+    contract_of(&Function { name: name.into(), params, comment }, false).ok()
+}
+
 /// The native functions, in titled sections.
-pub(super) fn native_sections() -> Vec<(String, Vec<Contract>)> {
-    let mut sections = Vec::new();
-    for text in STDLIB.get_dir("native").into_iter().flat_map(|dir| dir.files()).filter_map(|file| file.contents_utf8())
-    {
-        let (mut comment, mut contracts) = (String::new(), Vec::new());
-        for line in text.lines() {
-            if let Some(said) = line.strip_prefix("///") {
-                comment.extend([said.trim(), "\n"]);
-            } else if let Some((name, params)) =
-                line.strip_prefix("fn ").and_then(|it| it.strip_suffix(");")?.split_once('('))
-            {
-                let params = params.split(", ").filter(|it| !it.is_empty()).map(String::from).collect();
-                contracts.extend(contract_of(
-                    &Function { name: name.into(), params, comment: std::mem::take(&mut comment) },
-                    false,
-                ));
-            }
-        }
-        sections.push((first_line(text).trim_start_matches("//! ").to_owned(), contracts));
-    }
-    sections
+fn native_sections(library: &Library) -> Vec<(String, Vec<Contract>)> {
+    let sections = library.packages.iter().map(|package| {
+        let contracts = package.descriptions().iter().filter_map(|(signature, comment)| described(signature, comment));
+        (package.title.to_owned(), contracts.collect())
+    });
+    sections.collect()
 }
 
 /// The Rhai API, in titled sections: the native functions, then the hooks and the standard library.
 fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
-    let mut sections = native_sections();
-    for name in shipped_names().into_iter().filter(|name| !name.starts_with("repl/")) {
+    let mut sections = native_sections(library);
+    sections
+        .push((HOOKS_TITLE.into(), HOOKS.iter().filter_map(|hook| described(hook.signature, hook.comment)).collect()));
+    for name in
+        shipped_names().into_iter().filter(|name| !name.starts_with("repl/") && !name.starts_with("extensions/"))
+    {
         let prefix = name.trim_start_matches("std/");
         let functions = library.script(&name).map(|script| script.functions()).unwrap_or_default();
-        let described = functions.into_iter().filter(|it| !it.comment.is_empty() && !it.name.starts_with("cmd_"));
-        let contracts = described
+        let commented = functions.into_iter().filter(|it| !it.comment.is_empty() && !it.name.starts_with("cmd_"));
+        let contracts = commented
             .filter_map(|it| contract_of(&Function { name: format!("{prefix}::{}", it.name), ..it }, false).ok());
         sections.push((format!("`import \"{name}\" as {prefix};`"), contracts.collect()));
     }
@@ -150,6 +151,55 @@ pub fn reference_page(library: &Library) -> String {
         }
     }
     page
+}
+
+/// The whole Rhai API as JSON: each function's contract, with the `section` that it is in.
+pub fn reference_json(library: &Library) -> Value {
+    let entry = |title: &str, contract: &Contract| {
+        let mut json = of_contract(contract, "function").json;
+        json["section"] = title.into();
+        json
+    };
+    api(library).iter().flat_map(|(title, contracts)| contracts.iter().map(|it| entry(title, it))).collect()
+}
+
+/// Rhai definition files for editors, by file name: one for the native functions, and one for each module.
+pub fn definition_files(library: &Library) -> Vec<(String, String)> {
+    let mut files = indexmap::IndexMap::<String, String>::new();
+    for (title, contracts) in api(library).into_iter().filter(|(title, _)| title != HOOKS_TITLE) {
+        let module = title.split('"').nth(1);
+        let file =
+            files.entry(format!("{}.d.rhai", module.unwrap_or("rhagent").replace('/', "-"))).or_insert_with(|| {
+                match module {
+                    Some(path) => format!("module \"{path}\";\n"),
+                    None => {
+                        let stores = ["state", "project_state", "conversation_state", "run_state"]
+                            .map(|it| format!("\nlet {it}: State;\n"));
+                        format!("module static;\n{}", stores.concat())
+                    }
+                }
+            });
+        for contract in contracts {
+            let (owner, name) = contract.name.rsplit_once([':', '.']).unwrap_or(("", &contract.name));
+            let this =
+                (module.is_none() && !owner.is_empty()).then(|| format!("_: {}", owner.replace("state", "State")));
+            let in_rhai = |shape: &TypeInfo| if shape.kind == "any" { "?".to_owned() } else { shape.name.clone() };
+            let required = contract.parameters.iter().filter(|it| it.required).count();
+            for count in required..=contract.parameters.len() {
+                let given =
+                    contract.parameters[..count].iter().map(|it| format!("{}: {}", it.name, in_rhai(&it.shape)));
+                let parameters: Vec<String> = this.clone().into_iter().chain(given).collect();
+                let comment = contract.description.replace('\n', "\n/// ");
+                let _ = write!(
+                    file,
+                    "\n/// {comment}\nfn {name}({}) -> {};\n",
+                    parameters.join(", "),
+                    in_rhai(&contract.returns)
+                );
+            }
+        }
+    }
+    files.into_iter().collect()
 }
 
 fn heading(contract: &Contract) -> String {

@@ -4,7 +4,7 @@
 
 use rhai::{AST, ASTNode, Expr, FnCallExpr, Position, ScriptFnMetadata, Stmt};
 
-const DECISIONS: [(&str, usize); 4] = [("deny", 1), ("confirm", 0), ("confine", 0), ("allow", 0)];
+const DECISIONS: [(&str, usize); 5] = [("stop", 1), ("deny", 1), ("confirm", 0), ("confine", 0), ("allow", 0)];
 
 /// The line of the first such decision.
 pub fn line_of_dropped_decision(ast: &AST) -> Option<usize> {

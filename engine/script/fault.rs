@@ -1,10 +1,12 @@
-//! Turns Rhai's nested errors into one line of cause, with the place where it arose.
+//! Turns Rhai's nested errors into one line of cause, with the place in the user's file and the calls that led there.
 
 use std::path::Path;
 
 use rhai::EvalAltResult;
 
-use super::{Library, hints, shipped_text};
+use super::hints;
+use super::package::Package;
+use super::sources::{Sources, shipped_text};
 use crate::types::{Error, ErrorKind};
 
 /// An error of ours is thrown as text, so that a script can catch and print it.
@@ -14,20 +16,38 @@ impl From<Error> for Box<EvalAltResult> {
     }
 }
 
-pub fn explain(library: &Library, outermost: &EvalAltResult, source: &str) -> Error {
-    let (mut error, mut source) = (outermost, source);
-    let mut place = (source, None);
+/// How many calls of a stack are shown.
+const DEEPEST_SHOWN: usize = 8;
+
+pub fn explain(sources: &Sources, packages: &[&'static Package], outermost: &EvalAltResult, source: &str) -> Error {
+    let (mut error, mut source, mut function) = (outermost, source, None);
+    // Each is a file, a line and the function there, outermost first.
+    let mut frames: Vec<(&str, usize, Option<&str>)> = Vec::new();
+    let start = (source, None);
     loop {
         // Generated functions have no source, and a place in one would mean nothing to the user.
-        if let Some(line) = error.position().line().filter(|_| library.text_of(source).is_some()) {
-            place = (source, Some(line));
+        if let Some(line) = error.position().line().filter(|_| sources.text_of(source).is_some()) {
+            frames.push((source, line, function));
         }
         match error {
-            EvalAltResult::ErrorInFunctionCall(_, inner_source, inner, _) => (error, source) = (inner, inner_source),
-            EvalAltResult::ErrorInModule(_, inner, _) => (error, source) = (inner, ""),
+            EvalAltResult::ErrorInFunctionCall(name, inner_source, inner, _) => {
+                (error, source, function) = (inner, inner_source, Some(name.as_str()));
+            }
+            EvalAltResult::ErrorInModule(_, inner, _) => (error, source, function) = (inner, "", None),
             _ => break,
         }
     }
+    frames.dedup();
+    // The user can mend their own file, and not a shipped one.
+    let blamed =
+        frames.iter().rposition(|(source, ..)| !source.starts_with("builtin/")).or(frames.len().checked_sub(1));
+    let place = blamed.map_or(start, |at| (frames[at].0, Some(frames[at].1)));
+    let in_words = |(source, line, function): &(&str, usize, Option<&str>)| match function {
+        Some(name) if name.starts_with("anon$") => format!("at {source}:{line}, in a closure"),
+        Some(name) => format!("at {source}:{line}, in {name}"),
+        None => format!("at {source}:{line}"),
+    };
+    let stack = frames.iter().rev().take(DEEPEST_SHOWN).filter(|_| frames.len() > 1).map(in_words).collect();
     let said = error.to_string();
     let message = match error {
         EvalAltResult::ErrorRuntime(thrown, _) => thrown.to_string(),
@@ -42,10 +62,11 @@ pub fn explain(library: &Library, outermost: &EvalAltResult, source: &str) -> Er
             .unwrap_or(&said)
             .replace("&str | ImmutableString | String", "string"),
     };
-    let text = library.text_of(place.0).unwrap_or_default();
+    let text = sources.text_of(place.0).unwrap_or_default();
     let name = Path::new(place.0).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
     let overridden = shipped_text(&format!("{name}.rhai")).filter(|_| !place.0.starts_with("builtin/"));
-    let remedy = hints::for_error(error, &text, overridden.map(|original| (name, original)));
-    let fault = Error::new(ErrorKind::Script, message).in_file(place.0).at_line(place.1).quoting(&text);
+    let remedy = hints::for_error(error, &text, packages, overridden.map(|original| (name, original)));
+    let fault =
+        Error::new(ErrorKind::Script, message).in_file(place.0).at_line(place.1).quoting(&text).with_stack(stack);
     remedy.into_iter().fold(fault, Error::help)
 }

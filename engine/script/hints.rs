@@ -2,7 +2,7 @@
 
 use rhai::EvalAltResult;
 
-use super::docs::native_sections;
+use super::package::Package;
 use crate::types::nearest;
 
 /// For a line that does not compile.
@@ -21,7 +21,12 @@ pub fn for_syntax(line: &str) -> Option<&'static str> {
 }
 
 /// For an error while running. `text` is the script in which it arose, and `shipped` the one that it overrides.
-pub fn for_error(error: &EvalAltResult, text: &str, shipped: Option<(&str, &str)>) -> Option<String> {
+pub fn for_error(
+    error: &EvalAltResult,
+    text: &str,
+    packages: &[&Package],
+    shipped: Option<(&str, &str)>,
+) -> Option<String> {
     let import = shipped.map(|(name, _)| format!("`import \"builtin/{name}\" as base;`"));
     match error {
         EvalAltResult::ErrorFunctionNotFound(call, _) => {
@@ -32,7 +37,7 @@ pub fn for_error(error: &EvalAltResult, text: &str, shipped: Option<(&str, &str)
             if types.starts_with("()") {
                 return Some("the value is `()`, as a map's missing property is; `?? \"\"` gives a default".into());
             }
-            for_function(name)
+            for_function(name, packages)
         }
         EvalAltResult::ErrorModuleNotFound(alias, _) if alias == "base" => Some(format!("begin with {}", import?)),
         EvalAltResult::ErrorVariableNotFound(name, _) => {
@@ -41,20 +46,20 @@ pub fn for_error(error: &EvalAltResult, text: &str, shipped: Option<(&str, &str)
             text.lines().any(is_declared).then_some(remedy)
         }
         EvalAltResult::ErrorDotExpr(said, _) if said.contains("'Request'") => {
-            Some("a request has tool, args, gate, tag, agent, mode, interactive, read_only, path and blocked".into())
+            Some("a request has tool, args, gate, tag, agent, mode, interactive, read_only, path and blocked, and subagent, root, cwd, usage and cost".into())
         }
         _ => None,
     }
 }
 
-fn for_function(name: &str) -> Option<String> {
-    let natives: Vec<_> = native_sections().into_iter().flat_map(|(_, contracts)| contracts).collect();
-    if natives.iter().any(|native| native.name == name) {
-        return Some(format!("`rhagent doc {name}` shows how it is called, and where"));
+/// For a function that is not found.
+pub fn for_function(name: &str, packages: &[&Package]) -> Option<String> {
+    if let Some(package) = packages.iter().find(|package| package.names().any(|native| native == name)) {
+        return Some(format!("`{name}` is available {}; `rhagent doc {name}` shows how it is called", package.place));
     }
     if name.contains(char::is_uppercase) && name.starts_with(char::is_lowercase) {
         let words = name.chars().map(|c| if c.is_uppercase() { format!("_{}", c.to_lowercase()) } else { c.into() });
         return Some(format!("did you mean `{}`?", words.collect::<String>()));
     }
-    nearest(name, natives.iter().map(|native| native.name.as_str())).map(|near| format!("did you mean `{near}`?"))
+    nearest(name, packages.iter().flat_map(|package| package.names())).map(|near| format!("did you mean `{near}`?"))
 }

@@ -1,116 +1,251 @@
-//! The policy, the roster and the wording of prompts, as calls into their scripts.
+//! Calls the extensions' hooks: shipped ones first, then by name.
 //!
-//! Rust holds no copy of any of them. A hook that fails, or returns the wrong thing, is an error and so refuses.
+//! A hook that fails, or returns the wrong thing, is an error. Only `on_end` and `on_event` merely warn.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use rhai::{Dynamic, Scope};
-use serde_json::Value;
-use tokio_util::sync::CancellationToken;
+use async_trait::async_trait;
+use rhai::{Dynamic, Engine};
 
-use super::overrides::line_of;
-use super::{Invocation, Library, Privileges, from_json, to_json};
-use crate::catalog::agent_from_fields;
-use crate::types::{Agent, Decision, Dispatch, Error, ErrorKind, Origin, Policy, Result, ToolRequest};
+use super::extension::{Extension, all_ids, name_of};
+use super::hook_table::HookInfo;
+use super::invocation::{Host, Invocation, Privileges};
+use super::library::Library;
+use super::natives::HookArgument;
+use crate::agent::{Hook, HookAnswer, Hooks, Runtime, Site, Subject};
+use crate::types::text::{first_line, shorten};
+use crate::types::{Decision, Error, ErrorKind, EventKind, Result, ToolRequest};
 
-pub struct ScriptPolicy(Arc<Library>);
+const BUILT_IN_MODES: [(&str, &str); 3] = [
+    ("normal", "Reading is free, and changes ask"),
+    ("auto-edit", "Edits in the project do not ask"),
+    ("accept-all", "Nothing asks"),
+];
 
-impl ScriptPolicy {
-    /// Loads the user's versions now, so that a broken one stops the run. The shipped ones wait until they are needed.
+/// The extensions that are switched on.
+pub struct Extensions {
+    pub library: Arc<Library>,
+    pub all: Vec<Arc<Extension>>,
+}
+
+impl Extensions {
+    /// One that does not load stops the engine, as a policy does, since it may be what keeps the user safe.
     pub fn load(library: Arc<Library>) -> Result<Self> {
-        let policy = Self(library);
-        if policy.0.has_overrides() {
-            let folder = policy.0.config.paths.home.as_ref().map(|home| home.join("scripts"));
-            if let Some(link) = folder.filter(|folder| folder.is_symlink() && !folder.exists()) {
-                let dangling = Error::config("this link leads nowhere, so the policy cannot be read").in_file(link);
-                return Err(dangling.help("mend the link, or remove it"));
-            }
-            let invocation = policy.invocation();
-            for name in ["policy", "context"] {
-                for ast in policy.0.script(name)?.files() {
-                    let _ = invocation.evaluate(&invocation.engine(), &mut Scope::new(), ast)?;
-                }
-            }
-        }
-        Ok(policy)
+        let disabled = &library.config.settings.extensions.disabled;
+        let ids = all_ids(&library).into_iter().filter(|id| disabled.iter().all(|name| name != name_of(id)));
+        let all = ids.map(|id| Extension::load(&library, &id).map(Arc::new)).collect::<Result<_>>()?;
+        Ok(Self { library, all })
     }
 
-    pub fn roster(&self) -> Result<Vec<Agent>> {
-        let read = |roster: Dynamic| -> Result<Vec<Agent>> {
-            let roster: indexmap::IndexMap<String, _> = serde_json::from_value(to_json(&roster).unwrap_or_default())
-                .map_err(|_| Error::config("it must return a map of agents, each a map of fields"))?;
-            let agent = |(name, fields): (&String, _)| agent_from_fields(name, fields, Origin::BuiltIn);
-            roster.iter().map(agent).collect()
-        };
-        let mut agents = read(self.call("roster", "roster", Vec::new())?)
-            .map_err(|error| self.blame("roster", "roster", 0, error))?;
-        if !self.0.script("roster")?.own_functions.is_empty() {
-            let shipped = read(self.call("builtin/roster", "roster", Vec::new())?)?;
-            let is_shipped = |agent: &Agent| shipped.iter().any(|it| serde_json::json!(it) == serde_json::json!(agent));
-            agents.iter_mut().filter(|agent| !is_shipped(agent)).for_each(|agent| {
-                (agent.origin, agent.path) = (Origin::Home, self.0.home_file("roster"));
-            });
-        }
-        Ok(agents)
+    fn with(&self, hook: Hook) -> impl Iterator<Item = &Arc<Extension>> {
+        self.all.iter().filter(move |extension| extension.hook(hook).is_some())
     }
 
-    fn invocation(&self) -> Arc<Invocation> {
-        Arc::new(Invocation::new(self.0.clone(), Privileges::Hook, CancellationToken::new()))
-    }
-
-    fn call(&self, script: &str, function: &str, args: Vec<Dynamic>) -> Result<Dynamic> {
-        let invocation = self.invocation();
-        Ok(invocation.call_named(&invocation.engine(), script, function, args)?.flatten())
-    }
-
-    /// Places a fault in what a function returned at that function.
-    fn blame(&self, script: &str, function: &str, arity: usize, fault: Error) -> Error {
-        let script = self.0.script(script).ok();
-        let source = script.as_ref().and_then(|script| script.defining(function, arity).source()).unwrap_or_default();
-        let text = self.0.text_of(source).unwrap_or_default();
-        fault.with_kind(ErrorKind::Script).in_file(source).at_line(line_of(&text, function)).quoting(&text)
-    }
-
-    fn hook<T: Clone + 'static>(&self, function: &str, wanted: &str, args: Vec<Dynamic>) -> Result<Result<T, String>> {
-        let arity = args.len();
-        let returned = self.call("policy", function, args)?;
-        if let Some(Decision::Deny(reason)) = returned.clone().try_cast() {
-            return Ok(Err(reason));
-        }
-        let wrong =
-            |_| self.blame("policy", function, arity, Error::config(format!("`{function}` must return {wanted}")));
-        returned.try_cast_result().map(Ok).map_err(wrong)
+    fn invocation(&self, privileges: Privileges, site: Site) -> Arc<Invocation> {
+        let mut invocation = Invocation::new(self.library.clone(), privileges, site.cancel.child_token());
+        let (emit, config) = (site.emit.clone(), self.library.config.clone());
+        invocation.printer = Arc::new(move |_, line| {
+            emit(EventKind::Notice { level: "info".into(), text: config.keys.mask(line).into() })
+        });
+        (invocation.events, invocation.site) = (site.forward.clone(), Some(site));
+        Arc::new(invocation)
     }
 }
 
-impl Policy for ScriptPolicy {
-    fn on_tool(&self, request: &ToolRequest) -> Result<Decision> {
-        let wanted = "allow(), confirm(), confine() or deny(reason)";
-        Ok(self.hook("on_tool", wanted, vec![Dynamic::from(request.clone())])?.unwrap_or_else(Decision::Deny))
+#[async_trait]
+impl Hooks for Extensions {
+    fn has(&self, hook: Hook) -> bool {
+        self.with(hook).next().is_some()
     }
 
-    fn on_result(&self, request: &ToolRequest, output: &str) -> Result<String> {
-        let text = self.hook::<rhai::ImmutableString>(
-            "on_result",
-            "a string",
-            vec![Dynamic::from(request.clone()), output.into()],
-        )?;
-        Ok(text.map_or_else(|reason| format!("ERROR: the result is withheld: {reason}"), Into::into))
+    fn listens_to(&self, event: &EventKind) -> bool {
+        self.with(Hook::Event).any(|extension| extension.wants(event.name()))
     }
 
-    fn on_dispatch(&self, job: Dispatch) -> Result<Dispatch> {
-        let job = self.hook("on_dispatch", "the job, or deny(reason)", vec![Dynamic::from(job)])?;
-        job.map_err(|reason| Error::failed(format!("denied: {reason}")))
+    fn modes(&self) -> Vec<(String, String)> {
+        let built_in = BUILT_IN_MODES.map(|(name, description)| (name.to_owned(), description.to_owned()));
+        let defined =
+            self.all.iter().flat_map(|it| it.modes()).map(|(name, it)| (name, first_line(&it.comment).into()));
+        built_in.into_iter().chain(defined).collect::<indexmap::IndexMap<_, _>>().into_iter().collect()
     }
 
-    fn offered_tools(&self, run: Value) -> Result<Vec<String>> {
-        let returned = to_json(&self.call("roster", "offered_tools", vec![from_json(&run)])?).unwrap_or_default();
-        let wrong = |_| self.blame("roster", "offered_tools", 1, Error::config("it must return an array of names"));
-        serde_json::from_value(returned).map_err(wrong)
+    fn decide(&self, request: &ToolRequest, mut decision: Decision, site: &dyn Fn() -> Site) -> Result<Decision> {
+        let is_built_in = BUILT_IN_MODES.iter().any(|(name, _)| *name == request.mode);
+        if is_built_in && !self.has(Hook::Tool) {
+            return Ok(decision);
+        }
+        let invocation = self.invocation(Privileges::Policy, site());
+        let engine = invocation.engine();
+        let ask = |extension: &Extension, function: &str, wanted: &str| {
+            let began = Instant::now();
+            let returned = call(&invocation, &engine, extension, function, vec![Dynamic::from(request.clone())])?;
+            let answer =
+                returned.clone().try_cast::<Decision>().filter(|it| function != "on_tool" || *it != Decision::Confine);
+            if answer.is_none() && !returned.is_unit() {
+                return Err(wrong_answer(&invocation, extension, function, 1, wanted));
+            }
+            trace(&invocation, function, began, &[], answer.clone().map(HookAnswer::Decision).as_ref());
+            Ok(answer)
+        };
+        if !is_built_in {
+            let defining =
+                self.all.iter().rev().find_map(|it| Some((it, it.modes().find(|(name, _)| *name == request.mode)?.1)));
+            let (extension, function) =
+                defining.ok_or_else(|| Error::config(format!("unknown mode `{}`", request.mode)))?;
+            decision =
+                ask(extension, &function.name, "allow(), confirm(), confine() or deny(reason)")?.unwrap_or(decision);
+        }
+        for extension in self.with(Hook::Tool).filter(|it| !is_muted(&invocation, it)) {
+            if matches!(decision, Decision::Deny(_)) {
+                break;
+            }
+            let stricter =
+                ask(extension, "on_tool", HookInfo::of(Hook::Tool).returns)?.filter(|it| *it != Decision::Allow);
+            decision = stricter.unwrap_or(decision);
+        }
+        Ok(decision)
     }
 
-    fn context(&self, function: &str, facts: Value) -> Result<Value> {
-        let returned = self.call("context", function, vec![from_json(&facts)])?;
-        to_json(&returned).map_err(|error| self.blame("context", function, 1, Error::config(error)))
+    async fn fire(&self, runtime: &Arc<Runtime>, hook: Hook, subject: Subject, site: Site) -> Result<Subject> {
+        let is_due = |it: &&Arc<Extension>| {
+            !site.options.within.muted.contains(&it.id)
+                && (hook != Hook::Event || it.wants(subject.text("type").unwrap_or_default()))
+        };
+        let due: Vec<Arc<Extension>> = self.with(hook).filter(is_due).cloned().collect();
+        if due.is_empty() {
+            return Ok(subject);
+        }
+        if due.iter().all(|extension| extension.hook(hook) == Some(false)) {
+            return call_each(&self.invocation(Privileges::Inline, site), &due, hook, subject);
+        }
+        let host = Arc::new(AsLoaded(runtime.clone(), self.library.clone()));
+        let (invocation, members) = (self.invocation(Privileges::Live(host), site), due.clone());
+        let seconds = self.library.config.settings.limits.hook_seconds.get();
+        let work = move |it: &Arc<Invocation>| Ok(call_each(it, &members, hook, subject));
+        invocation.on_thread_within(Duration::from_secs(seconds), work).await.unwrap_or_else(|_| {
+            let (info, late) =
+                (HookInfo::of(hook), due.iter().find(|it| it.id == invocation.owner()).unwrap_or(&due[0]));
+            let fault = Error::config(format!("`{}` did not end within {seconds} s", info.name()));
+            let fault = fault.help("`hook_seconds` under [limits] in config.toml sets this limit");
+            let fault = self.library.sources.blame(fault, late.script.defining(info.name(), info.arity()), info.name());
+            warn_or_fail(&invocation, hook, fault).map(|()| Subject::default())
+        })
+    }
+}
+
+fn is_muted(invocation: &Invocation, extension: &Extension) -> bool {
+    invocation.site.as_ref().is_some_and(|site| site.options.within.muted.contains(&extension.id))
+}
+
+fn call(
+    invocation: &Invocation,
+    engine: &Engine,
+    extension: &Extension,
+    function: &str,
+    args: Vec<Dynamic>,
+) -> Result<Dynamic> {
+    invocation.set_owner(extension.id.clone());
+    let returned = invocation.call(engine, extension.script.defining(function, args.len()), function, args);
+    // Whatever else befell it, such as a call of its own that nobody approved, the hook has failed.
+    let is_kept = |error: &Error| matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Limit);
+    returned
+        .map(Dynamic::flatten)
+        .map_err(|error| if is_kept(&error) { error } else { error.with_kind(ErrorKind::Script) })
+}
+
+fn call_each(invocation: &Arc<Invocation>, due: &[Arc<Extension>], hook: Hook, subject: Subject) -> Result<Subject> {
+    let (info, engine, argument) = (HookInfo::of(hook), invocation.engine(), HookArgument::new(hook, subject));
+    for extension in due {
+        let began = Instant::now();
+        let answer = call(invocation, &engine, extension, info.name(), argument.parameters()).and_then(|returned| {
+            answer_in(returned, info)
+                .map_err(|()| wrong_answer(invocation, extension, info.name(), info.arity(), info.returns))
+        });
+        let answer = match answer {
+            Ok(answer) => answer,
+            Err(fault) => warn_or_fail(invocation, hook, fault).map(|()| None)?,
+        };
+        let blame = |fault| {
+            invocation.library.sources.blame(fault, extension.script.defining(info.name(), info.arity()), info.name())
+        };
+        let changed = argument.settle(answer.clone()).map_err(blame)?;
+        trace(invocation, info.name(), began, &changed, answer.as_ref());
+        if matches!(answer, Some(HookAnswer::Stop(_) | HookAnswer::Decision(Decision::Deny(_)))) {
+            break;
+        }
+    }
+    Ok(argument.into_subject())
+}
+
+/// What a hook's last value means. A value that the hook may not return is an error, as it may have been a refusal.
+fn answer_in(returned: Dynamic, info: &HookInfo) -> Result<Option<HookAnswer>, ()> {
+    // In Rhai the last statement's value is returned even with a semicolon, so `exec(…);` at the end must do no harm.
+    let is_success = returned.as_map_ref().is_ok_and(|it| {
+        (it.contains_key("stdout") && it.get("code").is_some_and(|code| code.as_int() == Ok(0)))
+            || (it.contains_key("usage") && it.get("status").is_some_and(|status| status.to_string() == "ok"))
+    });
+    if returned.is_unit()
+        || is_success
+        || HookArgument::is_one(&returned)
+        || matches!(info.hook, Hook::End | Hook::Event)
+    {
+        return Ok(None);
+    }
+    let decision = returned.clone().try_cast().map(HookAnswer::Decision);
+    let answer =
+        decision.or_else(|| returned.clone().try_cast()).or_else(|| returned.into_string().ok().map(HookAnswer::Text));
+    answer.filter(|answer| info.accepts(answer)).map(Some).ok_or(())
+}
+
+fn wrong_answer(invocation: &Invocation, extension: &Extension, function: &str, arity: usize, wanted: &str) -> Error {
+    let fault = Error::config(format!("`{function}` must return {wanted}, or `()`"))
+        .help("Rhai returns the value of the last statement, even after a semicolon; end with `return;` to drop it");
+    invocation.library.sources.blame(fault, extension.script.defining(function, arity), function)
+}
+
+/// A listener's fault is a warning, given once in a run.
+fn warn_or_fail(invocation: &Invocation, hook: Hook, fault: Error) -> Result<()> {
+    let Some(run) = invocation.run_values().filter(|_| matches!(hook, Hook::End | Hook::Event)) else {
+        return Err(fault);
+    };
+    if fault.kind() != ErrorKind::Interrupted
+        && run.set("warned", &fault.place(), Some(true.into()), &|old| old.is_none())?
+    {
+        invocation.log("warning", &fault.to_string());
+    }
+    Ok(())
+}
+
+fn trace(invocation: &Invocation, function: &str, began: Instant, changed: &[&str], answer: Option<&HookAnswer>) {
+    if !invocation.library.config.settings.extensions.trace {
+        return;
+    }
+    let returned = answer.map(|answer| match answer {
+        HookAnswer::Decision(decision) => format!("returned {decision}"),
+        HookAnswer::Stop(reason) => format!("returned stop({reason})"),
+        HookAnswer::Text(text) => format!("returned {:?}", shorten(&invocation.library.config.keys.mask(text), 80)),
+    });
+    let effects: Vec<String> = changed.iter().map(|name| format!("set {name}")).chain(returned).collect();
+    let effects = if effects.is_empty() { "no change".into() } else { effects.join(", ") };
+    let milliseconds = began.elapsed().as_secs_f64() * 1000.0;
+    invocation
+        .log("info", &format!("hook {}: {function}, {milliseconds:.2} ms: {effects}", name_of(&invocation.owner())));
+}
+
+/// The engine as it was when the hook's run began.
+struct AsLoaded(Arc<Runtime>, Arc<Library>);
+
+impl Host for AsLoaded {
+    fn runtime(&self) -> Arc<Runtime> {
+        self.0.clone()
+    }
+
+    fn library(&self) -> Arc<Library> {
+        self.1.clone()
+    }
+
+    fn reload(&self) -> Result<()> {
+        Err(Error::failed("a hook cannot reload"))
     }
 }

@@ -3,38 +3,25 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rhai::{AST, CallFnOptions, Dynamic, Engine, EvalAltResult, NativeCallContext, Position, Scope};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::library::{Resolver, bare_engine};
-use super::memory::MemoryWatch;
-use super::overrides::line_of;
-use super::{Fallible, Library, natives};
-use crate::agent::{RunOptions, Runtime};
-use crate::config::Store;
-use crate::types::{Error, ErrorKind, EventSink, Result, ToolContext};
+use super::library::{Library, Printer, Stream};
+use super::sources::line_of;
+use super::value::Fallible;
+use crate::agent::{Conversation, RunOptions, Runtime, Site};
+use crate::types::{Error, ErrorKind, Event, EventKind, EventSink, Result, ToolContext, Values};
 
-const HOOK_OPERATIONS: u64 = 2_000_000;
-const HOOK_TIME: Duration = Duration::from_secs(5);
-const SANDBOX_OPERATIONS: u64 = 5_000_000;
 const SANDBOX_CALLS: usize = 1000;
 const SANDBOX_CALLING_TIME: Duration = Duration::from_secs(600);
 /// Room for Rhai's deepest allowed recursion. Only the pages that are touched cost memory.
 const STACK: usize = if cfg!(debug_assertions) { 64 << 20 } else { 8 << 20 };
 /// Room to drop the longest chain of closures that `SANDBOX_OPERATIONS` can build, which takes a frame for each.
 const SANDBOX_STACK: usize = 512 << 20;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Stream {
-    Out,
-    Err,
-}
-
-/// Takes one line that a script printed.
-pub type Printer = Arc<dyn Fn(Stream, &str) + Send + Sync>;
 
 /// The engine, as the scripts that drive it see it.
 pub trait Host: Send + Sync {
@@ -45,19 +32,25 @@ pub trait Host: Send + Sync {
 
 /// Work that must be done on a script's thread while that script waits, such as showing a dialog.
 pub trait EventLoop: Send + Sync {
-    /// Must be cancel-safe. The work may itself wait.
-    fn next(&self) -> BoxFuture<'_, Box<dyn FnOnce() + Send>>;
+    /// Ready once there is work. Must be cancel-safe.
+    fn has_work(&self) -> BoxFuture<'_, ()>;
+    /// Does the next piece of work, which may itself wait.
+    fn work(&self);
+    /// The conversation that the user is in.
+    fn conversation(&self) -> Option<Conversation>;
 }
 
 /// Why a script runs, which fixes what it can reach.
 pub enum Privileges {
-    /// A hook runs inline, so it can decide but never wait.
-    Hook,
+    /// The policy and `on_tool` decide, with no effects and no waiting.
+    Policy,
+    /// An extension's hook that never waits, and so needs no thread.
+    Inline,
     /// The model wrote it. It has its agent's tools and nothing else.
     Sandbox(ToolContext),
     /// A user's tool has its caller's tools, and programs, files and state.
-    Tool(ToolContext, Store),
-    /// A script that the user ran has everything.
+    Tool(ToolContext),
+    /// A script that the user ran has everything, and so has any other hook.
     Live(Arc<dyn Host>),
 }
 
@@ -69,17 +62,23 @@ pub struct Invocation {
     pub printer: Printer,
     /// Gets the events of runs that the script does not read itself.
     pub events: EventSink,
+    /// Gets every event as it happens, whether or not the script reads it too.
+    pub tap: Option<EventSink>,
+    /// For a hook, the run that it belongs to.
+    pub site: Option<Site>,
     pub event_loop: Option<Arc<dyn EventLoop>>,
     /// What the script's runs start from.
     pub options: RunOptions,
     pub args: Vec<String>,
-    /// Whose `state` a live script sees.
-    pub owner: String,
+    /// Whose stores it sees. For hooks, this is the extension whose turn it is.
+    pub(super) owner: Mutex<Arc<str>>,
     handle: Option<Handle>,
     work: Mutex<CancellationToken>,
+    jobs: Mutex<CancellationToken>,
     pub(super) exit_code: Mutex<Option<i64>>,
     /// The last error thrown at the script, so that its kind survives if nothing catches it.
     thrown: Mutex<Option<Error>>,
+    refusal: Mutex<Option<Error>>,
     /// How many waits for the user or another tool are under way. That time is not the script's own.
     pub(super) waiting: std::sync::atomic::AtomicUsize,
     began: Instant,
@@ -92,13 +91,17 @@ impl Invocation {
             printer: library.printer.clone(),
             handle: Handle::try_current().ok(),
             work: cancel.child_token().into(),
+            jobs: cancel.child_token().into(),
             events: Arc::new(drop),
+            tap: None,
+            site: None,
             event_loop: None,
             options: RunOptions::new(),
             args: Vec::new(),
-            owner: "script".into(),
+            owner: Mutex::new("script".into()),
             exit_code: Mutex::default(),
             thrown: Mutex::default(),
+            refusal: Mutex::default(),
             waiting: 0.into(),
             began: Instant::now(),
             calls: 0.into(),
@@ -116,52 +119,6 @@ impl Invocation {
     pub(super) fn of_tag(tag: Option<&Dynamic>) -> Fallible<Arc<Self>> {
         tag.and_then(|tag| tag.read_lock::<Arc<Self>>().map(|it| it.clone()))
             .ok_or_else(|| "no script is running".into())
-    }
-
-    /// An engine of its own. They are cheap, and a shared one would make threads wait for each other.
-    pub fn engine(self: &Arc<Self>) -> Engine {
-        let mut engine = bare_engine();
-        engine.set_default_tag(Dynamic::from(self.clone()));
-        natives::install(&mut engine, &self.privileges);
-        match self.privileges {
-            Privileges::Hook => {
-                engine.set_max_operations(HOOK_OPERATIONS).set_max_string_size(64 << 20).set_max_array_size(1 << 20)
-            }
-            Privileges::Sandbox(_) => engine
-                .set_max_operations(SANDBOX_OPERATIONS)
-                .set_max_string_size(4 << 20)
-                .set_max_array_size(100_000)
-                .set_max_map_size(100_000)
-                .set_max_variables(64)
-                .set_max_call_levels(16),
-            Privileges::Tool(..) | Privileges::Live(_) => engine.set_max_call_levels(200),
-        };
-        if !matches!(self.privileges, Privileges::Sandbox(_)) {
-            engine.set_module_resolver(Resolver(self.library.clone()));
-            self.library.functions.iter().for_each(|module| _ = engine.register_global_module(module.clone()));
-        }
-        let (cancel, deadline) =
-            (self.cancel.clone(), matches!(self.privileges, Privileges::Hook).then(|| Instant::now() + HOOK_TIME));
-        let memory = matches!(self.privileges, Privileges::Sandbox(_)).then(MemoryWatch::start);
-        let [stopped, is_full] = [false; 2].map(std::sync::atomic::AtomicBool::new);
-        engine.on_progress(move |operations| {
-            use std::sync::atomic::Ordering::Relaxed;
-            if is_full.load(Relaxed) || memory.as_ref().is_some_and(MemoryWatch::is_exceeded) {
-                is_full.store(true, Relaxed);
-                return Some("it used too much memory, and was stopped".into());
-            }
-            if operations % 64 != 0 && !stopped.load(Relaxed) {
-                return None;
-            }
-            let is_late = deadline.is_some_and(|deadline| Instant::now() > deadline);
-            stopped.store(is_late || cancel.is_cancelled(), Relaxed);
-            stopped
-                .load(Relaxed)
-                .then(|| if is_late { "it ran too long, and was stopped".into() } else { Dynamic::UNIT })
-        });
-        let (out, err) = (self.printer.clone(), self.printer.clone());
-        engine.on_print(move |line| out(Stream::Out, line)).on_debug(move |line, _, _| err(Stream::Err, line));
-        engine
     }
 
     /// Runs `work` on a thread of its own, since a script blocks. Dropping the future stops the script.
@@ -190,7 +147,7 @@ impl Invocation {
         called.map_err(|error| {
             let (error, source) = (self.explain(&error, ast), ast.source().unwrap_or_default());
             // Rhai drops the place of an error that is about a limit, so the function's own line stands in.
-            let text = self.library.text_of(source).filter(|_| error.place() == source);
+            let text = self.library.sources.text_of(source).filter(|_| error.place() == source);
             text.into_iter().fold(error, |error, text| error.at_line(line_of(&text, function)).quoting(&text))
         })
     }
@@ -203,7 +160,7 @@ impl Invocation {
     fn explain(&self, error: &EvalAltResult, ast: &AST) -> Error {
         let explained = self.library.explain(error, ast.source().unwrap_or_default());
         match self.thrown.lock().take().filter(|thrown| thrown.to_string() == explained.message()) {
-            Some(thrown) if matches!(thrown.kind(), ErrorKind::Blocked | ErrorKind::Interrupted) => {
+            Some(thrown) if matches!(thrown.kind(), ErrorKind::Blocked | ErrorKind::Interrupted | ErrorKind::Limit) => {
                 explained.with_kind(thrown.kind())
             }
             _ => explained,
@@ -219,14 +176,105 @@ impl Invocation {
         *self.exit_code.lock()
     }
 
-    /// What the script's jobs and calls are cancelled by.
+    /// What the call or program that the script waits for is cancelled by.
     pub fn work(&self) -> CancellationToken {
         self.work.lock().clone()
     }
 
-    /// Cancels the script's jobs and calls, and lets the script go on.
+    /// What the script's jobs are cancelled by.
+    pub(super) fn jobs(&self) -> CancellationToken {
+        self.jobs.lock().clone()
+    }
+
+    /// Cancels the script's jobs and calls. It may go on and tidy up, but no new job runs until [`resume`](Self::resume).
     pub fn interrupt(&self) {
         std::mem::replace(&mut *self.work.lock(), self.cancel.child_token()).cancel();
+        self.jobs.lock().cancel();
+    }
+
+    pub fn resume(&self) {
+        let mut jobs = self.jobs.lock();
+        if jobs.is_cancelled() {
+            *jobs = self.cancel.child_token();
+        }
+    }
+
+    /// Sets what the script's runs and calls start from. With `unattended` ones, their processes end with the script.
+    pub fn start_runs_from(&mut self, mut options: RunOptions) {
+        if options.is_unattended {
+            options.ends_processes.get_or_insert_with(|| self.cancel.clone());
+        }
+        self.options = options;
+    }
+
+    /// Lets the script's runs and chats take their mode, model and approver from a conversation.
+    pub fn inherit_from(&mut self, conversation: &Conversation) {
+        self.options.controls = Some(conversation.controls.clone());
+    }
+
+    /// What a run or a call starts from now. One that a hook starts does not fire that extension's hooks.
+    pub(super) fn run_options(&self) -> RunOptions {
+        let mut options = self.site.as_ref().map_or(&self.options, |site| &site.options).clone();
+        options.within.muted.extend(self.site.as_ref().map(|_| self.owner()));
+        options
+    }
+
+    /// Ties a run to this script. Once the engine's budget is spent this throws, so that a loop of runs ends.
+    pub(super) fn for_job(&self, options: RunOptions) -> Fallible<RunOptions> {
+        let enforced = self.host()?.runtime().budget.enforce();
+        enforced.map_err(|error| self.throw(self.refusal.lock().insert(error).clone()))?;
+        Ok(RunOptions { parent: Some(self.jobs()), ..options })
+    }
+
+    /// Why one of the script's runs was not started, if the budget was spent.
+    pub fn refusal(&self) -> Option<Error> {
+        self.refusal.lock().clone()
+    }
+
+    pub fn set_owner(&self, owner: impl Into<Arc<str>>) {
+        *self.owner.lock() = owner.into();
+    }
+
+    pub(super) fn owner(&self) -> Arc<str> {
+        self.owner.lock().clone()
+    }
+
+    pub(super) fn run_values(&self) -> Option<Arc<dyn Values>> {
+        self.site.as_ref().map(|site| site.stores.run.clone()).or_else(|| Some(self.context()?.caller.stores().run))
+    }
+
+    pub(super) fn conversation_values(&self) -> Option<Arc<dyn Values>> {
+        let of_run =
+            self.site.as_ref().map(|site| site.stores.clone()).or_else(|| Some(self.context()?.caller.stores()));
+        of_run.map(|stores| stores.conversation).or_else(|| Some(self.event_loop.as_ref()?.conversation()?.values()))
+    }
+
+    /// Where the events go that the script cannot read itself.
+    pub(super) fn sink(&self) -> EventSink {
+        let (events, Some(tap)) = (self.events.clone(), self.tap.clone()) else { return self.events.clone() };
+        Arc::new(move |event| {
+            events(event.clone());
+            tap(event);
+        })
+    }
+
+    /// Sends an event of the script's own.
+    pub(super) fn emit(&self, kind: EventKind) {
+        match &self.site {
+            Some(site) => (site.emit)(kind),
+            None => self.sink()(Event::new(kind, "script", "script")),
+        }
+    }
+
+    /// Tells the user something, apart from the script's output.
+    pub(super) fn log(&self, level: &str, text: &str) {
+        let notice = || EventKind::Notice { level: level.into(), text: self.library.config.keys.mask(text).into() };
+        match self.context() {
+            Some(call) => call.log(level, text),
+            None if self.site.is_some() || level == "attention" => self.emit(notice()),
+            None if level == "info" => (self.printer)(Stream::Err, text),
+            None => (self.printer)(Stream::Err, &format!("{level}: {text}")),
+        }
     }
 
     /// Blocks the script until `future` is ready or the script is ended.
@@ -234,28 +282,29 @@ impl Invocation {
         let handle = self
             .handle
             .as_ref()
-            .filter(|_| !matches!(self.privileges, Privileges::Hook))
-            .ok_or("a hook cannot wait")?;
+            .filter(|_| !matches!(self.privileges, Privileges::Policy | Privileges::Inline))
+            .ok_or("this hook cannot wait")?;
         let mut future = std::pin::pin!(future);
         loop {
             let task = async {
                 match &self.event_loop {
-                    Some(event_loop) => event_loop.next().await,
+                    Some(event_loop) => event_loop.has_work().await,
                     None => std::future::pending().await,
                 }
             };
             let woken = handle.block_on(async {
                 tokio::select! {
-                    biased;
-                    () = self.cancel.cancelled() => Err(None),
-                    value = &mut future => Ok(value),
-                    task = task => Err(Some(task)),
-                }
+                                   biased;
+                                   () = self.cancel.cancelled() => None,
+                                   value = &mut future => Some(Some(value)),
+                // What came before the work is handled before it, such as the events that led up to a question.
+                () = task => Some((&mut future).now_or_never()),
+                               }
             });
             match woken {
-                Ok(value) => return Ok(value),
-                Err(Some(task)) => task(),
-                Err(None) => return Err(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()),
+                Some(Some(value)) => return Ok(value),
+                Some(None) => self.event_loop.iter().for_each(|event_loop| event_loop.work()),
+                None => return Err(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()),
             }
         }
     }
@@ -316,15 +365,15 @@ impl Invocation {
     pub fn host(&self) -> Fallible<&Arc<dyn Host>> {
         match &self.privileges {
             Privileges::Live(host) => Ok(host),
-            _ => Err("this is not available in a tool or a hook".into()),
+            _ => Err("this is not available in a tool or in the policy".into()),
         }
     }
 
     /// The call that this script is the body of, if it is one.
     pub(super) fn context(&self) -> Option<&ToolContext> {
         match &self.privileges {
-            Privileges::Sandbox(context) | Privileges::Tool(context, _) => Some(context),
-            Privileges::Hook | Privileges::Live(_) => None,
+            Privileges::Sandbox(context) | Privileges::Tool(context) => Some(context),
+            _ => None,
         }
     }
 
@@ -336,6 +385,7 @@ impl Invocation {
     /// What the script's relative paths start from.
     pub fn cwd(&self) -> std::path::PathBuf {
         let place = self.context().map(|context| context.caller.place()).or(self.options.place.as_ref());
+        let place = place.or_else(|| self.site.as_ref()?.options.place.as_ref());
         place.map_or(&self.library.config.paths.cwd, |place| &place.cwd).clone()
     }
 }

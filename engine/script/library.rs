@@ -8,38 +8,44 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rhai::{AST, Engine, Module, ModuleResolver, Position, Scope};
+use rhai::{AST, Engine, FnNamespace, FuncRegistration, Module, ModuleResolver, Position, Scope};
 
-use super::overrides::{self, Script};
-use super::{Fallible, Printer, fault, hints};
-use crate::config::{Config, SHIPPED, STDLIB, disk};
+use super::fault;
+use super::overrides::Script;
+use super::package::Package;
+use super::sources::{Sources, shipped_text};
+use super::value::Fallible;
+use crate::config::{Config, disk};
 use crate::tools::Environment;
 use crate::types::{Error, ErrorKind, Result};
 
-/// The text of a shipped script or data file, such as `policy.rhai` or `std/text.rhai`.
-pub fn shipped_text(file: &str) -> Option<&'static str> {
-    file.strip_prefix("std/").map_or_else(|| SHIPPED.get_file(file), |file| STDLIB.get_file(file))?.contents_utf8()
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stream {
+    Out,
+    Err,
 }
 
-/// The names of the shipped scripts, as `import` takes them.
-pub fn shipped_names() -> Vec<String> {
-    let own =
-        SHIPPED.files().chain(SHIPPED.dirs().flat_map(|dir| dir.files())).map(|file| file.path().display().to_string());
-    let standard = STDLIB.files().map(|file| format!("std/{}", file.path().display()));
-    own.chain(standard).filter_map(|file| Some(file.strip_suffix(".rhai")?.to_owned())).collect()
-}
+/// Takes one line that a script printed.
+pub type Printer = Arc<dyn Fn(Stream, &str) + Send + Sync>;
 
 pub struct Library {
     pub config: Arc<Config>,
     pub environment: Arc<Environment>,
     /// The embedding program's scripts, which take the place of the home's.
-    given: HashMap<String, String>,
+    pub given: HashMap<String, String>,
     /// The embedding program's functions.
     pub functions: Vec<Arc<Module>>,
     /// Where `print` goes when nobody says otherwise.
     pub printer: Printer,
-    /// The text of each source that has been compiled, for quoting in errors.
-    texts: Mutex<HashMap<String, Arc<str>>>,
+    /// Every native function that is described, whether or not a given script has it.
+    pub packages: Vec<&'static Package>,
+    /// Checks an extension's text. It is handed in, since it must know every package.
+    pub check_extension: fn(&Self, &str) -> Vec<Error>,
+    pub sources: Sources,
+    /// The user's extensions, by their names as scripts, such as `extensions/green`.
+    pub extension_files: HashMap<String, PathBuf>,
+    /// The name of the extension that each compiled file belongs to.
+    owners: Mutex<HashMap<String, Arc<str>>>,
     scripts: Mutex<HashMap<String, Arc<Script>>>,
     modules: Mutex<HashMap<String, Arc<Module>>>,
 }
@@ -51,31 +57,32 @@ impl Library {
         functions: Vec<Arc<Module>>,
         printer: Printer,
     ) -> Self {
-        let (texts, scripts, modules) = Default::default();
-        Self { config: environment.config.clone(), environment, given, functions, printer, texts, scripts, modules }
+        let (packages, sources, extension_files, owners, scripts, modules) = Default::default();
+        let config = environment.config.clone();
+        Self {
+            config,
+            environment,
+            given,
+            functions,
+            printer,
+            packages,
+            check_extension: |_, _| Vec::new(),
+            sources,
+            extension_files,
+            owners,
+            scripts,
+            modules,
+        }
     }
 
     /// Compiles `text`, under the name that errors will give it.
     pub fn compile(&self, source: &str, text: &str) -> Result<AST> {
-        self.texts.lock().insert(source.to_owned(), text.into());
-        // Rhai knows a shebang line only in files that it reads itself.
-        let uncommented = text.strip_prefix("#!").map(|rest| format!("// {rest}"));
-        let mut ast = bare_engine().compile(uncommented.as_deref().unwrap_or(text)).map_err(|error| {
-            let fault = Error::new(ErrorKind::Script, &error.0).in_file(source).at_line(error.1.line()).quoting(text);
-            let line = error.1.line().and_then(|line| text.lines().nth(line - 1));
-            line.and_then(hints::for_syntax).into_iter().fold(fault, Error::help)
-        })?;
-        ast.set_source(source);
-        Ok(ast)
-    }
-
-    pub fn text_of(&self, source: &str) -> Option<Arc<str>> {
-        self.texts.lock().get(source).cloned()
+        self.sources.compile(source, text)
     }
 
     /// A script's error, with the file, line and text of the place where it arose. `source` is what was running.
     pub fn explain(&self, error: &rhai::EvalAltResult, source: &str) -> Error {
-        fault::explain(self, error, source)
+        fault::explain(&self.sources, &self.packages, error, source)
     }
 
     /// Where the user's version of a script would be.
@@ -83,9 +90,14 @@ impl Library {
         self.config.paths.home.as_ref().map(|home| home.join("scripts").join(format!("{name}.rhai")))
     }
 
+    /// The extension that the file `source` is part of, as the owner of its stores.
+    pub fn extension_at(&self, source: &str) -> Option<Arc<str>> {
+        self.owners.lock().get(source).cloned()
+    }
+
     /// Whether the user has any script of their own.
     pub fn has_overrides(&self) -> bool {
-        !self.given.is_empty()
+        self.given.keys().any(|name| !name.starts_with("extensions/"))
             || self.config.paths.home.as_ref().is_some_and(|home| home.join("scripts").symlink_metadata().is_ok())
     }
 
@@ -96,24 +108,27 @@ impl Library {
         }
         let bare = name.strip_prefix("builtin/").unwrap_or(name);
         let is_word = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        let in_home = || self.home_file(name).filter(|_| bare == name && name.split('/').all(is_word));
         let shipped =
             shipped_text(&format!("{bare}.rhai")).map(|text| self.compile(&format!("builtin/{bare}.rhai"), text));
-        let own =
-            match (self.given.get(name), self.home_file(name).filter(|_| bare == name && name.split('/').all(is_word)))
-            {
-                (Some(text), _) => Some(self.compile(&format!("{name}.rhai"), text)?),
-                (None, Some(file)) if file.symlink_metadata().is_ok() => {
-                    Some(self.compile(&file.display().to_string(), &disk::read_text(&file)?)?)
-                }
-                _ => None,
-            };
+        let own = match (self.given.get(name), self.extension_files.get(name).cloned().or_else(in_home)) {
+            (Some(text), _) => Some(self.compile(&format!("{name}.rhai"), text)?),
+            (None, Some(file)) if file.symlink_metadata().is_ok() => {
+                Some(self.compile(&file.display().to_string(), &disk::read_text(&file)?)?)
+            }
+            _ => None,
+        };
         if shipped.is_none() && own.is_none() {
             let missing = Error::new(ErrorKind::Script, format!("no script is called `{name}`"));
             return Err(
                 missing.help("imports come from the home's scripts/ or are shipped; `rhagent script list` shows them")
             );
         }
-        let script = Arc::new(Script::new(self, bare, shipped.transpose()?, own)?);
+        let script = Arc::new(Script::new(&self.sources, bare, shipped.transpose()?, own)?);
+        if bare.starts_with("extensions/") {
+            let sources = script.files().into_iter().filter_map(AST::source);
+            self.owners.lock().extend(sources.map(|source| (source.to_owned(), bare.into())));
+        }
         Ok(self.scripts.lock().entry(name.to_owned()).or_insert(script).clone())
     }
 
@@ -126,21 +141,33 @@ impl Library {
             return Err(format!("`{path}` imports itself; the shipped version is \"builtin/{path}\"").into());
         }
         LOADING.with_borrow_mut(|loading| loading.push(path.to_owned()));
-        let module =
-            overrides::module(self, path, &|ast| Module::eval_ast_as_new(Scope::new(), ast, engine), &|path| {
-                self.module(engine, path)
-            });
+        let module = self.build_module(engine, path);
         LOADING.with_borrow_mut(Vec::pop);
-        let module = Arc::new(module?);
+        let module = module?;
         Ok(self.modules.lock().entry(path.to_owned()).or_insert(module).clone())
     }
-}
 
-/// An engine with no functions, and with the limits that differ between Rhai's debug and release builds pinned.
-pub fn bare_engine() -> Engine {
-    let mut engine = Engine::new_raw();
-    engine.set_max_expr_depths(64, 64).set_max_call_levels(64).set_max_strings_interned(0).disable_symbol("eval");
-    engine
+    /// Builds the module for an import. A path that starts with `#` is one real file; any other forwards to those.
+    fn build_module(&self, engine: &Engine, path: &str) -> Fallible<Arc<Module>> {
+        if let Some((which, name)) = path.strip_prefix('#').and_then(|path| path.split_once('/')) {
+            let ast = self.script(name)?.file(which)?;
+            let evaluated = Module::eval_ast_as_new(Scope::new(), &ast, engine);
+            let mut module = evaluated.map_err(|error| self.explain(&error, ast.source().unwrap_or_default()))?;
+            // Rhai caches function look-ups by name alone, across files. Importing a global function starts a new cache.
+            FuncRegistration::new("$fresh").with_namespace(FnNamespace::Global).set_into_module(&mut module, || ());
+            module.build_index();
+            return Ok(module.into());
+        }
+        let (name, is_base) = path.strip_prefix("builtin/").map_or((path, false), |name| (name, true));
+        let mut module = Module::eval_ast_as_new(Scope::new(), &self.script(name)?.forwarders(is_base)?, engine)?;
+        for file in &["#shipped", "#own"][..if is_base { 1 } else { 2 }] {
+            for (constant, value) in self.module(engine, &format!("{file}/{name}"))?.iter_var() {
+                module.set_var(constant, value.clone());
+            }
+        }
+        module.build_index();
+        Ok(module.into())
+    }
 }
 
 pub struct Resolver(pub Arc<Library>);

@@ -3,11 +3,10 @@
 //! Each file keeps its own constants, imports and private functions. Calls cross between files only through small
 //! generated functions that import the other file, so a shipped function that calls an overridden one gets the user's.
 
-use rhai::{AST, FnAccess, FnNamespace, FuncRegistration, Module, ScriptFnMetadata};
+use rhai::{AST, FnAccess, ScriptFnMetadata};
 
 use super::dropped::line_of_dropped_decision;
-use super::library::bare_engine;
-use super::{Fallible, Library};
+use super::sources::{Sources, bare_engine};
 use crate::types::{Error, ErrorKind, Result};
 
 /// A public function of a script.
@@ -59,13 +58,6 @@ pub fn row_function(ast: &AST) -> Result<String> {
     names.pop().ok_or_else(|| Error::config("it is not clear which function takes a row").help("define `fn main(row)`"))
 }
 
-/// The line on which `text` defines the function `name`.
-pub fn line_of(text: &str, name: &str) -> Option<usize> {
-    let defines =
-        |line: &str| line.split("fn ").skip(1).any(|rest| rest.split('(').next().is_some_and(|it| it.trim() == name));
-    text.lines().position(|line| !line.trim_start().starts_with("//") && defines(line)).map(|index| index + 1)
-}
-
 pub struct Script {
     name: String,
     original: AST,
@@ -77,26 +69,22 @@ pub struct Script {
 }
 
 impl Script {
-    pub(super) fn new(library: &Library, name: &str, shipped: Option<AST>, own: Option<AST>) -> Result<Self> {
+    pub(super) fn new(sources: &Sources, name: &str, shipped: Option<AST>, own: Option<AST>) -> Result<Self> {
         let (original, own) = (shipped.unwrap_or_default(), own.unwrap_or_default());
         let (shipped_functions, own_functions) = (functions_of(&original), functions_of(&own));
         let mut script =
             Self { name: name.into(), shipped: AST::empty(), original, own, shipped_functions, own_functions };
-        script.check(library)?;
+        script.check(sources)?;
         script.shipped = script.patched(None)?;
         Ok(script)
     }
 
     /// Refuses an override that would silently not be one, or not decide as it reads.
-    fn check(&self, library: &Library) -> Result<()> {
+    fn check(&self, sources: &Sources) -> Result<()> {
         let loosely = |name: &str| name.to_lowercase().replace('_', "");
-        let source = self.own.source().unwrap_or_default();
-        let text = library.text_of(source).unwrap_or_default();
-        let placed =
-            |fault: Error, line| fault.with_kind(ErrorKind::Script).in_file(source).at_line(line).quoting(&text);
         if let Some(line) = line_of_dropped_decision(&self.own) {
             let dropped = Error::config("this decision is made and then thrown away").help("write `return` before it");
-            return Err(placed(dropped, Some(line)));
+            return Err(sources.place(dropped, self.own.source().unwrap_or_default(), Some(line)));
         }
         for function in self.own.iter_functions().filter(|_| !self.shipped_functions.is_empty()) {
             let name = function.name;
@@ -104,7 +92,7 @@ impl Script {
             let is_exact = self.shipped_functions.iter().any(|shipped| shipped.is(name, function.params.len()));
             let is_private = function.access == FnAccess::Private;
             let fault = match namesake {
-                None if name.starts_with("on_") => Error::unknown(
+                None if name.starts_with("on_") && !self.name.starts_with("extensions/") => Error::unknown(
                     "hook",
                     name,
                     self.shipped_functions.iter().map(|it| it.name.as_str()).filter(|it| it.starts_with("on_")),
@@ -125,7 +113,7 @@ impl Script {
                 }
                 _ => continue,
             };
-            return Err(placed(fault, line_of(&text, name)));
+            return Err(sources.blame(fault, &self.own, name));
         }
         Ok(())
     }
@@ -165,6 +153,31 @@ impl Script {
         if self.own_functions.iter().any(|own| own.is(name, arity)) { &self.own } else { &self.shipped }
     }
 
+    /// One file to import: `own`, `shipped`, or `base:NAME` for the shipped one with its own version of that function.
+    pub(super) fn file(&self, which: &str) -> Result<AST> {
+        match which {
+            "own" => Ok(self.own.clone()),
+            "shipped" => Ok(self.shipped.clone()),
+            _ => self.patched(which.strip_prefix("base:")),
+        }
+    }
+
+    /// What an import gives: a function for each one in effect, or with `is_base` for each shipped one.
+    pub(super) fn forwarders(&self, is_base: bool) -> Result<AST> {
+        let name = &self.name;
+        let shipped = self.shipped_functions.iter().filter_map(|function| match (self.overrides(function), is_base) {
+            (false, _) => Some(function.forwarder(&format!("#shipped/{name}"))),
+            (true, true) => Some(function.forwarder(&format!("#base:{}/{name}", function.name))),
+            (true, false) => None,
+        });
+        let own = self.own_functions.iter().filter(|_| !is_base).map(|it| it.forwarder(&format!("#own/{name}")));
+        compile_generated(&shipped.chain(own).collect::<String>())
+    }
+
+    pub fn is_overridden(&self, function: &str) -> bool {
+        self.own_functions.iter().any(|own| own.name == function)
+    }
+
     /// Both files, for running their top-level statements.
     pub fn files(&self) -> [&AST; 2] {
         [&self.shipped, &self.own]
@@ -173,44 +186,4 @@ impl Script {
 
 fn compile_generated(text: &str) -> Result<AST> {
     bare_engine().compile(text).map_err(|error| Error::new(ErrorKind::Script, error))
-}
-
-/// Builds the module for an import. A path that starts with `#` is one real file; any other forwards to those.
-pub fn module(
-    library: &Library,
-    path: &str,
-    evaluate: &dyn Fn(&AST) -> Fallible<Module>,
-    import: &dyn Fn(&str) -> Fallible<std::sync::Arc<Module>>,
-) -> Fallible<Module> {
-    if let Some((which, name)) = path.strip_prefix('#').and_then(|path| path.split_once('/')) {
-        let script = library.script(name)?;
-        let ast = match which {
-            "own" => script.own.clone(),
-            "shipped" => script.shipped.clone(),
-            _ => script.patched(which.strip_prefix("base:"))?,
-        };
-        let source = ast.source().unwrap_or_default();
-        let mut module = evaluate(&ast).map_err(|error| library.explain(&error, source))?;
-        // Rhai caches function look-ups by name alone, across files. Importing a global function starts a new cache.
-        FuncRegistration::new("$fresh").with_namespace(FnNamespace::Global).set_into_module(&mut module, || ());
-        module.build_index();
-        return Ok(module);
-    }
-    let (name, is_base) = path.strip_prefix("builtin/").map_or((path, false), |name| (name, true));
-    let script = library.script(name)?;
-    let shipped = script.shipped_functions.iter().filter_map(|function| match (script.overrides(function), is_base) {
-        (false, _) => Some(function.forwarder(&format!("#shipped/{name}"))),
-        (true, true) => Some(function.forwarder(&format!("#base:{}/{name}", function.name))),
-        (true, false) => None,
-    });
-    let own =
-        script.own_functions.iter().filter(|_| !is_base).map(|function| function.forwarder(&format!("#own/{name}")));
-    let mut module = evaluate(&compile_generated(&shipped.chain(own).collect::<String>())?)?;
-    for file in &["#shipped", "#own"][..if is_base { 1 } else { 2 }] {
-        for (constant, value) in import(&format!("{file}/{name}"))?.iter_var() {
-            module.set_var(constant, value.clone());
-        }
-    }
-    module.build_index();
-    Ok(module)
 }

@@ -1,6 +1,6 @@
 //! Makes a tool of each public, commented function in the home's `tools/*.rhai`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +8,12 @@ use async_trait::async_trait;
 use rhai::AST;
 
 use super::comment::contract_of;
-use super::overrides::{functions_of, line_of};
-use super::{Invocation, Library, Privileges, from_json, to_json};
-use crate::config::{Store, disk};
+use super::invocation::{Invocation, Privileges};
+use super::library::Library;
+use super::overrides::{Function, functions_of};
+use super::sources::line_of;
+use super::value::{from_json, to_json};
+use crate::config::disk;
 use crate::tools::Entry;
 use crate::types::{Arguments, Contract, Error, ErrorKind, Loaded, Output, Result, Tool, ToolContext};
 
@@ -27,7 +30,7 @@ pub fn load(library: &Arc<Library>) -> Loaded<Entry> {
 fn load_file(library: &Arc<Library>, file: &Path, loaded: &mut Loaded<Entry>) -> Result<()> {
     let text = disk::read_text(file)?;
     let ast = Arc::new(library.compile(&file.display().to_string(), &text)?);
-    let store = Store::new(&library.config.paths, &format!("tools/{}", file.file_name().unwrap_or_default().display()));
+    let owner = format!("tools/{}", file.file_name().unwrap_or_default().display());
     let mut functions = functions_of(&ast);
     functions.retain(|function| !function.comment.is_empty());
     if functions.is_empty() {
@@ -35,9 +38,9 @@ fn load_file(library: &Arc<Library>, file: &Path, loaded: &mut Loaded<Entry>) ->
         loaded.problems.push(none.help("describe a public function in a `///` comment above it").warning());
     }
     for function in &functions {
-        match contract_of(function, true).map(Arc::new) {
+        match contract_of(function, true) {
             Ok(contract) => {
-                let tool = RhaiTool { contract, ast: ast.clone(), library: library.clone(), store: store.clone() };
+                let tool = RhaiTool::new(library, ast.clone(), function, contract.into(), &owner);
                 loaded.items.push(Entry::new(tool, file.display()));
             }
             Err(error) => loaded.problems.push(error.in_file(file).at_line(line_of(&text, &function.name)).into()),
@@ -46,11 +49,38 @@ fn load_file(library: &Arc<Library>, file: &Path, loaded: &mut Loaded<Entry>) ->
     Ok(())
 }
 
-struct RhaiTool {
+pub struct RhaiTool {
     contract: Arc<Contract>,
     ast: Arc<AST>,
     library: Arc<Library>,
-    store: Store,
+    function: Function,
+    owner: Arc<str>,
+    /// The built-in tool whose place it takes.
+    replaced: Option<Arc<dyn Tool>>,
+}
+
+impl RhaiTool {
+    pub fn new(
+        library: &Arc<Library>,
+        ast: Arc<AST>,
+        function: &Function,
+        contract: Arc<Contract>,
+        owner: &str,
+    ) -> Self {
+        Self {
+            contract,
+            ast,
+            library: library.clone(),
+            function: function.clone(),
+            owner: owner.into(),
+            replaced: None,
+        }
+    }
+
+    /// Makes it show the policy and the user what the built-in would, so that the same rules bind it.
+    pub fn replacing(self, built_in: Arc<dyn Tool>) -> Self {
+        Self { replaced: Some(built_in), ..self }
+    }
 }
 
 #[async_trait]
@@ -60,7 +90,11 @@ impl Tool for RhaiTool {
     }
 
     fn check(&self, args: &Arguments) -> Result<()> {
-        self.contract.check(args)
+        self.replaced.as_ref().map_or_else(|| self.contract.check(args), |built_in| built_in.check(args))
+    }
+
+    fn target(&self, args: &Arguments, context: &ToolContext) -> Result<Option<PathBuf>> {
+        self.replaced.as_ref().map_or(Ok(None), |built_in| built_in.target(args, context))
     }
 
     fn runs_alongside(&self) -> bool {
@@ -68,18 +102,23 @@ impl Tool for RhaiTool {
     }
 
     async fn call(&self, args: Arguments, context: &ToolContext) -> Result<Output> {
-        let privileges = Privileges::Tool(context.clone(), self.store.clone());
+        let privileges = Privileges::Tool(context.clone());
         let mut invocation = Invocation::new(self.library.clone(), privileges, context.cancel.child_token());
+        invocation.set_owner(self.owner.clone());
         let listener = context.clone();
         invocation.printer = Arc::new(move |_, line| listener.log("info", line));
-        let value_of = |parameter: &crate::types::Parameter| match args.get(&parameter.name) {
+        let is_float =
+            |name: &String| self.contract.parameters.iter().any(|it| it.name == *name && it.shape.name == "float");
+        let value_of = |name: &String| match args.get(name) {
             // JSON does not tell 2 from 2.0, and Rhai's division does.
-            Some(whole) if parameter.shape.name == "float" => whole.as_f64().map_or(().into(), Into::into),
+            Some(whole) if is_float(name) => whole.as_f64().map_or(().into(), Into::into),
             given => given.map(from_json).unwrap_or_default(),
         };
         let (values, ast, name) =
-            (self.contract.parameters.iter().map(value_of).collect(), self.ast.clone(), self.contract.name.clone());
-        let limit = Duration::from_secs(self.library.config.settings.limits.call_seconds.get());
+            (self.function.params.iter().map(value_of).collect(), self.ast.clone(), self.function.name.clone());
+        let limits = &self.library.config.settings.limits;
+        let is_shell = self.contract.name == "run_shell";
+        let limit = Duration::from_secs(if is_shell { limits.max_shell_seconds } else { limits.call_seconds }.get());
         let run =
             move |it: &Arc<Invocation>| to_json(&it.call(&it.engine(), &ast, &name, values)?).map_err(Error::failed);
         Arc::new(invocation).on_thread_within(limit, run).await.map(Output::from).map_err(as_exception)

@@ -8,8 +8,10 @@ use rhai::Scope;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::invocation::{Invocation, Privileges};
+use super::library::Library;
 use super::rhai_tools::as_exception;
-use super::{Invocation, Library, Privileges, to_json};
+use super::value::to_json;
 use crate::tools::{FunctionTool, builtin};
 use crate::types::text::plain;
 use crate::types::{Error, Gate, Output, Result, ToolContext};
@@ -39,7 +41,9 @@ async fn run(library: Arc<Library>, code: String, context: ToolContext) -> Resul
         }
     });
     // A library of its own, so that nothing of this script outlives it.
-    let library = Arc::new(Library::new(library.environment.clone(), Default::default(), Vec::new(), printer));
+    let mut own = Library::new(library.environment.clone(), Default::default(), Vec::new(), printer);
+    own.packages.clone_from(&library.packages);
+    let library = Arc::new(own);
     let invocation =
         Arc::new(Invocation::new(library, Privileges::Sandbox(context.clone()), context.cancel.child_token()));
     let evaluate = move |it: &Arc<Invocation>| {

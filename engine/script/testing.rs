@@ -5,8 +5,10 @@ use std::sync::Arc;
 use rhai::{AST, Array, Dynamic, FnAccess, FnPtr, Map, Module, NativeCallContext};
 use serde_json::{Value, json};
 
-use super::overrides::line_of;
-use super::{Fallible, Invocation, from_json, to_json};
+use super::invocation::Invocation;
+use super::package::{Package, Registrar};
+use super::sources::line_of;
+use super::value::{Fallible, from_json, to_json};
 use crate::agent::MAIN;
 use crate::model::ScriptedModel;
 use crate::types::text::plain;
@@ -30,37 +32,80 @@ pub fn test_names(ast: &AST, text: &str) -> Result<Vec<String>> {
     Ok(names)
 }
 
-pub fn assertions(model: Arc<ScriptedModel>) -> Module {
-    let mut module = Module::new();
+pub static TESTING: Package =
+    Package::new("Tests (only under `rhagent script test`)", "under `rhagent script test`", |add| {
+        register(add, Arc::default())
+    });
+
+pub fn assertions(model: Arc<ScriptedModel>) -> Arc<Module> {
+    Registrar::fill(|add| register(add, model)).0
+}
+
+fn register(add: &mut Registrar, model: Arc<ScriptedModel>) {
     let check = |holds: bool, complaint: String| -> Fallible<()> { if holds { Ok(()) } else { Err(complaint.into()) } };
-    let mut add = super::natives::Registrar(&mut module);
+    add.describe(
+        "assert(holds, message)",
+        "Fail unless a condition holds.
+         @param holds: bool
+         @param message: string? What to say if it does not.",
+    );
     add.function("assert", move |holds: bool| check(holds, "the assertion failed".into()));
     add.function("assert", move |holds: bool, message: &str| check(holds, message.into()));
+    add.describe(
+        "assert_eq(actual, expected)",
+        "Fail unless two values are equal. Decisions can be compared too.
+         @param actual: any
+         @param expected: any",
+    );
     add.function("assert_eq", move |actual: Dynamic, expected: Dynamic| {
         let (actual, expected) = (to_json(&actual)?, to_json(&expected)?);
         check(actual == expected, format!("expected {expected}, got {actual}"))
     });
+    add.describe(
+        "assert_contains(whole, part)",
+        "Fail unless a text holds another, or an array holds an item.
+         @param whole: any
+         @param part: any",
+    );
     add.function("assert_contains", move |whole: Dynamic, part: Dynamic| {
         let (whole, part) = (to_json(&whole)?, to_json(&part)?);
         let holds =
             whole.as_array().map_or_else(|| plain(&whole).contains(&plain(&part)), |items| items.contains(&part));
         check(holds, format!("expected {whole} to contain {part}"))
     });
+    add.describe(
+        "assert_throws(work, part)",
+        "Fail unless a closure throws an error that says `part`.
+         @param work: Fn
+         @param part: string",
+    );
     add.function("assert_throws", move |context: NativeCallContext, work: FnPtr, part: &str| {
         let thrown =
             work.call_within_context::<Dynamic>(&context, ()).err().ok_or("expected an error, and there was none")?;
         let said = Invocation::of(&context)?.library.explain(&thrown, "");
         check(said.message().contains(part), format!("expected an error that says {part:?}, got {:?}", said.message()))
     });
+    add.describe(
+        "tool_request(fields)",
+        "A request to pass to a policy's `on_tool`.
+         @param fields: map `tool`, and any other field that should differ from a call by `main` with a user present.
+         @returns Request",
+    );
     add.function("tool_request", request);
     let asked = model.clone();
+    add.describe(
+        "model_requests()",
+        "What the model has been asked.
+         @returns [map] Each with `system`, `messages` and `tools`.",
+    );
     add.function("model_requests", move || Ok(from_json(&json!(*asked.requests.lock()))));
+    add.describe("model_replies(replies)", "Add to what the model will say, one entry for each request.
+         @param replies: array Each is an answer, a call `#{ tool, args }`, an array of calls, `#{ data }` for JSON, or `#{ error }`.");
     add.function("model_replies", move |replies: Array| {
         let replies = replies.iter().map(|it| reply(&to_json(it)?)).collect::<Fallible<Vec<_>>>()?;
         model.replies.lock().extend(replies);
         Ok(())
     });
-    module
 }
 
 /// A string answers, `#{ tool, args }` or an array of those calls, `#{ error }` fails, and `#{ data }` answers in JSON.
@@ -104,8 +149,9 @@ fn request(context: NativeCallContext, fields: Map) -> Fallible<ToolRequest> {
     let real = written.map(|path| invocation.library.environment.writable(&place, path)).transpose()?;
     let agent = runtime.find_agent(given["agent"].as_str().unwrap_or(MAIN));
     let mut all = json!({
-        "args": {}, "gate": gate, "tag": tag, "agent": MAIN, "mode": runtime.mode(), "interactive": true,
+        "args": {}, "gate": gate, "tag": tag, "agent": MAIN, "mode": runtime.mode(&runtime.controls), "interactive": true,
         "read_only": agent.is_ok_and(|agent| agent.tools == ToolSet::ReadOnly), "blocked": false,
+        "root": place.root.to_string_lossy(), "cwd": place.cwd.to_string_lossy(),
         "path": real.as_ref().map(|real| real.strip_prefix(&place.root).unwrap_or(real).to_string_lossy()),
     });
     given.as_object().into_iter().flatten().for_each(|(name, value)| all[name] = value.clone());

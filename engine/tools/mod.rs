@@ -33,5 +33,5 @@ pub use function::FunctionTool;
 pub(crate) use function::{bind, builtin};
 pub(crate) use processes::Processes;
 pub(crate) use seen::{Seen, SeenFiles};
-pub(crate) use toolbox::Toolbox;
+pub(crate) use toolbox::{ExtensionTool, Toolbox};
 pub(crate) use walk::files_matching;

@@ -13,16 +13,31 @@ use super::{Entry, Environment, Processes, built_in};
 use crate::catalog::Catalog;
 use crate::model::Http;
 use crate::sandbox::confinement_status;
-use crate::types::{Agent, Error, Loaded, Problem, ToolSet};
+use crate::types::{Agent, Error, Loaded, Origin, Problem, Result, ToolSet};
 
 /// The tools of one run, and what the user should hear about those that are missing.
 pub type Selection = Loaded<Entry>;
+
+/// A tool that an extension defines.
+pub struct ExtensionTool {
+    pub entry: Entry,
+    /// It takes the place of the built-in tool of its name, except for read-only agents.
+    pub replaces: bool,
+    /// It is only for the agent that a person is talking to.
+    pub needs_person: bool,
+    pub is_shipped: bool,
+}
+
+/// Built-in tools that are newer than the first release. A user's own tool may already have the name, and keeps it.
+const GIVE_WAY: [&str; 2] = ["apply_patch", "send_input"];
 
 pub struct Toolbox {
     pub servers: Servers,
     pub python: Arc<Python>,
     pub environment: Arc<Environment>,
     has_skills: bool,
+    has_own_skills: bool,
+    of_extensions: Vec<ExtensionTool>,
     /// The built-in tools, then those of the program and of scripts.
     ready: Loaded<Entry>,
     local: OnceCell<Loaded<Entry>>,
@@ -44,10 +59,18 @@ impl Toolbox {
             servers,
             python: Arc::new(Python::new(environment.clone(), &catalog.extensions)),
             has_skills: catalog.skills.in_effect().next().is_some(),
+            has_own_skills: catalog.skills.in_effect().any(|skill| skill.origin != Origin::BuiltIn),
+            of_extensions: Vec::new(),
             environment,
             ready: Loaded { items, problems: others.problems },
             local: OnceCell::new(),
         }
+    }
+
+    /// Adds the extensions' tools. `make` is given the built-in ones, which they may replace.
+    pub fn extended(self, make: impl FnOnce(&[Entry]) -> Result<Vec<ExtensionTool>>) -> Result<Self> {
+        let built_in: Vec<Entry> = self.ready.items.iter().filter(|entry| entry.is_built_in()).cloned().collect();
+        Ok(Self { of_extensions: make(&built_in)?, ..self })
     }
 
     /// Every tool but the servers'.
@@ -55,6 +78,18 @@ impl Toolbox {
         let load = async || {
             let mut all = Loaded { items: self.ready.items.clone(), problems: self.ready.problems.clone() };
             all.extend(self.python.tools().await);
+            for tool in &self.of_extensions {
+                match all.items.iter_mut().find(|entry| entry.name() == tool.entry.name()) {
+                    Some(replaced) if tool.replaces => *replaced = tool.entry.clone(),
+                    Some(_) if tool.is_shipped => {}
+                    _ => all.items.push(tool.entry.clone()),
+                }
+            }
+            let own: Vec<String> =
+                all.items.iter().filter(|it| !it.is_built_in()).map(|it| it.name().to_owned()).collect();
+            all.items.retain(|it| {
+                !(it.is_built_in() && GIVE_WAY.contains(&it.name()) && own.iter().any(|name| name == it.name()))
+            });
             drop_clashes(&mut all);
             all
         };
@@ -72,7 +107,9 @@ impl Toolbox {
         all
     }
 
-    pub async fn select(&self, agent: &Agent, is_subagent: bool, wait: bool) -> Selection {
+    pub async fn select(&self, agent: &Agent, is_subagent: bool, has_person: bool, wait: bool) -> Selection {
+        let has_person = has_person && !is_subagent;
+        let is_usual = |entry: &Entry| self.is_usual(entry, has_person);
         let mut selection = match &agent.tools {
             ToolSet::Named(patterns) => {
                 let may_name_server = |prefix: &str| {
@@ -82,18 +119,22 @@ impl Toolbox {
                     })
                 };
                 let mut all = self.all(&may_name_server, wait).await;
-                all.items
-                    .retain(|entry| patterns.iter().any(|it| (it == "full" && self.is_usual(entry)) || entry.fits(it)));
+                all.items.retain(|entry| patterns.iter().any(|it| (it == "full" && is_usual(entry)) || entry.fits(it)));
                 all
             }
             ToolSet::Full => {
                 let mut all = self.all(&|_| true, wait).await;
-                all.items.retain(|entry| self.is_usual(entry));
+                all.items.retain(is_usual);
                 all
             }
             ToolSet::ReadOnly => self.read_only(),
         };
-        if self.environment.config.settings.tools.index && selection.items.iter().any(|entry| !entry.is_built_in()) {
+        let is_full = agent.tools == ToolSet::Full;
+        // An object's methods come with a contract, which a script can look up and call.
+        let has_objects = is_full && selection.items.iter().any(|entry| entry.name().contains('.'));
+        let is_indexed = self.environment.config.settings.tools.index
+            && selection.items.iter().any(|entry| !entry.is_built_in() && !entry.source.starts_with("builtin/"));
+        if has_objects || is_indexed {
             selection.items.retain(|entry| entry.name() != "run_script");
             selection.items.extend(self.ready.items.iter().find(|entry| entry.name() == "run_script").cloned());
         }
@@ -102,17 +143,43 @@ impl Toolbox {
                 || agent.disallowed_tools.iter().any(|pattern| entry.fits(pattern))
         };
         selection.items.retain(|entry| !is_withheld(entry));
+        self.match_companions(&mut selection.items, agent).await;
         selection
     }
 
-    /// `run_script` must be asked for by name, and `read_skill` would only cost tokens with no skill to read.
-    fn is_usual(&self, entry: &Entry) -> bool {
-        entry.name() != "run_script" && (self.has_skills || entry.name() != "read_skill")
+    /// `apply_patch` and `send_input` do what other tools do, so an agent has them exactly when it has those.
+    async fn match_companions(&self, tools: &mut Vec<Entry>, agent: &Agent) {
+        for (name, needed) in [("apply_patch", &["edit_file", "write_file"][..]), ("send_input", &["start_process"])] {
+            let has = |name: &&str| tools.iter().any(|entry| entry.is_built_in() && entry.name() == *name);
+            let is_named = matches!(&agent.tools, ToolSet::Named(names) if names.iter().any(|it| it == name));
+            if !needed.iter().all(has) && !is_named {
+                tools.retain(|entry| !(entry.is_built_in() && entry.name() == name));
+            } else if !has(&name) {
+                let is_allowed = |entry: &&Entry| agent.disallowed_tools.iter().all(|pattern| !entry.fits(pattern));
+                let built_in =
+                    self.local().await.items.iter().find(|entry| entry.is_built_in() && entry.name() == name);
+                tools.extend(built_in.filter(is_allowed).cloned());
+            }
+        }
+    }
+
+    /// Whether `full` includes it. `read_skill` would only cost tokens with no skill to read.
+    fn is_usual(&self, entry: &Entry, has_person: bool) -> bool {
+        match entry.name() {
+            "run_script" => false,
+            // The shipped skills are about working with a person.
+            "read_skill" => self.has_own_skills || (self.has_skills && has_person),
+            _ => {
+                has_person
+                    || !self.of_extensions.iter().any(|it| it.needs_person && Arc::ptr_eq(&it.entry.tool, &entry.tool))
+            }
+        }
     }
 
     fn read_only(&self) -> Selection {
-        let reads =
-            |entry: &&Entry| entry.is_built_in() && built_in::READ_ONLY.contains(&entry.name()) && self.is_usual(entry);
+        let reads = |entry: &&Entry| {
+            entry.is_built_in() && built_in::READ_ONLY.contains(&entry.name()) && self.is_usual(entry, false)
+        };
         let mut selection =
             Loaded { items: self.ready.items.iter().filter(reads).cloned().collect(), problems: Vec::new() };
         match confinement_status() {

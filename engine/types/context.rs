@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Arguments, Contract, Memory, Output, Question, Result};
+use super::{Answer, Arguments, Contract, Memory, Output, Question, Result, Stores};
 
 /// Where a run works.
 #[derive(Debug, Clone)]
@@ -37,6 +37,7 @@ pub(crate) trait Caller: Send + Sync {
     fn ends_processes(&self) -> &CancellationToken;
     /// What tools remember for this agent, such as the files it has read. The top agent's lasts for the conversation.
     fn memory(&self) -> &Memory;
+    fn stores(&self) -> Stores;
     fn tools(&self) -> Vec<Arc<Contract>>;
     /// Calls one of the caller's own tools, through the gate, on behalf of the call that `context` belongs to.
     async fn call(self: Arc<Self>, name: &str, args: Arguments, context: &ToolContext) -> Result<Output>;
@@ -50,6 +51,8 @@ pub(crate) trait Caller: Send + Sync {
 #[derive(Clone)]
 pub struct ToolContext {
     pub(crate) caller: Arc<dyn Caller>,
+    /// The call's id.
+    pub(crate) id: Arc<str>,
     /// Cancelled when the call's result is no longer wanted, for work that outlives a dropped future.
     pub(crate) cancel: CancellationToken,
     /// The shell must run read-only.

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Blocked,
     /// The work was cancelled.
     Interrupted,
+    /// A budget was spent, or a hook stopped the run.
+    Limit,
 }
 
 /// Something that went wrong, with its place and remedy where they are known.
@@ -37,6 +39,9 @@ struct Details {
     line: Option<usize>,
     #[serde(skip)]
     excerpt: Option<String>,
+    /// The calls that led to a script's error, innermost first.
+    #[serde(skip)]
+    stack: Vec<String>,
     help: Option<String>,
 }
 
@@ -49,6 +54,7 @@ impl Error {
             file: None,
             line: None,
             excerpt: None,
+            stack: Vec::new(),
             help: None,
         }))
     }
@@ -105,6 +111,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_stack(mut self, stack: Vec<String>) -> Self {
+        self.0.stack = stack;
+        self
+    }
+
     pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self
@@ -133,7 +144,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { message, file, line, excerpt, help, .. } = &*self.0;
+        let Details { message, file, line, excerpt, stack, help, .. } = &*self.0;
         match (file, line) {
             (Some(file), Some(line)) => write!(f, "{file}:{line}: {message}")?,
             (Some(file), None) => write!(f, "{file}: {message}")?,
@@ -142,6 +153,7 @@ impl fmt::Display for Error {
         if let (Some(line), Some(excerpt)) = (line, excerpt) {
             write!(f, "\n  {line} | {excerpt}")?;
         }
+        stack.iter().try_for_each(|call| write!(f, "\n  {call}"))?;
         help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
     }
 }

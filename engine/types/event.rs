@@ -1,11 +1,12 @@
 //! What a run reports while it works. One type feeds the REPL, `--json`, Rust and Python alike.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Arguments, Usage};
+use super::{Arguments, Question, Usage};
 
 /// Where a run sends its events.
 pub(crate) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
@@ -24,6 +25,22 @@ pub struct Event {
     /// For a subagent, the id of the run that dispatched it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    /// For a subagent, the id of the call that started it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    /// When it happened. In JSON, this is RFC 3339 in UTC.
+    #[serde(serialize_with = "as_rfc_3339")]
+    pub time: SystemTime,
+}
+
+impl Event {
+    pub(crate) fn new(kind: EventKind, agent: &str, run: &str) -> Self {
+        Self { kind, agent: agent.into(), run: run.into(), parent: None, call: None, time: SystemTime::now() }
+    }
+}
+
+fn as_rfc_3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{:.3}", jiff::Timestamp::try_from(*time).unwrap_or_default()))
 }
 
 /// The kinds of [`Event`]. In JSON, the variant's name is the `type`.
@@ -99,13 +116,106 @@ pub enum EventKind {
     /// Something the user should know.
     #[non_exhaustive]
     Notice {
-        /// `debug`, `info`, `warning` or `error`.
+        /// `debug`, `info`, `warning`, `error`, or `attention` when the user should be called back to the screen.
         level: String,
         /// The news.
         text: String,
     },
     /// A run ended. The last event is always the top run's result.
     Result(RunResult),
+    /// A model request ended. Summaries count, and so do failed requests that were billed.
+    #[non_exhaustive]
+    Step {
+        /// The model that served it.
+        model: String,
+        /// Its tokens.
+        usage: Usage,
+        /// Its cost in dollars, if the model's price is known.
+        cost: Option<f64>,
+        /// How long it took.
+        ms: u64,
+    },
+    /// What a running command has printed since the last such event. A command that ends at once has none.
+    #[non_exhaustive]
+    ToolOutput {
+        /// The call's id.
+        id: String,
+        /// The output.
+        text: String,
+    },
+    /// A message joined the running turn.
+    #[non_exhaustive]
+    Steer {
+        /// The message.
+        text: String,
+    },
+    /// In an interactive conversation, a call waits for [`Conversation::answer`](crate::Conversation::answer).
+    #[non_exhaustive]
+    ApprovalRequest {
+        /// The id to answer it by.
+        request: String,
+        /// The call's id.
+        id: String,
+        /// The tool's name.
+        tool: String,
+        /// Its arguments.
+        args: Arguments,
+        /// The file that it would write.
+        path: Option<String>,
+        /// The change that it would make there, as a unified diff.
+        diff: Option<String>,
+        /// The command has already run read-only, and the sandbox refused something.
+        blocked: bool,
+    },
+    /// In an interactive conversation, a form waits for [`Conversation::answer`](crate::Conversation::answer).
+    #[non_exhaustive]
+    Question {
+        /// The id to answer it by.
+        request: String,
+        /// What is asked.
+        #[serde(flatten)]
+        question: Question,
+    },
+}
+
+impl EventKind {
+    /// Every `type`.
+    pub(crate) const NAMES: [&str; 14] = [
+        "start",
+        "text",
+        "reasoning",
+        "tool_call",
+        "approval",
+        "tool_result",
+        "retry",
+        "notice",
+        "result",
+        "step",
+        "tool_output",
+        "steer",
+        "approval_request",
+        "question",
+    ];
+
+    /// Its `type` in JSON.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Start { .. } => "start",
+            Self::Text { .. } => "text",
+            Self::Reasoning { .. } => "reasoning",
+            Self::ToolCall { .. } => "tool_call",
+            Self::Approval { .. } => "approval",
+            Self::ToolResult { .. } => "tool_result",
+            Self::Retry { .. } => "retry",
+            Self::Notice { .. } => "notice",
+            Self::Result(_) => "result",
+            Self::Step { .. } => "step",
+            Self::ToolOutput { .. } => "tool_output",
+            Self::Steer { .. } => "steer",
+            Self::ApprovalRequest { .. } => "approval_request",
+            Self::Question { .. } => "question",
+        }
+    }
 }
 
 /// How a run ended.
@@ -117,7 +227,7 @@ pub enum Status {
     Ok,
     /// A provider or a script failed.
     Failed,
-    /// A limit on steps or tokens ended it.
+    /// A limit on steps, tokens, cost or time ended it, or a hook stopped it.
     Limit,
     /// It answered, but a call needed an approval that nobody was there to give.
     Blocked,
@@ -141,8 +251,15 @@ pub struct RunResult {
     pub conversation: Option<String>,
     /// Why it failed or was stopped.
     pub error: Option<String>,
-    /// How many turns the model took.
+    /// How many replies the model gave.
     pub steps: u32,
+    /// The model that served its last step.
+    pub model: Option<String>,
+    /// Dollars spent, subagents included. It is `None` if the price of any request is unknown.
+    pub cost: Option<f64>,
+    /// Steering messages that the run ended without sending.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unsent: Vec<String>,
     /// Trying other work would fail in the same way, as with a refused key.
     #[serde(skip)]
     pub(crate) fatal: bool,
@@ -179,6 +296,11 @@ impl RunResult {
         Err(Error::new(kind, self.error.as_deref().unwrap_or(cause)))
     }
 
+    /// Whether other runs would fail in the same way, as with a refused key.
+    pub fn is_fatal(&self) -> bool {
+        self.fatal
+    }
+
     pub(crate) fn new(status: Status) -> Self {
         Self {
             status,
@@ -188,6 +310,9 @@ impl RunResult {
             conversation: None,
             error: None,
             steps: 0,
+            model: None,
+            cost: Some(0.0),
+            unsent: Vec::new(),
             fatal: false,
         }
     }
@@ -196,6 +321,7 @@ impl RunResult {
         let status = match error.kind() {
             super::ErrorKind::Interrupted => Status::Interrupted,
             super::ErrorKind::Blocked => Status::Blocked,
+            super::ErrorKind::Limit => Status::Limit,
             _ => Status::Failed,
         };
         Self { error: Some(error.to_string()), ..Self::new(status) }

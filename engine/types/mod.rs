@@ -15,6 +15,7 @@ mod policy;
 pub(crate) mod schema;
 pub(crate) mod text;
 mod tool;
+mod values;
 
 pub use agent::{Agent, Origin, ToolSet};
 pub use context::ToolContext;
@@ -30,8 +31,9 @@ pub use message::{Image, Message, Reply, ToolCall, ToolResult, Usage};
 pub use model::{Delta, Model, ModelError, Request};
 pub use output::Output;
 pub use policy::{Answer, Approval, ApprovalRequest, Field, Mode, Question};
-pub(crate) use policy::{Decision, Dispatch, Policy, ToolRequest, User};
+pub(crate) use policy::{Decision, Dispatch, Policy, ToolRequest};
 pub use tool::Tool;
+pub(crate) use values::{Stores, ValueMap, Values};
 
 /// A JSON object, as the arguments of a call are.
 pub type Arguments = serde_json::Map<String, serde_json::Value>;

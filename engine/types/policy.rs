@@ -1,10 +1,12 @@
 //! Who decides whether work may go ahead: the policy first, then the user.
 
-use async_trait::async_trait;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arguments, Error, Gate, Result, Tag};
+use super::{Arguments, Error, Gate, Result, Tag, Usage};
 
 /// How readily the shipped policy lets calls run without asking.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +20,17 @@ pub enum Mode {
     AutoEdit,
     /// Nothing asks.
     AcceptAll,
+}
+
+impl Mode {
+    /// The name by which flags, settings and scripts know it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Normal => "normal",
+            Self::AutoEdit => "auto-edit",
+            Self::AcceptAll => "accept-all",
+        }
+    }
 }
 
 impl std::str::FromStr for Mode {
@@ -38,13 +51,26 @@ pub(crate) struct ToolRequest {
     pub gate: Gate,
     pub tag: Tag,
     pub agent: String,
-    pub mode: Mode,
+    pub mode: String,
     pub interactive: bool,
     pub read_only: bool,
     /// The command already ran confined, and the sandbox refused something.
     pub blocked: bool,
     /// The file it would write, with links resolved: relative to the project when inside it.
     pub path: Option<String>,
+    #[serde(default)]
+    pub subagent: bool,
+    #[serde(default)]
+    pub root: String,
+    #[serde(default)]
+    pub cwd: String,
+    #[serde(default)]
+    pub usage: Usage,
+    #[serde(default)]
+    pub cost: Option<f64>,
+    /// Set when a script tries to change `args` here, which has no effect.
+    #[serde(skip)]
+    pub was_assigned: Arc<AtomicBool>,
 }
 
 /// The policy's verdict on a call.
@@ -68,7 +94,7 @@ impl std::fmt::Display for Decision {
 }
 
 /// A task on its way to a subagent.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Dispatch {
     pub agent: String,
     pub task: String,
@@ -79,7 +105,8 @@ pub(crate) struct Dispatch {
 /// The choices that the loop leaves to scripts. An error from any of them must refuse, never permit.
 pub(crate) trait Policy: Send + Sync {
     fn on_tool(&self, request: &ToolRequest) -> Result<Decision>;
-    fn on_result(&self, request: &ToolRequest, output: &str) -> Result<String>;
+    /// Gives `None` to leave the output as it is.
+    fn on_result(&self, request: &ToolRequest, output: &str) -> Result<Option<String>>;
     fn on_dispatch(&self, job: Dispatch) -> Result<Dispatch>;
     /// The names of the tools that a model is told of, out of those that its agent has.
     fn offered_tools(&self, run: Value) -> Result<Vec<String>>;
@@ -169,19 +196,4 @@ pub enum Answer {
     Cancelled,
     /// Nobody was there.
     Undeliverable,
-}
-
-/// Whoever answers approvals and questions.
-#[async_trait]
-pub(crate) trait User: Send + Sync {
-    async fn approve(&self, request: ApprovalRequest) -> Approval;
-
-    async fn ask(&self, _agent: &str, _question: Question) -> Answer {
-        Answer::Undeliverable
-    }
-
-    /// False for a stand-in such as `--yes`.
-    fn is_person(&self) -> bool {
-        true
-    }
 }

@@ -36,6 +36,8 @@ fn grant_for(request) {
         if request.path.starts_with("/") { return #{ key: ["file", request.path], covers: "this file" }; }
         return #{ key: ["project"], covers: "edits in this project" };
     }
+    // A patch may touch any file, and what is sent to a process may be any command.
+    if request.tool in ["apply_patch", "send_input"] { return; }
     switch request.tool {
         "run_shell" | "start_process" => #{ key: [request.tool, request.args.command], covers: "this exact command" },
         "web_fetch" => {
@@ -50,7 +52,7 @@ fn grant_for(request) {
 fn present(request) {
     let bar = #{ indent: paint("  │ ", "border"), fit: "anywhere" };
     if request.diff != () {
-        dialog::heading(`${calls::wording()[request.tool]?.get(0) ?? request.tool} ${request.path}?`, request.agent);
+        dialog::heading(`${calls::wording()[request.tool]?.get(0) ?? request.tool} ${request.path ?? "to these files"}?`, request.agent);
         calls::show_diff(request.diff, request.path, request.diff.len());
     } else if request.tool in ["run_shell", "start_process"] {
         let question = if request.tool == "run_shell" { "Run this command?" } else { "Start this in the background?" };

@@ -9,6 +9,7 @@ fn wording() {
         write_file: ["Write", "path"], edit_file: ["Edit", "path"], run_shell: ["Run", "command"],
         start_process: ["Start", "command"], check_process: ["Check", "process_id"],
         stop_process: ["Stop", "process_id"], web_fetch: ["Fetch", "url"], read_skill: ["Skill", "skill"],
+        send_input: ["Send", "text"], save_extension: ["Save extension", "name"],
     }
 }
 
@@ -19,6 +20,10 @@ fn title(made) {
     let known = wording()[made.tool];
     let words = if made.tool == "run_agent" {
         [args.agent ?? made.tool, args.task]
+    } else if made.tool == "apply_patch" {
+        ["Patch", `${args.patch}`.find_all(`(?m)^\*\*\* (?:Add|Update|Delete) File: (.*)`).join(", ")]
+    } else if made.tool == "todo" {
+        ["Todo", ""]
     } else if known != () {
         [known[0], args[known[1]] ?? args.glob ?? "."]
     } else {
@@ -66,7 +71,7 @@ fn show_output(made, in_full) {
 /// What came of a call, in a word or two.
 fn outcome(made) {
     if made.diff != () {
-        let marks = made.diff.find_all("(?m)^[+-]").extract(2);
+        let marks = made.diff.replace_all(`(?m)^--- .*\n\+\+\+ .*\n@@`, "@@").find_all("(?m)^[+-]");
         let added = marks.filter(|mark| mark == "+").len();
         return [`+${added} -${marks.len() - added}`];
     }
@@ -82,6 +87,17 @@ fn outcome(made) {
 
 /// Shows at most `most` lines of a unified diff, numbered, with the code highlighted.
 fn show_diff(diff, path, most) {
+    let files = diff.replace_all(`(?m)^(--- .*\n\+\+\+ )`, "\x00$1").split("\x00").extract(1);
+    if path != () || files.is_empty() { return show_file_diff(diff, path, most); }
+    for file in files {
+        let names = file.find_all(`(?m)^(?:---|\+\+\+) (.*)`).extract(0, 2).filter(|name| name != "/dev/null");
+        if names.len() == 2 && names[0] == names[1] { names.pop(); }
+        show(paint(names.join(" → "), "bold"), #{ indent: "  " });
+        show_file_diff(file, names[-1], most);
+    }
+}
+
+private fn show_file_diff(diff, path, most) {
     let lines = diff.split("\n").extract(2).filter(|line| line != "");
     let language = if min(lines.len(), most) <= 400 { `${path}`.split(".").pop() } else { "" };
     let before = 0;

@@ -84,7 +84,10 @@ fn secret(repl, label) {
 /// Puts each field of a question in turn. Gives the values by name, or `()` if one is dismissed.
 fn form(repl, question) {
     heading(question.title, question.agent);
-    if question.description != () { look::note(question.description); }
+    let description = question.description ?? "";
+    // Several lines may be code, whose spaces and line ends matter.
+    if "\n" in description { show(description, #{ indent: paint("  │ ", "border"), fit: "anywhere" }); }
+    else if description != "" { look::note(description); }
     let values = #{};
     for field in question.fields {
         let value = fill(repl, field);

@@ -2,7 +2,6 @@
 
 import "repl/look" as look;
 import "repl/calls" as calls;
-import "repl/session" as session;
 
 fn render(repl, event) {
     let is_main = event.run == repl.main_run;
@@ -11,6 +10,11 @@ fn render(repl, event) {
         "reasoning" => if is_main && !repl.plain { stream(event.text, "reasoning"); repl.in_list = false; },
         "start" => started(repl, event, is_main),
         "tool_call" => repl.calls = (repl.calls ?? []) + [event + #{ began: timestamp() }],
+        "tool_output" => change_call(repl, event, |made| #{ output: ((made.output ?? "") + event.text).sub_string(-2000) }),
+        // The wait for an approval is not the call's own time.
+        "approval" => change_call(repl, event, |made| #{ began: timestamp(), output: "" }),
+        "step" => stepped(repl, event, is_main),
+        "steer" => if is_main { steered(repl, event.text) },
         "tool_result" => call_ended(repl, event),
         "retry" => look::warn(`${event.reason}; trying again in ${(event.wait_ms + 999) / 1000}s`),
         "notice" if event.level in ["warning", "error"] => warn_once(repl, event.text),
@@ -33,6 +37,26 @@ private fn started(repl, event, is_main) {
     } else {
         repl.runs = (repl.runs ?? []) + [event + #{ began: timestamp(), steps: [] }];
     }
+}
+
+private fn change_call(repl, event, change) {
+    let waiting = repl.calls ?? [];
+    let at = waiting.index_of(|it| it.id == event.id && it.run == event.run);
+    if at >= 0 { repl.calls[at] = waiting[at] + change.call(waiting[at]); }
+}
+
+private fn stepped(repl, event, is_main) {
+    let tokens = event.usage.input_tokens + event.usage.output_tokens;
+    repl.cost = (repl.cost ?? 0.0) + (event.cost ?? 0.0);
+    repl.tokens = (repl.tokens ?? 0) + tokens;
+    if is_main && tokens > 0 { repl.context_tokens = tokens; }
+}
+
+private fn steered(repl, text) {
+    repl.steering = (repl.steering ?? []).extract(1);
+    show("");
+    show([paint(text, "typed"), paint("  joined this turn", "dim")], #{ lead: paint("❯ ", "bold accent") });
+    repl.in_list = false;
 }
 
 private fn call_ended(repl, event) {
@@ -60,13 +84,11 @@ private fn run_ended(repl, event) {
     if at < 0 { return; }
     let run = repl.runs[at];
     repl.runs[at] = run + #{ result: event, seconds: run.began.elapsed };
-    repl.cost = (repl.cost ?? 0.0) + session::cost(run.model, event.usage);
-    // The turn's own usage will count these tokens again, at its own model's price.
-    if event.parent != () { repl.cost -= session::cost(repl.main_model, event.usage); }
 }
 
 private fn turn_ended(repl, event) {
-    repl.cost = (repl.cost ?? 0.0) + session::cost(repl.main_model ?? look::model_now(repl)?.name, event.usage);
+    repl.steering = [];
+    for line in event.unsent ?? [] { queue(line); }
     if event.status == "ok" { return; }
     if event.status == "failed" { repl.had_failure = true; }
     show("");

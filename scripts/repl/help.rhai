@@ -12,6 +12,10 @@ fn overview(bindings) {
         ["!command", "Run a shell command, and let the model see its output"],
         ["= code", "Evaluate Rhai against the live engine"],
     ]);
+    section("During a turn", [
+        ["enter", "Steer: the line joins the model's next request"],
+        ["tab", "Queue the line for after the turn"],
+    ]);
     let keys = #{};
     for key in bindings.keys() { keys[bindings[key]] = (keys[bindings[key]] ?? []) + [key]; }
     let meanings = action_meanings();

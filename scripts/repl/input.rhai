@@ -22,22 +22,17 @@ fn command(repl, line) {
     if type_of(said) == "string" { show(said); }
 }
 
-/// Sends a skill's instructions. Its arguments are given as name=value or name="two words"; one may go unnamed.
+/// Sends a skill's instructions, with the arguments in `rest`.
 fn use_skill(repl, skill, rest) {
-    let typed = rest;
-    let args = #{};
-    for pair in rest.find_all(`(?:^|\s)([\w-]+=(?:"[^"]*"|\S*))`) {
-        let parts = pair.split("=", 2);
-        if parts[0] !in skill.args { continue; }
-        args[parts[0]] = parts[1].find_all(`^"([^"]*)"$`).get(0) ?? parts[1];
-        rest.replace(pair, "");
-    }
-    rest.trim();
-    if skill.args.len() == 1 && args.is_empty() && rest != "" { args[skill.args.keys()[0]] = rest; rest = ""; }
-    for name in skill.args.keys() { if name !in args { look::warn(`${name}= is not given, so the model may ask`); } }
-    let files = if skill.folder == () { "" } else { `, whose files are in ${skill.folder}` };
-    let instructions = skill.read(args, rest) + `${"\n\n"}[This is the skill ${skill.name}${files}]`;
-    send(repl, instructions, typed);
+    import "std/skills" as skills;
+    let message = skills::message(skill, rest);
+    for name in message.missing { look::warn(`${name}= is not given, so the model may ask`); }
+    send(repl, message.text, rest);
+}
+
+/// Whether a line is a message and no more, so that it can join a running turn.
+fn is_plain_message(line) {
+    line[0] !in ['!', '='] && !(line[0] == '/' && is_command(line)) && line.find_all(`(?:^|\s)@\S`).is_empty()
 }
 
 /// Sends a message, with each @file that exists and the output of earlier !commands.
@@ -92,19 +87,22 @@ fn completions(repl, before) {
     }
     if before.starts_with("/") && word == before { return commands(word); }
     if before.starts_with("!") { return if word == before { [] } else { find_paths(word) }; }
-    if before.starts_with("/") { arguments(before.split()[0].sub_string(1)).filter(|it| it.starts_with(word)) }
+    if before.starts_with("/") {
+        let fitting = arguments(before.split()[0].sub_string(1)).filter(|it| it.starts_with(word));
+        fitting.filter(|it, at| at < 200 && fitting.index_of(it) == at)
+    }
 }
 
 /// The words that may follow a command.
 fn arguments(name) {
     switch name {
-        "mode" => ["normal", "auto-edit", "accept-all"],
+        "mode" => modes().map(|it| it.name),
         "theme" => listing("themes") + ["light", "dark"],
         "agents" => agents().map(|it| it.name),
         "login" => listing("providers").map(|it| it.name),
         "doc" => apropos("").map(|it| it.name),
         "resume" => conversations(20).map(|it| it.id),
-        "model" => { import "repl/models" as models; models::known() }
+        "model" => { import "repl/models" as models; models::known() + listing("models") }
         _ => (skills().find(|it| it.name == name)?.args ?? #{}).keys().map(|it| it + "="),
     }
 }

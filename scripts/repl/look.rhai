@@ -45,17 +45,23 @@ fn footer(repl, line) {
     if repl.agent != "main" { who.insert(0, paint(repl.agent, "second")); }
     who.push(mode(repl));
 
-    let percent = if model == () { 0 } else { repl.context_tokens * 100 / model.context_window };
-    let used = [
-        paint(`${percent}% context`, if percent >= 70 { "warning" } else { "dim" }),
-        paint(`${amount(repl.tokens)} tokens`, "dim"),
-    ];
-    if repl.cost > 0.0 { used.push(paint(dollars(repl.cost), "dim")); }
+    let used = usage(repl, model?.name);
+    used.insert(1, paint(`${amount(repl.tokens)} tokens`, "dim"));
     let whole = ["  ", dotted(who + used)];
-    if width(whole) < repl.columns { [whole] } else { [["  ", dotted(who)], ["  ", dotted(used)]] }
+    let lines = if width(whole) < repl.columns { [whole] } else { [["  ", dotted(who)], ["  ", dotted(used)]] };
+    lines + status_lines().map(|line| ["  ", line])
 }
 
-fn mode(repl) { paint(repl.mode, #{ "normal": "dim", "auto-edit": "ok" }[repl.mode] ?? "bold warning") }
+/// How full a model's window is, and what the conversation has cost.
+fn usage(repl, model) {
+    let percent = 0;
+    try { percent = repl.context_tokens * 100 / find_model(model).context_window; } catch {}
+    let facts = [paint(`${percent}% context`, if percent >= 70 { "warning" } else { "dim" })];
+    if (repl.cost ?? 0.0) > 0.0 { facts.push(paint(dollars(repl.cost), "dim")); }
+    facts
+}
+
+fn mode(repl) { paint(repl.mode, #{ "normal": "dim", "auto-edit": "ok", "plan": "second" }[repl.mode] ?? "bold warning") }
 
 /// The `name` and `context_window` of the model that takes the next turn, or `()` if none can.
 fn model_now(repl) {

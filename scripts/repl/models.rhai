@@ -68,7 +68,7 @@ fn login(repl, name) {
         let current = look::model_now(repl)?.name ?? "";
         if current.starts_with(name + ":") { return look::done(`The model is ${current}.`); }
     }
-    let id = provider.default_model ?? read_line(paint(`  Which model does ${provider.base_url} serve? `, "accent"));
+    let id = provider.default_model ?? read_line(paint(`  Which model does ${provider.base_url ?? name} serve? `, "accent"));
     if id !in [(), ""] { switch_to(repl, `${name}:${id}`); }
 }
 

@@ -38,7 +38,7 @@ fn adopt(repl, chat) {
     repl.granted = [];
     repl.runs = [];
     repl.shell_output = "";
-    repl.cost = cost(look::model_now(repl)?.name, chat.usage);
+    repl.cost = chat.cost ?? 0.0;
     measure(repl);
 }
 

@@ -6,11 +6,7 @@ import "repl/session" as session;
 
 fn mode(repl, name) {
     if name == "" {
-        let modes = [
-            #{ label: "normal", help: "reading is free, and changes ask" },
-            #{ label: "auto-edit", help: "edits in the project do not ask" },
-            #{ label: "accept-all", help: "nothing asks" },
-        ];
+        let modes = modes().map(|it| #{ label: it.name, help: it.description });
         let now = repl.mode;
         let picked = dialog::choose(repl, modes, modes.index_of(|it| it.label == now));
         if picked == () { return; }

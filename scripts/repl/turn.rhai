@@ -14,6 +14,16 @@ fn take(repl, text, options) {
     follow(repl, chat.send(text, #{ agent: repl.agent, model: repl.model } + options))
 }
 
+/// Adds a line to the running turn, if it is a plain message and the turn can still take it.
+fn steer(repl, line) {
+    import "repl/input" as input;
+    let chat = repl.chat;
+    line.replace("\\\n", "\n");
+    if repl.began == () || !input::is_plain_message(line) || !chat.steer(line) { return false; }
+    repl.steering = (repl.steering ?? []) + [line];
+    true
+}
+
 /// Shows a job's events as they come, and gives its result.
 fn follow(repl, job) {
     repl.began = timestamp();

@@ -13,9 +13,10 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::tools::{self, ToolValue};
-use super::{Fallible, Registrar, from_json, seconds, to_arguments};
 use crate::agent::Run;
-use crate::script::Invocation;
+use crate::script::invocation::Invocation;
+use crate::script::package::Registrar;
+use crate::script::value::{Fallible, from_json, seconds, to_arguments};
 use crate::types::{Error, Event, RunResult, Status};
 
 #[derive(Clone)]
@@ -39,9 +40,18 @@ impl Job {
     }
 
     pub fn of_run(invocation: Arc<Invocation>, run: Run, keep_events: bool) -> Self {
-        let (observer, (sender, receiver)) = (invocation.events.clone(), mpsc::unbounded_channel());
+        let (observer, tap, (sender, receiver)) =
+            (invocation.events.clone(), invocation.tap.clone(), mpsc::unbounded_channel());
         let cancel = run.canceller();
-        let work = run.watch(move |event| if keep_events { drop(sender.send(event)) } else { observer(event) });
+        let work = run.watch(move |event| {
+            let copy = tap.as_ref().map(|tap| (tap, event.clone()));
+            if keep_events {
+                drop(sender.send(event))
+            } else {
+                observer(event)
+            }
+            copy.into_iter().for_each(|(tap, event)| tap(event));
+        });
         Self { events: Arc::new(keep_events.then_some(receiver).into()), ..Self::new(invocation, cancel, work) }
     }
 
@@ -121,9 +131,15 @@ pub fn register(add: &mut Registrar) {
     add.value::<Job>("Job", |_| "job".into());
     add.0.set_iterable_result::<Job, Dynamic>();
     add.0.set_iterable_result::<AsFinished, Dynamic>();
+    add.describe(
+        "Tool.start(args)",
+        "Start a call as a job. Its value is the result's `data`.
+         @param args: map The arguments, by name.
+         @returns Job",
+    );
     add.function("start", |context: NativeCallContext, tool: ToolValue, args: Map| {
         let invocation = Invocation::of(&context)?;
-        let cancel = invocation.work().child_token();
+        let cancel = invocation.jobs().child_token();
         let work = tools::call(&invocation, &tool, to_arguments(args)?, cancel.clone())?.map(|ended| match ended {
             Ok(output) => {
                 RunResult { text: output.text.clone(), data: output.into_value(), ..RunResult::new(Status::Ok) }
@@ -132,21 +148,36 @@ pub fn register(add: &mut Registrar) {
         });
         Ok(Job::new(invocation, cancel, work))
     });
+    add.describe("Job.wait()", "Wait for a job. Reading its `status`, `text`, `data`, `usage`, `cost` or `error` waits too, and reading `done` does not.
+         @returns map As from `Agent.run`.");
     add.function("wait", |job: Job| job.result());
+    add.describe("Job.cancel()", "Stop a job. Its result has the status `interrupted`.");
     add.function("cancel", |job: Job| {
         job.cancel.cancel();
         Ok(())
     });
     add.property("done", |job: &mut Job| Ok(job.outcome.clone().now_or_never().is_some()));
-    for field in ["status", "text", "data", "usage", "error"] {
+    for field in ["status", "text", "data", "usage", "cost", "error"] {
         add.property(field, move |job: &mut Job| {
             Ok(from_json(&json!(job.invocation.wait(job.clone().ended())?)[field]))
         });
     }
+    add.describe(
+        "wait_all(jobs, seconds)",
+        "Wait for every job.
+         @param jobs: [Job]
+         @param seconds: float? After this long, jobs still running are stopped, with the status `limit`.
+         @returns [map] Their results, in the order of `jobs`.",
+    );
     add.function("wait_all", |context: NativeCallContext, jobs: Array| wait_all(&context, jobs, None));
     add.function("wait_all", |context: NativeCallContext, jobs: Array, time: Dynamic| {
         wait_all(&context, jobs, Some(seconds(&time)?))
     });
+    add.describe(
+        "as_finished(jobs)",
+        "Loop over results as their jobs end. Each has the `index` of its job.
+         @param jobs: [Job]",
+    );
     add.function("as_finished", |context: NativeCallContext, jobs: Array| {
         Ok(AsFinished(Invocation::of(&context)?, only_jobs(jobs)?))
     });

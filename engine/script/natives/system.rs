@@ -1,55 +1,62 @@
-//! Programs, files, state and the user: what a user's own script or tool can reach besides tools.
+//! Programs and questions to the user: what a user's own script or tool can wait for besides tools.
 
 use std::time::Duration;
 
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::{Value, json};
 
-use super::{Fallible, Registrar, from_json, seconds, to_json};
-use crate::config::disk::{self, Access};
-use crate::config::{Store, expand_path};
+use crate::config::expand_path;
 use crate::process::{Launch, Program};
-use crate::script::{Invocation, Privileges, Stream};
+use crate::script::invocation::Invocation;
+use crate::script::package::Registrar;
+use crate::script::value::{Fallible, from_json, seconds, to_json};
 use crate::tools::files_matching;
 use crate::types::text::{MESSAGE_LIMIT, plain};
 use crate::types::{Answer, Error, Field, Question};
 
-/// The value of `state`, for the scripts that have one.
-pub fn state_of(invocation: &Invocation) -> Option<Dynamic> {
-    match &invocation.privileges {
-        Privileges::Tool(_, store) => Some(Dynamic::from(store.clone())),
-        Privileges::Live(_) => Some(Dynamic::from(Store::new(&invocation.library.config.paths, &invocation.owner))),
-        Privileges::Hook | Privileges::Sandbox(_) => None,
-    }
-}
-
 pub fn register(add: &mut Registrar) {
+    add.describe(
+        "sleep(seconds)",
+        "Pause the script.
+         @param seconds: float",
+    );
     add.function("sleep", |context: NativeCallContext, time: i64| sleep(&context, &time.into()));
     add.function("sleep", |context: NativeCallContext, time: f64| sleep(&context, &time.into()));
+    add.describe(
+        "exec(argv, options)",
+        "Run a program, with no shell and no gate. An exit code other than 0 does not throw.
+         @param argv: [string] The program and its arguments.
+         @param options: map? Any of `cwd`, `stdin`, `env` and `timeout_seconds`.
+         @returns map `code`, `stdout` and `stderr`.",
+    );
     add.function("exec", |context: NativeCallContext, argv: Array| exec(&context, &argv, Map::new()));
     add.function("exec", |context: NativeCallContext, argv: Array, options: Map| exec(&context, &argv, options));
-    add.function("write_text", |context: NativeCallContext, path: &str, text: &str| {
-        let written = disk::write_atomic(
-            &expand_path(path, &Invocation::of(&context)?.cwd()),
-            text.as_bytes(),
-            Access::Unchanged,
-        );
-        Ok(written.map_err(|error| Error::failed(format!("cannot write {path}: {error}")))?)
-    });
+    add.describe(
+        "glob(pattern)",
+        "The files that match, in order, except those that git ignores.
+         @param pattern: string Such as `src/**/*.rs`.
+         @returns [string]",
+    );
     add.function("glob", |context: NativeCallContext, glob: &str| {
         Ok(files_matching(&Invocation::of(&context)?.cwd(), glob)?.map(Dynamic::from).collect::<Array>())
     });
-    add.function("log", |context: NativeCallContext, text: &str| log(&context, "info", text));
-    add.function("log", |context: NativeCallContext, level: &str, text: &str| log(&context, level, text));
-
-    add.value::<Store>("State", |_| "state".into());
-    let get = |store: &mut Store, key: &str| Ok(store.values()?.get(key).map(from_json).unwrap_or_default());
-    add.function("get", get);
-    add.function("index$get$", get);
-    add.function("set", |store: &mut Store, key: &str, value: Dynamic| Ok(store.set(key, Some(to_json(&value)?))?));
-    add.function("remove", |store: &mut Store, key: &str| Ok(store.set(key, None)?));
-    add.function("keys", |store: &mut Store| Ok(store.values()?.keys().map(|key| key.into()).collect::<Array>()));
-
+    add.describe(
+        "check_extension(code)",
+        "What `rhagent check` would find in an extension. Nothing of it is run.
+         @param code: string Its text.
+         @returns [string] The faults.",
+    );
+    add.function("check_extension", |context: NativeCallContext, code: &str| {
+        let library = &Invocation::of(&context)?.library;
+        Ok((library.check_extension)(library, code).iter().map(|it| Dynamic::from(it.to_string())).collect::<Array>())
+    });
+    add.describe(
+        "ask(question, options)",
+        "Ask the user for text, or to choose. With nobody there, or if they dismiss it, the answer is `()`.
+         Given a map of `title`, `description` and `fields` instead, it returns a map of `status` and `values`.
+         @param question: string
+         @param options: [string]? The choices.",
+    );
     add.function("ask", |context: NativeCallContext, title: &str| ask_one(&context, title, "text", Vec::new()));
     add.function("ask", |context: NativeCallContext, title: &str, options: Array| {
         ask_one(&context, title, "select", options.iter().map(Dynamic::to_string).collect())
@@ -98,16 +105,6 @@ fn exec(context: &NativeCallContext, argv: &[Dynamic], options: Map) -> Fallible
     Ok(from_json(&json!({ "code": code, "stdout": finished.stdout.text, "stderr": finished.stderr.text })))
 }
 
-fn log(context: &NativeCallContext, level: &str, text: &str) -> Fallible<()> {
-    let invocation = Invocation::of(context)?;
-    match invocation.context() {
-        Some(call) => call.log(level, text),
-        None if level == "info" => (invocation.printer)(Stream::Err, text),
-        None => (invocation.printer)(Stream::Err, &format!("{level}: {text}")),
-    }
-    Ok(())
-}
-
 /// The value of a form with one field, or `()` if it was not submitted.
 fn ask_one(context: &NativeCallContext, title: &str, kind: &str, options: Vec<String>) -> Fallible<Dynamic> {
     let field = Field { name: "answer".into(), kind: kind.into(), options, ..Field::default() };
@@ -122,6 +119,6 @@ fn ask(context: &NativeCallContext, question: Question) -> Fallible<Answer> {
     if let Some(call) = invocation.context() {
         return invocation.wait_for_others(call.caller.ask(question));
     }
-    let user = invocation.host()?.runtime().controls.read().user.clone();
-    user.map_or(Ok(Answer::Undeliverable), |user| invocation.wait_for_others(user.ask("script", question)))
+    let (runtime, report) = (invocation.host()?.runtime(), |kind| invocation.emit(kind));
+    invocation.wait_for_others(runtime.controls_of(&invocation.run_options()).ask(question, report))
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use rhai::{Array, Dynamic, Engine, Map, NativeCallContext};
-use serde_json::{Value, json};
+use rhai::{Array, Dynamic, Map, NativeCallContext};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Fallible, Registrar, from_json, system, to_arguments, to_json};
 use crate::agent::{DirectCall, RunOptions};
-use crate::script::{Docs, Invocation};
+use crate::script::docs::Docs;
+use crate::script::invocation::Invocation;
+use crate::script::package::Registrar;
+use crate::script::value::{Fallible, from_json, to_arguments, to_json};
 use crate::types::{Arguments, Contract, Error, Output, Result};
 
 #[derive(Clone)]
@@ -20,13 +22,18 @@ pub struct ToolValue(pub Arc<Contract>);
 #[derive(Clone)]
 struct Object(String);
 
-pub fn as_json(value: &Dynamic) -> Option<Value> {
-    value.read_lock::<ToolValue>().map(|tool| json!(tool.0))
-}
-
 pub fn register(add: &mut Registrar) {
     add.value::<ToolValue>("Tool", |tool| format!("tool({})", tool.0.name));
+    add.json_form("Tool", |it| it.read_lock::<ToolValue>().map(|tool| json!(tool.0)));
+    add.describe("tool(name)", "A tool, with the properties `name`, `description` and `contract`. An object's method is also `greet.hello(\"Ada\")`.
+         @param name: string
+         @returns Tool");
     add.function("tool", |context: NativeCallContext, name: &str| find(&*Invocation::of(&context)?, name));
+    add.describe(
+        "tools()",
+        "Every tool that this script can call.
+         @returns [Tool]",
+    );
     add.function("tools", |context: NativeCallContext| {
         Ok(contracts(&*Invocation::of(&context)?, None)?
             .into_iter()
@@ -36,6 +43,11 @@ pub fn register(add: &mut Registrar) {
     add.property("name", |tool: &mut ToolValue| Ok(tool.0.name.clone()));
     add.property("description", |tool: &mut ToolValue| Ok(tool.0.description.clone()));
     add.property("contract", |tool: &mut ToolValue| Ok(from_json(&json!(tool.0))));
+    add.describe(
+        "Tool.run(args)",
+        "Call a tool through the gate, and get its value. A failure or a refusal throws.
+         @param args: map? The arguments, by name.",
+    );
     add.function("run", |context: NativeCallContext, tool: ToolValue| {
         run(&*Invocation::of(&context)?, &tool, Arguments::new())
     });
@@ -53,9 +65,21 @@ pub fn register(add: &mut Registrar) {
         }
     });
 
+    add.describe(
+        "apropos(pattern)",
+        "Find tools, agents, skills and functions by name or first line.
+         @param pattern: string A regular expression. Case is ignored.
+         @returns [map] Each with `name`, `kind` and `summary`.",
+    );
     add.function("apropos", |context: NativeCallContext, pattern: &str| {
         Ok(from_json(&docs(&*Invocation::of(&context)?)?.apropos(pattern)?.into()))
     });
+    add.describe(
+        "doc(subject)",
+        "The whole description of a tool, agent, skill or function.
+         @param subject: any A name, or a row from `apropos`.
+         @returns string",
+    );
     add.function("doc", |context: NativeCallContext, subject: Dynamic| {
         let object = subject.read_lock::<Object>().map(|object| json!(object.0));
         let subject = object.map_or_else(|| to_json(&subject), Ok)?;
@@ -65,30 +89,14 @@ pub fn register(add: &mut Registrar) {
     });
 }
 
-/// Lets `state` and `greet.hello("Ada")` work anywhere, functions included, unless a variable has the name.
-#[expect(deprecated, reason = "Rhai marks these as open to change, so its version is pinned")]
-pub fn resolve_names(engine: &mut Engine) {
-    engine.on_var(|name, index, context| {
-        if index > 0 || context.scope().contains(name) {
-            return Ok(None);
-        }
-        let invocation = Invocation::of_tag(Some(context.tag()))?;
-        if name == "state" { Ok(system::state_of(&invocation)) } else { as_object(&invocation, name) }
-    });
-    engine.on_missing_function(|method, args, _, context| {
-        let Some(name) = args.first().and_then(|it| it.read_lock::<Object>()).map(|it| format!("{}.{method}", it.0))
-        else {
-            return Ok(None);
-        };
-        // Rhai tries a property's getter before it falls back on the indexer.
-        if method.contains('$') {
-            return Ok(None);
-        }
-        let invocation = Invocation::of_tag(Some(context.tag()))?;
-        let tool = find(&invocation, &name)?;
-        let values = args[1..].iter().map(|value| to_json(value)).collect::<Fallible<_>>()?;
-        run(&invocation, &tool, tool.0.name_arguments(values)?).map(Some)
-    });
+/// Carries out `greet.hello("Ada")`, which Rhai knows no function for.
+pub fn call_method(invocation: &Invocation, method: &str, args: &[&mut Dynamic]) -> Fallible<Option<Dynamic>> {
+    let name = args.first().and_then(|it| it.read_lock::<Object>()).map(|it| format!("{}.{method}", it.0));
+    // Rhai tries a property's getter before it falls back on the indexer.
+    let Some(name) = name.filter(|_| !method.contains('$')) else { return Ok(None) };
+    let tool = find(invocation, &name)?;
+    let values = args[1..].iter().map(|value| to_json(value)).collect::<Fallible<_>>()?;
+    run(invocation, &tool, tool.0.name_arguments(values)?).map(Some)
 }
 
 /// The tools that the script can call. To find one by `name`, only the server that could have it is started.
@@ -97,7 +105,7 @@ fn contracts(invocation: &Invocation, name: Option<&str>) -> Fallible<Vec<Arc<Co
         return Ok(context.caller.tools());
     }
     let runtime = invocation.host()?.runtime();
-    let wait = name.is_some() || !runtime.controls.read().skips_slow_servers;
+    let wait = name.is_some() || runtime.controls.waits_for_servers();
     let all = invocation.wait(runtime.toolbox.all(&|prefix| name.is_none_or(|name| name.starts_with(prefix)), wait))?;
     match all.problems.into_iter().next() {
         Some(problem) if name.is_some() => Err(problem.error.into()),
@@ -113,7 +121,7 @@ fn find(invocation: &Invocation, name: &str) -> Fallible<ToolValue> {
     ))
 }
 
-fn as_object(invocation: &Invocation, name: &str) -> Fallible<Option<Dynamic>> {
+pub fn as_object(invocation: &Invocation, name: &str) -> Fallible<Option<Dynamic>> {
     let prefix = format!("{name}.");
     let has_members = contracts(invocation, Some(name))?.iter().any(|contract| contract.name.starts_with(&prefix));
     Ok(has_members.then(|| Dynamic::from(Object(name.into()))))
@@ -147,8 +155,7 @@ pub fn call(
             tokio::spawn(async move { context.call(&name, args).await })
         }
         None => {
-            let (options, events) =
-                (RunOptions { tools: None, ..invocation.options.clone() }, invocation.events.clone());
+            let (options, events) = (RunOptions { tools: None, ..invocation.run_options() }, invocation.sink());
             let (direct, runtime) =
                 (DirectCall { options, events, cancel, ..DirectCall::new("script") }, invocation.host()?.runtime());
             tokio::spawn(async move { direct.run(runtime, &name, args).await })

@@ -26,7 +26,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from rhagent._batch import Batch
-    from rhagent._engine import Conversation, Engine
+    from rhagent._conversation import Conversation
+    from rhagent._engine import Engine
     from rhagent._errors import BlockedError, ConfigError, Error, LimitError, RunError, ScriptError
     from rhagent._records import ApprovalRequest, Event, Options, Result, Row, Usage
     from rhagent._stream import Stream

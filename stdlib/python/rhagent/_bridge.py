@@ -130,7 +130,7 @@ class Bridge:
                 self._native.cancel(job)
             self._answer(question, verdict if verdict is True or isinstance(verdict, str) else False)
 
-        if (approve := self._approve) and question in self._open_questions:
+        if (approve := inbox.approve or self._approve) and question in self._open_questions:
             on_thread = inbox.loop is not None and not inspect.iscoroutinefunction(approve)
             self._perform(inbox, question, lambda: approve(request), finish, on_thread=on_thread)
 

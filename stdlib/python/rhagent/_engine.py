@@ -1,15 +1,15 @@
-"""The engine and its conversations: the public face of the Python package."""
+"""The engine: the public face of the Python package."""
 
 from __future__ import annotations
 
-import json
 import os
 import weakref
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from rhagent._batch import Batch
 from rhagent._bridge import Approver, Bridge, native
+from rhagent._conversation import Conversation, JsonSchema
 from rhagent._errors import ConfigError
 from rhagent._inbox import AsyncInbox, Inbox
 from rhagent._records import Options, Result
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
-JsonSchema = Mapping[str, Any] | None
 Folder = str | os.PathLike[str] | None
 
 
@@ -33,6 +32,7 @@ class Engine:
         tools: Tools from `make_cli_tool`, which run in this process. A bare function needs approval for each call.
         agents: More agents by name, each with the fields of an agent's file and its `prompt`.
         scripts: Rhai text by name, such as `policy`, as if it were in the home's `scripts/`.
+        extensions: The files of Rhai extensions to load, beside those of the home.
         approve: Answers the calls that need approval: True allows, and False or a reason declines. It may be async.
         mode: The approval mode, over the configured one.
         config: Settings in the form of `config.toml`, over any that are read.
@@ -50,8 +50,9 @@ class Engine:
         tools: Iterable[Callable[..., Any]] = (),
         agents: Mapping[str, Mapping[str, Any]] | None = None,
         scripts: Mapping[str, str] | None = None,
+        extensions: Iterable[str | os.PathLike[str]] = (),
         approve: Approver | None = None,
-        mode: Literal["normal", "auto-edit", "accept-all"] | None = None,
+        mode: str | None = None,
         config: str | None = None,
         cwd: Folder = None,
         home: Folder = None,
@@ -75,6 +76,7 @@ class Engine:
             "tools": [tool.contract for tool in by_name.values()],
             "agents": agents or {},
             "scripts": scripts or {},
+            "extensions": [os.path.expanduser(file) for file in extensions],
             "approves": approve is not None,
             "prints": on_print is not None,
         }
@@ -122,13 +124,45 @@ class Engine:
         """
         return Batch(self, rows, prompt, script, jobs, schema, options)
 
-    def conversation(self, *, save: bool = False) -> Conversation:
-        """Begin a conversation. A saved one is written to the state folder as it goes."""
-        return Conversation(self, self._bridge.native.conversation(save))
+    def conversation(
+        self,
+        *,
+        save: bool = False,
+        mode: str | None = None,
+        model: str | None = None,
+        approve: Approver | None = None,
+        interactive: bool = False,
+    ) -> Conversation:
+        """Begin a conversation. A saved one is written to the state folder as it goes.
 
-    def resume(self, id: str | None = None) -> Conversation:
-        """Open a saved conversation, by default the project's latest."""
-        return Conversation(self, self._bridge.native.resume(id))
+        `mode`, `model` and `approve` take the place of the engine's. With `interactive`, approvals and questions come
+        as events of `stream` instead, and each waits for `Conversation.answer`.
+        """
+        return self._set_up(self._bridge.native.conversation(save), mode, model, approve, interactive)
+
+    def resume(
+        self,
+        id: str | None = None,
+        *,
+        mode: str | None = None,
+        model: str | None = None,
+        approve: Approver | None = None,
+        interactive: bool = False,
+    ) -> Conversation:
+        """Open a saved conversation, by default the project's latest. The rest is as for `conversation`."""
+        return self._set_up(self._bridge.native.resume(id), mode, model, approve, interactive)
+
+    def _set_up(
+        self, handle: native.Conversation, mode: str | None, model: str | None, approve: Approver | None, interactive: bool
+    ) -> Conversation:
+        if approve is not None and (interactive or not callable(approve)):
+            raise TypeError("approve is a function, and an interactive conversation has none")
+        if approve is not None or interactive:
+            self._bridge.native.set_approver(handle, interactive)
+        if mode is not None:
+            handle.set_mode(mode)
+        handle.set_model(model)
+        return Conversation(self, handle, approve)
 
     def eval(self, code: str) -> Any:
         """Evaluate Rhai with the whole scripting API, and give its last value."""
@@ -157,46 +191,3 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class Conversation:
-    """Runs that share a history, one turn at a time. It comes from `Engine.conversation` or `Engine.resume`."""
-
-    def __init__(self, engine: Engine, handle: native.Conversation) -> None:
-        self._engine, self._handle = engine, handle
-
-    @property
-    def id(self) -> str | None:
-        """The id to resume it by, if it is saved."""
-        return self._handle.id()
-
-    @property
-    def messages(self) -> list[dict[str, Any]]:
-        """The history, each entry with a `role` and a `text`. It cannot be read during a turn."""
-        return list(json.loads(self._handle.messages()))
-
-    @overload
-    def send(self, prompt: str, *, schema: type[T], **options: Unpack[Options]) -> Result[T]: ...
-    @overload
-    def send(self, prompt: str, *, schema: JsonSchema = None, **options: Unpack[Options]) -> Result[Any]: ...
-    def send(self, prompt: str, *, schema: object = None, **options: Unpack[Options]) -> Result[Any]:
-        """Take the next turn, as `Engine.run` would. Unless an agent is named, the last turn's takes it."""
-        return Stream(self._engine, self._handle, prompt, schema, options, with_events=False)._wait()
-
-    @overload
-    async def send_async(self, prompt: str, *, schema: type[T], **options: Unpack[Options]) -> Result[T]: ...
-    @overload
-    async def send_async(
-        self, prompt: str, *, schema: JsonSchema = None, **options: Unpack[Options]
-    ) -> Result[Any]: ...
-    async def send_async(self, prompt: str, *, schema: object = None, **options: Unpack[Options]) -> Result[Any]:
-        """Do what `send` does, on the running loop. Cancelling the task stops the run."""
-        return await Stream(self._engine, self._handle, prompt, schema, options, with_events=False)._wait_async()
-
-    @overload
-    def stream(self, prompt: str, *, schema: type[T], **options: Unpack[Options]) -> Stream[T]: ...
-    @overload
-    def stream(self, prompt: str, *, schema: JsonSchema = None, **options: Unpack[Options]) -> Stream[Any]: ...
-    def stream(self, prompt: str, *, schema: object = None, **options: Unpack[Options]) -> Stream[Any]:
-        """Give the events of the next turn, to `for` or `async for`."""
-        return Stream(self._engine, self._handle, prompt, schema, options)

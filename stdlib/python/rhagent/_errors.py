@@ -29,7 +29,7 @@ class RunError(Error):
 
 
 class LimitError(RunError):
-    """A limit on steps, tokens or time ended the work."""
+    """A limit on steps, tokens, cost or time ended the work."""
 
 
 class BlockedError(RunError):

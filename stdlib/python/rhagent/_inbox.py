@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from rhagent._bridge import Bridge
+from rhagent._bridge import Approver, Bridge
 from rhagent._errors import of_fault
 
 Message = tuple[int, str, Any]
@@ -21,6 +21,8 @@ class Recipient:
     """Where the messages of one caller's jobs arrive."""
 
     loop: asyncio.AbstractEventLoop | None = None
+    approve: Approver | None = None
+    """The conversation's own callback, in place of the engine's."""
 
     def __init__(self, bridge: Bridge) -> None:
         self.bridge = bridge

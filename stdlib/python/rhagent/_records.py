@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 T = TypeVar("T")
@@ -11,7 +11,7 @@ Status = Literal["ok", "failed", "limit", "blocked", "interrupted"]
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments that steer a run, besides `schema`."""
+    """The keyword arguments of a run, besides `schema`."""
 
     agent: str | None
     model: str | None
@@ -19,6 +19,7 @@ class Options(TypedDict, total=False):
     tools: str | Sequence[str] | None
     max_steps: int | None
     max_tokens: int | None
+    max_cost: float | None
     timeout_seconds: float | None
     images: Sequence[Mapping[str, str]] | None
 
@@ -42,18 +43,25 @@ class Result(Generic[T]):
     steps: int
     conversation: str | None
     error: str | None
+    model: str | None = None
+    cost: float | None = None
+    """In dollars, or None if a price is unknown."""
+    unsent: list[str] = field(default_factory=list)
+    """Steering messages that the run ended without sending."""
 
 
 class _EveryEvent(TypedDict):
-    type: Literal["start", "text", "reasoning", "tool_call", "approval", "tool_result", "retry", "notice", "result"]
+    type: Literal["start", "text", "reasoning", "tool_call", "approval", "tool_result", "retry", "notice", "result", "step", "tool_output", "steer", "approval_request", "question"]
     agent: str
     run: str
+    time: str
 
 
 class Event(_EveryEvent, total=False):
     """One line of `rhagent run --json`. Its `type` decides which of these keys it has."""
 
     parent: str
+    call: str
     model: str
     task: str
     text: str
@@ -73,6 +81,15 @@ class Event(_EveryEvent, total=False):
     conversation: str | None
     error: str | None
     steps: int
+    cost: float | None
+    ms: int
+    unsent: list[str]
+    request: str
+    path: str | None
+    blocked: bool
+    title: str
+    description: str | None
+    fields: list[dict[str, Any]]
 
 
 class Row(TypedDict):
@@ -83,13 +100,14 @@ class Row(TypedDict):
     text: str
     data: Any
     usage: Usage
+    cost: float | None
     error: str | None
     version: int
     fingerprint: str
 
 
 class ApprovalRequest(TypedDict):
-    """A call that waits for a yes or no. `blocked` says that the command has run read-only and hit the wall."""
+    """A call that waits for a yes or no. `blocked` says that the command ran read-only and was refused something."""
 
     id: str
     agent: str

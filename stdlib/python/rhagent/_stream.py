@@ -17,6 +17,7 @@ from rhagent._records import Event, Result
 from rhagent._results import error_text
 
 if TYPE_CHECKING:
+    from rhagent._conversation import Conversation
     from rhagent._engine import Engine
 
 T = TypeVar("T")
@@ -40,20 +41,24 @@ class Stream(Generic[T]):
     def __init__(
         self,
         engine: Engine,
-        within: native.Conversation | None,
+        within: Conversation | None,
         prompt: str,
         schema: Any,
         options: Mapping[str, object],
         with_events: bool = True,
+        summarises: bool = False,
     ) -> None:
         if not isinstance(prompt, str):
             raise TypeError(f"the prompt is a str, not {type(prompt).__name__}")
         self._engine, self._within, self._schema = engine, within, schema
-        self._request: bytes | None = encode([prompt, {**options, "schema": json_schema(schema)}, with_events])
+        self._request: bytes | None = encode(
+            [None if summarises else prompt, {**options, "schema": json_schema(schema)}, with_events]
+        )
         self._ending: dict[str, Any] | None = None
 
     def __iter__(self) -> Generator[Event, None, None]:
         with Inbox(self._engine._bridge) as inbox:
+            inbox.approve = self._within._approve if self._within else None
             inbox.start(self._begin)
             while inbox.jobs:
                 if event := self._read(*inbox.take()):
@@ -61,6 +66,7 @@ class Stream(Generic[T]):
 
     async def __aiter__(self) -> AsyncGenerator[Event, None]:
         async with AsyncInbox(self._engine._bridge) as inbox:
+            inbox.approve = self._within._approve if self._within else None
             inbox.start(self._begin)
             while inbox.jobs:
                 if event := self._read(*await inbox.take()):
@@ -71,7 +77,8 @@ class Stream(Generic[T]):
         """After the last event, what `run` would have returned or raised."""
         if self._ending is None:
             raise RuntimeError("the run has not ended; read its events first")
-        result: Result[Any] = Result(**{field.name: self._ending[field.name] for field in dataclasses.fields(Result)})
+        names = [field.name for field in dataclasses.fields(Result) if field.name in self._ending]
+        result: Result[Any] = Result(**{name: self._ending[name] for name in names})
         if result.status == "ok":
             if self._schema is None or isinstance(self._schema, Mapping):
                 return result
@@ -99,7 +106,7 @@ class Stream(Generic[T]):
         request, self._request = self._request, None
         if request is None:
             raise RuntimeError("a stream can be read only once")
-        self._engine._bridge.native.run(job, request, self._within)
+        self._engine._bridge.native.run(job, request, self._within._handle if self._within else None)
 
     def _read(self, kind: str, body: Any) -> Event | None:
         if kind == "done" or (body["type"] == "result" and "parent" not in body):

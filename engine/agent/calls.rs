@@ -1,0 +1,43 @@
+//! Runs the calls of one step, and records their results in order.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::FuturesOrdered;
+
+use super::gate::{self, Admitted};
+use super::history::History;
+use super::order::{Group, Position};
+use super::transcript::Record;
+use super::verdict::Call;
+use super::worker::Worker;
+use crate::types::{Message, Output, ToolCall, ToolResult};
+
+/// Calls that only read run side by side. Any other waits for those before it, and holds back those after.
+pub async fn run(worker: &Arc<Worker>, history: &mut History, calls: &[ToolCall]) {
+    let (mut running, mut group) = (FuturesOrdered::new(), Group::default());
+    for (at, call) in calls.iter().enumerate() {
+        let admitted = gate::admit(worker, Call::by_model(call, worker.id.cancel.clone())).await;
+        let only_reads = admitted.only_reads();
+        while !only_reads && let Some(result) = running.next().await {
+            worker.record(history, result);
+        }
+        let position = group.join(admitted.may_escalate());
+        running.push_back(result_of(call, admitted, position));
+        if !only_reads || at + 1 == calls.len() {
+            while let Some(result) = running.next().await {
+                worker.record(history, result);
+            }
+            group = Group::default();
+        }
+    }
+}
+
+async fn result_of(call: &ToolCall, admitted: Admitted, position: Position) -> Record {
+    Record::Message(Message::Tool(match admitted.run(Some(position)).await {
+        Ok(Output { text, images, .. }) => {
+            ToolResult { id: call.id.clone(), name: call.name.clone(), text, is_error: false, images }
+        }
+        Err(error) => ToolResult::error(call, error),
+    }))
+}

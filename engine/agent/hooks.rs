@@ -1,0 +1,77 @@
+//! The points at which the loop calls extensions, and what passes each way.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::edited::EditedMessage;
+use super::options::RunOptions;
+use crate::types::{Arguments, Decision, EventKind, EventSink, Message, Stores};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hook {
+    Start,
+    Step,
+    ModelError,
+    Compact,
+    Call,
+    Tool,
+    Confirm,
+    Result,
+    Dispatch,
+    Stop,
+    End,
+    Event,
+}
+
+/// What one extension's hook returned, other than `()`.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum HookAnswer {
+    Decision(Decision),
+    Stop(String),
+    Text(String),
+}
+
+/// A hook's argument on the way in, and on the way out what the hooks made of it.
+#[derive(Default)]
+pub(crate) struct Subject {
+    pub fields: Arguments,
+    pub messages: Option<Arc<Vec<Message>>>,
+    /// The messages, if a hook set them.
+    pub edited: Option<Vec<EditedMessage>>,
+    /// For `on_result`, the text as the hooks so far have left it.
+    pub output: Option<String>,
+    /// In the order that the hooks ran.
+    pub answers: Vec<HookAnswer>,
+}
+
+impl Subject {
+    pub fn of(fields: serde_json::Value) -> Self {
+        let fields = if let serde_json::Value::Object(fields) = fields { fields } else { Arguments::new() };
+        Self { fields, ..Self::default() }
+    }
+
+    pub fn text(&self, field: &str) -> Option<&str> {
+        self.fields.get(field)?.as_str()
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.answers.iter().filter_map(|answer| if let HookAnswer::Text(text) = answer { Some(&**text) } else { None })
+    }
+
+    pub fn decided(&self, decision: Decision) -> bool {
+        self.answers.contains(&HookAnswer::Decision(decision))
+    }
+}
+
+/// The run that a hook belongs to, as the hook may use it.
+pub(crate) struct Site {
+    /// What work that the hook starts begins from.
+    pub options: RunOptions,
+    pub stores: Stores,
+    pub cancel: CancellationToken,
+    /// Sends an event as the run's own.
+    pub emit: Arc<dyn Fn(EventKind) + Send + Sync>,
+    /// Passes on the events of work that the hook starts.
+    pub forward: EventSink,
+}

@@ -1,0 +1,179 @@
+//! Decides whether a tool call may run: look up, bind, `on_call`, then the policy.
+//!
+//! The policy judges the call as it will run, after every change to it, and nothing overrides its `deny`.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::hooks::{Hook, Subject};
+use super::worker::Worker;
+use crate::sandbox::confinement_status;
+use crate::tools::Entry;
+use crate::types::text::random_id;
+use crate::types::{Arguments, Decision, Error, ErrorKind, Gate, Result, ToolCall, ToolContext, ToolRequest, ToolSet};
+
+/// How deep tools may call tools.
+const DEEPEST_NESTING: usize = 8;
+
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub args: Arguments,
+    pub cancel: CancellationToken,
+    pub nesting: usize,
+    /// A model made it, so `on_result` sees its output.
+    pub by_model: bool,
+    /// The user typed it, which is its approval.
+    pub typed: bool,
+    pub malformed: Option<String>,
+}
+
+impl Call {
+    pub fn new(name: &str, args: Arguments, cancel: CancellationToken) -> Self {
+        let id = format!("call_{}", random_id());
+        Self { id, name: name.into(), args, cancel, nesting: 0, by_model: false, typed: false, malformed: None }
+    }
+
+    pub fn by_model(call: &ToolCall, cancel: CancellationToken) -> Self {
+        let (id, malformed) = (call.id.clone(), call.malformed.clone());
+        Self { id, malformed, by_model: true, ..Self::new(&call.name, call.args.clone(), cancel) }
+    }
+}
+
+pub struct Verdict {
+    pub entry: Entry,
+    pub request: ToolRequest,
+    /// For a call that changes several files or places, each change as a request of its own.
+    pub parts: Vec<ToolRequest>,
+    pub needs_approval: bool,
+    pub confined: bool,
+}
+
+/// Judges a call, and leaves in it the arguments that it would run with.
+pub async fn judge(worker: &Worker, call: &mut Call, context: &ToolContext) -> Result<Verdict> {
+    let entry = worker.tools.iter().find(|entry| entry.is_called(&call.name));
+    let entry = entry.ok_or_else(|| Error::unknown("tool", &call.name, worker.tools.iter().map(Entry::name)))?.clone();
+    if let Some(cause) = &call.malformed {
+        return Err(Error::failed(format!(
+            "the call was not run, since its arguments are cut off or malformed: {cause}"
+        )));
+    }
+    if call.nesting > DEEPEST_NESTING {
+        return Err(Error::failed(format!("tools may call tools at most {DEEPEST_NESTING} deep")));
+    }
+    let mut request = bind(worker, &entry, &mut call.args, context)?;
+    let mut hook_asks = false;
+    if worker.has_hook(Hook::Call) {
+        let mut seen =
+            worker.fire(Hook::Call, Subject::of(json!(request))).await.map_err(|it| as_denial(worker, it))?;
+        hook_asks = seen.decided(Decision::Confirm);
+        if let Some(Value::Object(args)) = seen.fields.remove("args") {
+            call.args = args;
+        }
+        request = bind(worker, &entry, &mut call.args, context)?;
+    }
+
+    let parts = entry.parts(&call.args, context)?.into_iter();
+    let parts: Vec<ToolRequest> = parts
+        .map(|part| {
+            writing_to(
+                worker,
+                &part.path,
+                ToolRequest {
+                    tool: part.tool.into(),
+                    args: part.args,
+                    gate: entry.tool.contract().gate,
+                    ..request.clone()
+                },
+            )
+        })
+        .collect();
+    // Rules are written for one change of one file, so the parts decide. A patch can still be denied by its own name.
+    if !parts.is_empty() && entry.name() == "apply_patch" {
+        decide(worker, &ToolRequest { path: None, ..request.clone() })?;
+    }
+    let mut decision = if parts.is_empty() { decide(worker, &request)? } else { Decision::Allow };
+    for part in &parts {
+        decision = Some(decide(worker, part)?).filter(|it| *it != Decision::Allow).unwrap_or(decision);
+    }
+    let (needs_approval, confined) = match decision {
+        Decision::Confine if entry.name() != "run_shell" => {
+            return Err(Error::failed("denied: only run_shell can be confined"));
+        }
+        // An extension's replacement for the shell is beyond the sandbox, so that asks.
+        Decision::Confine if entry.is_built_in() && confinement_status().is_ok() => (hook_asks, true),
+        Decision::Allow => (hook_asks, false),
+        _ => (true, false),
+    };
+    // Whatever the policy said, a read-only agent's shell is confined.
+    let confined = confined || request.read_only;
+    Ok(Verdict { entry, request, parts, needs_approval, confined })
+}
+
+/// Checks the arguments, and describes the call as scripts see it.
+fn bind(worker: &Worker, entry: &Entry, args: &mut Arguments, context: &ToolContext) -> Result<ToolRequest> {
+    entry.normalize(args);
+    entry.tool.check(args)?;
+    let (contract, place) = (entry.tool.contract(), &worker.shared.place);
+    let request = ToolRequest {
+        tool: contract.name.clone(),
+        args: args.clone(),
+        gate: contract.gate,
+        tag: contract.tag,
+        agent: worker.agent.name.clone(),
+        mode: worker.mode(),
+        interactive: worker.shared.controls.has_approver(),
+        read_only: worker.agent.tools == ToolSet::ReadOnly,
+        blocked: false,
+        path: None,
+        subagent: worker.id.parent.is_some(),
+        root: place.root.to_string_lossy().into(),
+        cwd: place.cwd.to_string_lossy().into(),
+        usage: worker.spent().usage(),
+        cost: worker.spent().cost(),
+        was_assigned: Default::default(),
+    };
+    Ok(entry.tool.target(args, context)?.into_iter().fold(request, |request, path| writing_to(worker, &path, request)))
+}
+
+/// Names the file that a call writes. One in the scratch folder needs no approval.
+fn writing_to(worker: &Worker, real: &Path, request: ToolRequest) -> ToolRequest {
+    let gate = if worker.runtime().toolbox.environment.is_scratch(real) { Gate::None } else { request.gate };
+    let path = real.strip_prefix(&worker.shared.place.root).unwrap_or(real).to_string_lossy().into();
+    ToolRequest { path: Some(path), gate, ..request }
+}
+
+/// Asks the policy, the mode and each `on_tool`. A denial and a fault in any of them are both errors.
+pub fn decide(worker: &Worker, request: &ToolRequest) -> Result<Decision> {
+    let runtime = worker.runtime();
+    let decision = runtime.policy.on_tool(request).and_then(|decision| match decision {
+        Decision::Deny(_) => Ok(decision),
+        _ => runtime.hooks.decide(request, decision, &|| worker.site(Hook::Tool, worker.id.cancel.clone())),
+    });
+    if request.was_assigned.swap(false, Relaxed) {
+        worker.notice(
+            "warning",
+            "a change to `request.args` in `on_tool` has no effect; make it in an extension's `on_call`",
+        );
+    }
+    match decision {
+        Ok(Decision::Deny(reason)) => Err(Error::failed(format!("denied: {reason}"))),
+        Ok(decision) => Ok(decision),
+        Err(fault) => {
+            worker.notice("error", &fault.to_string());
+            Err(Error::failed(format!("denied, since the policy failed: {fault}")))
+        }
+    }
+}
+
+/// Tells the user of a script's fault, and words it as the denial that it causes. Other errors stay as they are.
+pub fn as_denial(worker: &Worker, error: Error) -> Error {
+    if error.kind() != ErrorKind::Script {
+        return error;
+    }
+    worker.notice("error", &error.to_string());
+    Error::failed(format!("denied, since a hook failed: {error}"))
+}

@@ -1,0 +1,33 @@
+//! The exit codes.
+
+use crate::types::{Error, ErrorKind, Status};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    pub const OK: Self = Self(0);
+    pub const FAILED: Self = Self(1);
+    pub const USAGE: Self = Self(2);
+}
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        Self(match status {
+            Status::Ok => 0,
+            Status::Failed => 1,
+            Status::Limit => 3,
+            Status::Blocked => 4,
+            Status::Interrupted => 130,
+        })
+    }
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::Config => Self::USAGE,
+            _ => crate::types::RunResult::from_error(error).status.into(),
+        }
+    }
+}
