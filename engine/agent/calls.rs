@@ -11,6 +11,7 @@ use super::order::{Group, Position};
 use super::transcript::Record;
 use super::verdict::Call;
 use super::worker::Worker;
+use crate::tools::Seen;
 use crate::types::{Message, Output, ToolCall, ToolResult};
 
 /// Calls that only read run side by side. Any other waits for those before it, and holds back those after.
@@ -30,6 +31,9 @@ pub async fn run(worker: &Arc<Worker>, history: &mut History, calls: &[ToolCall]
             }
             group = Group::default();
         }
+    }
+    if let Some(files) = worker.memory.get::<Seen>().take_unsaved() {
+        worker.record(history, Record::Seen(files));
     }
 }
 

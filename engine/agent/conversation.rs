@@ -78,6 +78,7 @@ pub struct Undone {
 impl Conversation {
     fn of(source: Source, controls: Controls, mut history: History, log: Log) -> Self {
         history.cache_key = log.id().unwrap_or_default();
+        log.restore_memory();
         let state = Arc::new(State { agent: history.agent.clone(), ..State::default() }.into());
         Self { source, controls, history: Arc::new(history.into()), log: Arc::new(log.into()), state }
     }
@@ -209,8 +210,6 @@ impl Conversation {
         let prompt = history.last_prompt().ok_or_else(|| Error::failed("there is no turn to undo"))?.to_owned();
         let files = undo::revert(log.last_edits())?;
         history.apply(Record::Undo {});
-        // The model no longer knows what it read in that turn.
-        log.memory = Default::default();
         log.record(&Record::Undo {}, &(self.source)().config).map(|()| Undone { prompt, files })
     }
 

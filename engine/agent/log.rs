@@ -9,6 +9,7 @@ use super::budget::Spending;
 use super::transcript::{Record, Transcript};
 use super::undo::Edit;
 use crate::config::Config;
+use crate::tools::{Seen, SeenFiles};
 use crate::types::{Arguments, Error, Memory, Result, ValueMap, Values};
 
 /// What it takes to undo a turn.
@@ -27,6 +28,7 @@ pub struct Log {
     /// The values as they were when the turn was sent, since its first hook runs before it is recorded.
     values_at_send: Option<ValueMap>,
     turns: Vec<Turn>,
+    seen: Vec<SeenFiles>,
 }
 
 impl Log {
@@ -50,6 +52,7 @@ impl Log {
             }
             Record::Edit(edit) => self.turns.last_mut().into_iter().for_each(|turn| turn.edits.push(edit.clone())),
             Record::Undo {} => self.turns.pop().into_iter().for_each(|turn| self.values = turn.values_before),
+            Record::Seen(files) => self.seen.push(files.clone()),
             Record::Spent { usage, cost, .. } => self.spent.add(*usage, *cost),
             Record::Value { owner, key, value, starting } => {
                 if *starting {
@@ -59,6 +62,11 @@ impl Log {
             }
             _ => {}
         }
+    }
+
+    /// Gives the tools back what they knew, in a conversation that was resumed or forked.
+    pub fn restore_memory(&self) {
+        self.seen.iter().for_each(|files| self.memory.get::<Seen>().restore(files));
     }
 
     pub fn id(&self) -> Option<String> {
@@ -71,7 +79,13 @@ impl Log {
 
     pub fn fork(&self, config: &Config) -> Result<Self> {
         let transcript = self.transcript.as_ref().map(|transcript| transcript.fork(&config.paths)).transpose()?;
-        Ok(Self { spent: self.spent, values: self.values.clone(), turns: self.turns.clone(), ..Self::of(transcript) })
+        Ok(Self {
+            spent: self.spent,
+            values: self.values.clone(),
+            turns: self.turns.clone(),
+            seen: self.seen.clone(),
+            ..Self::of(transcript)
+        })
     }
 }
 

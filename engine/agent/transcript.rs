@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::undo::Edit;
 use crate::config::{Paths, disk};
+use crate::tools::SeenFiles;
 use crate::types::text::{first_line, random_id, shorten};
 use crate::types::{Error, Message, Result, Usage};
 
@@ -65,6 +66,8 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         starting: bool,
     },
+    /// The versions of files that the model has read, so that it cannot overwrite a later change after a resume.
+    Seen(SeenFiles),
     /// The last turn was taken back.
     Undo {},
 }
@@ -170,8 +173,8 @@ impl Transcript {
 }
 
 fn is_of_a_newer_kind(line: &[u8]) -> bool {
-    const KINDS: [&str; 9] =
-        ["value", "conversation", "turn", "message", "subagent", "summary", "edit", "spent", "undo"];
+    const KINDS: [&str; 10] =
+        ["seen", "value", "conversation", "turn", "message", "subagent", "summary", "edit", "spent", "undo"];
     serde_json::from_slice::<serde_json::Map<String, Value>>(line)
         .is_ok_and(|record| record.len() == 1 && record.keys().all(|kind| !KINDS.contains(&kind.as_str())))
 }

@@ -6,14 +6,14 @@ fn limits() { #{ tell: 4, stop: 8 } }
 fn on_result(request, output) {
     // Asking again is how these are used.
     if request.tool in ["check_process", "send_input"] { return; }
-    let call = fingerprint([request.tool, request.args, output]);
+    let this_call = fingerprint([request.tool, request.args, output]);
     // Of the latest calls, so that going round between two or three counts too.
     let recent = run_state.get("recent") ?? [];
     let times = 1;
-    for earlier in recent { if earlier == call { times += 1; } }
+    for earlier in recent { if earlier == this_call { times += 1; } }
     // A change that is new may well be progress, even if the tests fail as before.
     if times == 1 && request.path != () && !request.is_error { recent = []; }
-    run_state.set("recent", recent.extract(-23) + [call]);
+    run_state.set("recent", recent.extract(-23) + [this_call]);
 
     if times < limits().tell { return; }
     if times >= limits().stop { run_state.set("stuck", `the model made the same ${request.tool} call ${times} times, with the same result`); }

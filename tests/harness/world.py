@@ -138,6 +138,10 @@ class World:
         """Write a file of the home."""
         return put(self.home / path, content)
 
+    def extension(self, name: str, code: str) -> Path:
+        """Write an extension of the home."""
+        return self.home_file(f"extensions/{name}.rhai", code)
+
     def configure(self, **settings: object) -> None:
         """Merge `settings` into the home's config. None removes a key."""
         merge(self._settings, settings)
