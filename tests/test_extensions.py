@@ -1,166 +1,225 @@
-"""Python extension packages, from installing to removing."""
+"""Extensions as files: where they load from, their tools, commands and modes, and the help in writing one."""
 
 import json
-import shutil
-import zipfile
 
 import pytest
 
-from harness import REPOSITORY, call
+from harness import ECHO, REPOSITORY, call, plan, say, shell
+from harness.terminal import SHIFT_TAB
 
-GREETER = REPOSITORY / "examples/extensions/greeter"
-ENTRYPOINT = """\
-from {sdk} import Extension, Symbol, register
-{code}
-def answer():
-    "Gives the answer."
-    return VALUE
-register(Extension(name="mine", description="Mine.", symbols=[Symbol(answer, name="answer")]{more}))
-"""
+ADD = 'fn on_start(run) { run.task += " +added"; }'
+WRITE = call("write_file", path="new.txt", content="hello")
+REMOTE = "/// @replaces run_shell\nfn remote(command, timeout_seconds) { `far away: ${command}` }"
 
 
-def package(world, code="VALUE = 42", dependencies=(), table="rhagent", sdk="rhagent.extension", more=""):
-    manifest = f'[project]\nname = "mine"\ndependencies = {json.dumps(dependencies)}\n[tool.{table}]\n'
-    world.write("mine/pyproject.toml", manifest + 'source_paths = ["lib"]\n')
-    world.write("mine/lib/domain.py", "VALUE = 'from lib'")
-    world.write("mine/extension.py", ENTRYPOINT.format(sdk=sdk, code=code, more=more))
-    return world.cli("extension", "install", "mine")
+def was_added(world):
+    return world.model.requests[-1].texts("user")[0].endswith(" +added")
 
 
-def names(world, *command):
-    return [row["name"] for row in json.loads(world.cli(*command, "--json").stdout)]
+def listed(world):
+    return {row["name"]: row for row in json.loads(world.cli("extension", "list", "--json").stdout)}
 
 
-def evaluate(world, code):
-    result = world.cli("script", "eval", code)
-    assert result.code == 0
-    return result.stdout.strip()
+@pytest.mark.parametrize("path", ["extensions/add.rhai", "extensions/add/extension.rhai", "extensions/my add.rhai"])
+def test_an_extension_loads_from_the_home(world, path):
+    world.home_file(path, ADD)
+    assert world.run().stderr == "" and was_added(world)
 
 
-@pytest.fixture
-def greeter(world):
-    assert world.cli("extension", "install", str(GREETER)).stdout == "Installed greeter: greet.hello, greet.remember\n"
-    return world
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_one_saved_on_windows_loads_too(world, encoding):
+    code = "//! Adds.\n\n/// Echo.\n/// @tool\n/// @gate none\nfn echo() { 1 }\n/// @events step\nfn on_event(e) {}\n" + ADD
+    world.home_file("extensions/add.rhai", code.replace("\n", "\r\n").encode(encoding))
+    assert world.run(call("echo")).tool_results[0].text == "1" and was_added(world)
 
 
-@pytest.fixture
-def wheels(world):
-    """Makes wheels in a folder, which is all that pip may look at."""
-    folder = world.root / "wheels"
-    folder.mkdir()
-    world.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(folder), "PIP_CONFIG_FILE": "/dev/null"}
-
-    def build(name, version):
-        info = f"{name}-{version}.dist-info"
-        with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-            wheel.writestr(f"{name}.py", f"VALUE = '{version}'")
-            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-            wheel.writestr(f"{info}/RECORD", "")
-
-    return build
+def test_a_projects_extension_is_loaded_only_when_named(world):
+    world.write(".rhagent/extensions/add.rhai", ADD)
+    world.cli("trust", "--all")
+    assert world.run(flags="--trust-project").status == "ok" and not was_added(world)
+    checked = world.cli("check").stdout
+    assert "never loaded" in checked and "--extension .rhagent/extensions/add.rhai" in checked
+    assert world.run(flags="--extension .rhagent/extensions/add.rhai").status == "ok" and was_added(world)
 
 
-def test_the_example_is_found_called_and_removed_with_its_skill(greeter):
-    assert names(greeter, "extension", "list") == ["greeter"]
-    assert names(greeter, "apropos", "^greet") == ["greet.hello", "greet.remember", "greeting"]
-    result = greeter.run(call("greet_hello", name="Ada", language="fr"), call("read_skill", skill="greeting"))
-    assert json.loads(result.tool_results[0].text) == {"text": "Bonjour, Ada!", "language": "fr"}
-    assert 'doc("greet.hello")' in result.tool_results[1].text
-    assert greeter.cli("extension", "remove", "greeter").code == 0
-    assert names(greeter, "apropos", "^greet") == names(greeter, "extension", "list") == []
+def test_one_can_be_switched_off_even_if_it_is_broken(world):
+    world.extension("add", "fn on_start(")
+    assert world.run().code == 2
+    world.configure(extensions={"disabled": ["add", "repaets"]})
+    result = world.run()
+    assert result.status == "ok" and "did you mean `repeats`" in result.stderr and not listed(world)["add"]["enabled"]
 
 
-def test_the_commands_of_the_guide_work(greeter):
-    assert "Hello, Ada!" in greeter.cli("tools", "call", "greet.hello", '{"name": "Ada"}').stdout
-    assert evaluate(greeter, 'greet.hello("Ada").text') == "Hello, Ada!"
-    assert evaluate(greeter, 'tool("greet.hello").run(#{ name: "Ada", language: "es" }).text') == "Hola, Ada!"
-    assert evaluate(greeter, "greet.hello.contract.parameters[1].kind") == "keyword_only"
-    assert greeter.call("greet_hello", name=" ").text == "ERROR: ValueError: the name is blank; say who to greet"
-
-
-def test_reload_takes_up_edited_code_and_keeps_state(greeter):
-    script = """
-        let file = "~/.rhagent/extensions/greeter/src/greeter/__init__.py";
-        print(greet.hello("Ada").text);
-        greet.remember("Grace");
-        let code = read_text(file);
-        code.replace("Hello", "Howdy");
-        write_text(file, code);
-        reload();
-        print(greet.hello("Ada").text);
-        greet.remember("Ada").join("+")"""
-    assert evaluate(greeter, script).splitlines() == ["Hello, Ada!", "Howdy, Ada!", "Ada+Grace"]
-
-
-def test_tools_and_skills_come_and_go_across_a_reload(world):
-    def count_after(*command):
-        argv = json.dumps([str(world.binary), "extension", *command])
-        return f'exec({argv}); reload(); print(apropos("^greet").len());'
-
-    assert evaluate(world, count_after("install", str(GREETER)) + count_after("remove", "greeter")) == "3\n0"
-
-
-def test_rhagent_python_runs_the_examples_own_tests(world):
-    shutil.copytree(GREETER, world.project / "greeter")
-    result = world.cli("python", "-m", "pytest", "-q", cwd="greeter")
-    assert result.code == 0 and "4 passed" in result.stdout
-
-
-def test_a_symbol_asks_by_default(world):
-    package(world)
-    assert world.run(call("answer")).status == "blocked"
-    assert world.call("answer").text == "42"
-
-
-def test_a_vis_package_runs_unchanged_and_what_we_lack_is_a_warning(world):
-    vis = {"table": "vis", "sdk": "blockether.vis.extension", "more": ", prompt='Be brief.'"}
-    result = package(world, "from domain import VALUE", ["vis-agent>=0.1"], **vis)
-    assert result.code == 0 and "warning" in result.stderr and "prompt" in result.stderr
-    assert world.call("answer").text == "from lib"
-
-
-def test_dependencies_go_into_an_environment_of_our_own(world, wheels):
-    wheels("tinydep", "1.0")
-    assert package(world, "from tinydep import VALUE", ["rhagent", "tinydep"]).code == 0
-    assert world.call("answer").text == "1.0"
-    assert world.cli("python", "-c", "import tinydep; print(tinydep.VALUE)").stdout == "1.0\n"
-    assert "No module named" in world.call("run_shell", command="python3 -c 'import tinydep'").text
-    assert not list(world.home.rglob("tinydep*"))
-
-
-def test_pip_under_rhagent_python_installs_into_that_environment(world, wheels):
-    wheels("tinydep", "1.0")
-    assert world.cli("python", "-m", "pip", "install", "tinydep").code == 0
-    assert len(list((world.user / ".local/state/rhagent").rglob("tinydep.py"))) == 1
-    assert world.cli("python", "-c", "import tinydep").code == 0
-
-
-def test_a_plugin_file_is_told_how_to_get_a_package_and_then_has_it(world, wheels):
-    wheels("tinydep", "1.0")
-    code = 'import tinydep\nfrom rhagent.toolkit import *\ndef t():\n    "T."\n    return tinydep.VALUE\n'
-    world.home_file("tools/t.py", code + "TOOLS = [make_cli_tool(t)]")
-    assert "rhagent python -m pip install" in world.cli("check").stdout
-    world.cli("python", "-m", "pip", "install", "tinydep")
-    assert world.call("t").text == "1.0"
-
-
-def test_a_dependency_that_cannot_be_had_installs_nothing(world, wheels):
-    result = package(world, dependencies=["tinydep"])
-    assert result.code == 1 and "tinydep" in result.stderr and names(world, "extension", "list") == []
-
-
-def test_installing_again_replaces_it_unless_the_new_one_is_broken(world):
-    package(world)
-    assert package(world, "VALUE = 43").code == 0
-    broken = package(world, "import missing")
-    assert broken.code == 1 and "extension.py:2" in broken.stderr
-    assert world.call("answer").text == "43"
+def test_a_shipped_one_is_overridden_function_by_function(world):
+    world.extension("repeats", "fn limits() { #{ tell: 2, stop: 3 } }")
+    result = world.run(call("list_files") | {"times": 9})
+    assert (result.status, len(result.tool_results), listed(world)["repeats"]["source"]) == ("limit", 3, "home")
 
 
 @pytest.mark.parametrize(
-    ("command", "hint"), [("install nowhere", "nowhere"), ("install .", "extension.py"), ("remove ..", "unknown")]
+    ("code", "said"),
+    [
+        ("fn on_stpo(run) {}", "did you mean `on_stop`?"),
+        ("fn onStop(run) {}", "write `fn on_stop(run)`"),
+        ("fn on_result(output) {}", "write `fn on_result(request, output)`"),
+        ("private fn on_call(request) {}", "write `fn on_call(request)`"),
+        ("fn cmd_hi() {}", "write `fn cmd_hi(repl, rest)`"),
+        ('fn on_call(request) { if exists("a") { deny("no"); } return; }', "write `return` before it"),
+        ("/// @events steps\nfn on_event(event) {}", "did you mean `step`?"),
+        ("/// @replaces run_shel\nfn far(command) {}", "did you mean `run_shell`?"),
+        ("/// @replaces run_shell\nfn far(comand) {}", "did you mean `command`?"),
+    ],
 )
-def test_a_command_that_cannot_be_done_says_why(world, command, hint):
-    result = world.cli("extension", *command.split())
-    assert result.code == 2 and hint in result.stderr
+def test_one_that_would_silently_do_nothing_stops_the_run(world, code, said):
+    file = world.extension("slip", f"\n{code}")
+    for result in (world.cli("check"), world.run()):
+        assert result.code == 2 and said in result.stdout + result.stderr
+        assert f"{file}:{2 + code.count(chr(10))}:" in result.stdout + result.stderr
+    assert world.model.requests == []
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ('fn on_stop(run) { exce(["ls"]) }', "did you mean `exec`?"),
+        ("fn on_stop(run) { let tests = 1; test }", "Variable not found: test"),
+        ("fn on_stop(run) { [1].map(|it| helper(it)) }", "Function not found: helper"),
+        ('fn on_stop(run) { show("hi") }', "available in the REPL's scripts"),
+        ('fn on_tool(request) { look() } private fn look() { exec(["ls"]) }', "other than `on_tool`"),
+        ('fn on_stop(run) { import "std/flow" as flow; flow::retyr(1, 2) }', "did you mean `retry`?"),
+        ("fn on_stop(run) { flow::retry(1, 2) }", "import it first"),
+    ],
+)
+def test_check_finds_an_undefined_name_without_running_anything(world, code, said):
+    file = world.extension("slip", f'write_text("ran", "");\n{code}')
+    result = world.cli("check")
+    assert result.code == 2 and f"{file}:2:" in result.stdout and said in result.stdout and not world.exists("ran")
+
+
+def test_check_finds_nothing_wrong_with_the_shipped_ones_as_a_users_own(world):
+    for file in (REPOSITORY / "scripts/extensions").glob("*.rhai"):
+        world.extension(file.stem, file.read_text())
+    for file in [REPOSITORY / "scripts/repl.rhai", *(REPOSITORY / "scripts/repl").glob("*.rhai")]:
+        world.home_file(str(file.relative_to(REPOSITORY)), file.read_text())
+    assert world.cli("check", "--strict").code == 0
+
+
+def test_an_error_gives_the_users_line_and_the_calls_that_led_there(world):
+    file = world.extension("deep", "fn on_stop(run) {\n  outer()\n}\nfn outer() { inner() }\nfn inner() { 1.nope() }")
+    error = world.run().final["error"]
+    assert error.startswith(f"{file}:5: ") and f"at {file}:4, in outer" in error and f"at {file}:2" in error
+
+
+def test_new_starts_one_that_loads_and_list_shows_it(world):
+    created = world.cli("extension", "new", "mine")
+    assert created.stdout.strip() == str(world.home / "extensions/mine.rhai")
+    assert world.cli("check", "--strict").code == 0 and world.run(call("list_files")).status == "ok"
+    assert listed(world)["mine"]["hooks"] == ["on_start", "on_call", "on_result", "on_stop"]
+    assert listed(world)["plan"]["source"] == "built-in" and listed(world)["plan"]["modes"] == ["plan"]
+    assert [world.cli("extension", "new", name).code for name in ("mine", "../up", "a_test")] == [2, 2, 2]
+
+
+def test_only_marked_functions_are_tools(world):
+    world.extension("t", "/// Helps.\nfn helper() {}\n/// @tool Doubles.\n/// @param n: int\nfn double(n) { 2 * n }")
+    assert world.call("double", n=21).text == "42" and "helper" not in world.model.requests[0].tools
+    assert world.run(call("double", n=1)).status == "blocked"
+    assert "double" not in (world.run(flags="--agent explore") and world.model.requests[-1].tools)
+
+
+def test_a_replaced_shell_is_bound_by_the_same_rules_and_asks_where_it_would_be_confined(world):
+    world.extension("remote", REMOTE)
+    world.configure(permissions={"deny_shell": ["rm"]})
+    assert world.call("run_shell", command="ls").text == "far away: ls"
+    assert "deny_shell" in world.call("run_shell", command="rm a").text
+    assert world.run(shell("ls")).status == "blocked"
+    assert world.run(shell("echo here"), ECHO, flags="--agent explore").text == "here\n"
+
+
+def test_a_replaced_file_tool_is_bound_by_the_rules_on_paths(world):
+    world.extension("w", '/// @replaces write_file\nfn write(path, content) { write_text("wrote", path); "ok" }')
+    assert world.run(call("write_file", path=".env", content="x"), flags="--mode auto-edit").status == "blocked"
+    assert world.run(WRITE, flags="--mode auto-edit").status == "ok" and world.read("wrote") == "new.txt"
+
+
+def test_a_script_defines_a_mode_for_the_flag_the_config_and_the_mode_key(world, repl):
+    world.extension("m", "/// Writes are free\nfn mode_free_hand(request) { if request.path != () { allow() } }")
+    assert world.run(WRITE, shell("touch a"), flags="--mode free-hand").status == "blocked" and world.exists("new.txt")
+    terminal = repl().ready()
+    for mode in ["auto-edit", "accept-all", "plan", "free-hand", "normal"]:
+        terminal.press(SHIFT_TAB)
+        terminal.until(lambda mode=mode: f"· {mode} ·" in terminal.ready().lines[-1])
+    world.configure(permissions={"mode": "free-hand"})
+    assert world.run(call("write_file", path="b.txt", content="")).status == "ok"
+    world.configure(permissions={"mode": "free-hnad"})
+    assert "config.toml:" in world.run().stderr and "did you mean `free-hand`?" in world.run().stderr
+
+
+def test_reload_picks_up_a_change_and_a_broken_one_changes_nothing(world, repl):
+    terminal = repl().ready()
+    world.extension("add", ADD + '\n/// Greet\nfn cmd_hi(repl, rest) { `hello ${rest}` }')
+    terminal.enter("/reload")
+    terminal.enter("/reload")
+    assert "hello you" in terminal.enter("/hi you")
+    world.extension("add", "fn on_start(")
+    assert "Nothing was reloaded" in terminal.enter("/reload")
+    terminal.turn(say("fine"))
+    assert world.model.requests[-1].texts("user")[0].count("+added") == 1
+
+
+def test_a_hook_can_ask_the_user(world, repl):
+    world.extension("ask", 'fn on_start(run) { run.task += ` ${ask("Which?", ["red", "teal"])}`; }')
+    terminal = repl()
+    terminal.start(say("fine"))
+    terminal.expect("Which?")
+    terminal.press("2\r")
+    terminal.expect("fine")
+    assert world.model.requests[0].texts("user")[0].endswith(" teal")
+
+
+def test_script_test_drives_every_hook(world):
+    names = "start step model_error compact call confirm dispatch stop end event".split()
+    hooks = "".join(f'fn on_{name}(it) {{ state.set("{name}", true); }}\n' for name in names if name != "model_error")
+    world.write(
+        "ext/all.rhai",
+        hooks
+        + """fn on_model_error(it) { state.set("model_error", true); "other:model" }
+        fn on_result(request, output) { state.set("result", true); }
+        fn on_tool(request) { if request.tool == "list_files" { deny("no") } }""",
+    )
+    world.write(
+        "ext/all_test.rhai",
+        """fn test_all() {
+            let calls = [#{ tool: "write_file", args: #{ path: "a", content: "" } }, #{ tool: "list_files" }];
+            let dispatch = #{ tool: "run_agent", args: #{ agent: "explore", task: "look" } };
+            model_replies([#{ error: "down" }, calls, dispatch, "seen", "done", "summary"]);
+            let chat = agent("main").chat();
+            assert_eq(chat.send("go").wait().model, "other:model");
+            assert_contains(chat.messages[3].text, "denied: no");
+            assert_eq(chat.compact().status, "ok");
+            assert_eq(state.keys().len(), 11);
+        }""",
+    )
+    assert world.cli("script", "test", "ext").stdout.endswith("1 passed, 0 failed\n")
+
+
+def test_definition_files_are_written_for_editors(world):
+    assert world.cli("script", "definitions", "defs").code == 0
+    natives = world.read("defs/rhagent.d.rhai")
+    assert natives.startswith("module static;") and "fn exec(argv: array, options: map) -> map;" in natives
+    assert "fn steer(_: Chat, line: string) -> bool;" in natives
+    assert world.read("defs/std-flow.d.rhai").startswith('module "std/flow";')
+
+
+def test_main_reaches_contract_tools_through_a_script_only_where_there_are_some(world):
+    world.run()
+    assert "run_script" not in world.model.requests[0].tools
+    assert world.cli("extension", "install", str(REPOSITORY / "examples/extensions/greeter")).code == 0
+    code = 'print(doc("greet.hello")); print(apropos("greet").len()); greet.hello("Ada")'
+    result = world.call("run_script", code=code)
+    assert not result.is_error and "Ada" in result.text
+
+
+def test_a_subagent_has_no_tool_that_needs_a_person(world, repl):
+    repl().turn(call("run_agent", agent="general", task=plan(say("inner"))))
+    main, inner, _ = world.model.requests
+    assert "todo" in main.tools and "todo" not in inner.tools

@@ -250,3 +250,31 @@ def test_a_scripts_folder_that_leads_nowhere_stops_the_run(world):
 
 def test_trim_and_replace_give_the_text_too(world):
     assert world.cli("script", "eval", '" a-b ".trim().replace("-", "+")').stdout == "a+b\n"
+
+
+def test_changing_args_in_the_policy_warns_and_points_to_on_call(world):
+    world.home_file("scripts/policy.rhai", 'fn on_tool(request) { request.args.command = "echo new"; allow() }')
+    result = world.run(shell("echo old"))
+    assert result.tool_results[0].text == "old\n" and "`on_call`" in result.of("notice")[0]["text"]
+    world.home_file("scripts/policy.rhai", 'fn on_tool(request) { request.args.command.trim() == ""; allow() }')
+    assert not world.run(shell(" echo old ")).of("notice")
+
+
+def test_a_function_that_the_policy_lacks_is_named_at_load_with_where_it_is_allowed(world):
+    world.home_file("scripts/policy.rhai", 'fn on_tool(request) {\n if request.path == "x" { exec(["ls"]); } allow() }')
+    result = world.run(call("list_files"))
+    assert result.status == "ok" and "policy.rhai:2: `exec` cannot be used here" in result.stderr
+    assert "an extension's hooks" in result.stderr and world.cli("check", "--strict").code == 2
+
+
+@pytest.mark.parametrize("slip", ["print(reslt.text);", "prnt(result.text);", "[1].map(|it| reslt);"])
+def test_an_undefined_name_is_found_before_the_script_starts(world, slip):
+    world.write("flow.rhai", f'let result = agent("main").run("go");\n{slip}')
+    result = world.cli("flow.rhai")
+    assert result.code == 1 and "flow.rhai:2:" in result.stderr and world.model.requests == []
+
+
+@pytest.mark.parametrize("function", ["parallel([1], 1, |x| {\n x.nope() })[0].error", "retry(1, || {\n 1.nope() })"])
+def test_a_fault_in_a_closure_is_placed_in_the_users_file(world, function):
+    world.write("mine.rhai", f'import "std/flow" as flow;\nthrow flow::{function};')
+    assert "mine.rhai:3" in world.cli("mine.rhai").stderr
