@@ -91,7 +91,7 @@ def test_a_description_that_is_not_strict_yaml_loads_whole(world, description):
         ("tools: Read, Grep, Glob", {"read_file", "search", "list_files"}),
         ("tools: Bash, Edit, MultiEdit, Write, WebFetch", {"run_shell", "edit_file", "write_file", "web_fetch"}),
         ("tools: list_tree", {"list_files"}),
-        ("tools: ['*_process']", {"start_process", "check_process", "stop_process"}),
+        ("tools: ['*_process']", {"start_process", "check_process", "stop_process", "send_input"}),
         ("tools: Read, Bash, Write\ndisallowedTools: Write, Bash(rm:*)", {"read_file"}),
         ("tools: [read_file, run_agent]", {"read_file"}),
         ("tools: []", set()),

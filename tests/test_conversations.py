@@ -154,15 +154,15 @@ def test_a_run_goes_on_when_it_cannot_be_saved(world):
 
 
 def test_near_the_limit_older_turns_are_summarised_and_stay_on_disk(world):
-    world.provider(context_window=1000)
+    world.provider(context_window=8000)
     world.write("a.txt", "teal")
     world.run(read("a.txt"), say("one"))
     world.model.queue(answer("We read a file."))
-    world.cli("run", "--continue", "x" * 4000)
+    world.cli("run", "--continue", "x" * 32000)
     asked, request = world.model.requests[-2:]
     assert "teal" in asked.texts("user")[0] and not asked.tools
     assert "We read a file." in request.texts("user")[0] and request.texts("result") == []
-    assert request.texts("user")[-1].endswith("x" * 4000)
+    assert request.texts("user")[-1].endswith("x" * 32000)
     assert any("teal" in message["text"] for message in records(world, "message"))
 
     world.provider(context_window=None)

@@ -27,7 +27,7 @@ def test_json_events_tell_the_whole_run(world):
     world.write("a.txt", "alpha")
     result = world.run(read("a.txt"), say("Read."))
     story = [event["type"] for event in result.events if event["type"] != "approval"]
-    assert story == ["start", "tool_call", "tool_result", "text", "text", "result"]
+    assert story == ["start", "step", "tool_call", "tool_result", "text", "text", "step", "result"]
     assert {(event["agent"], event["run"]) for event in result.events} == {("main", result.final["run"])}
     (made,), (got,) = result.of("tool_call"), result.tool_results
     assert (made["tool"], made["args"]) == ("read_file", {"path": "a.txt"})

@@ -28,7 +28,7 @@ def package(world, code="VALUE = 42", dependencies=(), table="rhagent", sdk="rha
 
 
 def names(world, *command):
-    return [row["name"] for row in json.loads(world.cli(*command, "--json").stdout)]
+    return [row["name"] for row in json.loads(world.cli(*command, "--json").stdout) if row.get("source") != "built-in"]
 
 
 def evaluate(world, code):

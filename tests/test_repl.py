@@ -111,7 +111,7 @@ def test_text_typed_during_a_turn_is_kept_for_the_next_prompt(world, repl):
     terminal = repl("--yes")
     terminal.start(shell("until [ -e go ]; do sleep 0.02; done"))
     terminal.expect("esc to stop")
-    terminal.press(f"queued{ENTER}half a thou")
+    terminal.press(f"queued{TAB}half a thou")
     terminal.expect("❯ half a thou")
     world.write("go", "")
     terminal.until(lambda: last_said(world) == "queued")
@@ -124,7 +124,7 @@ def test_an_interrupt_turns_a_queued_line_back_into_a_draft(world, repl):
     terminal = repl()
     terminal.submit("hello")
     terminal.expect("esc to stop")
-    terminal.press(f"then this{ENTER}")
+    terminal.press(f"then this{TAB}")
     terminal.expect("(next)")
     terminal.press(ESC)
     assert terminal.ready().lines[-2] == "❯ then this"
@@ -134,7 +134,7 @@ def test_an_interrupt_turns_a_queued_line_back_into_a_draft(world, repl):
 def test_shift_tab_cycles_the_mode_and_keeps_what_was_typed(repl):
     terminal = repl().ready()
     terminal.press("half")
-    for mode in ("auto-edit", "accept-all", "normal"):
+    for mode in ("auto-edit", "accept-all", "plan", "normal"):
         terminal.ready().press(SHIFT_TAB)
         terminal.expect(f"❯ half\n  test:scripted · {mode}")
     assert terminal.text.count("❯") == 1
@@ -232,7 +232,7 @@ def test_escape_sequences_from_a_model_or_a_tool_never_reach_the_terminal(world,
     terminal.start(shell("cat evil.txt"), call("write_file", path=attack, content=attack), answer)
     terminal.expect("y  Yes")
     terminal.press("y" + ENTER)
-    terminal.enter("!cat evil.txt")
+    terminal.ready()
     assert "owned" in terminal.text
     assert not any(bad in terminal.raw for bad in (b"\x1b]0", b"\x1b[2J", "\x9b".encode(), b"\x07"))
 

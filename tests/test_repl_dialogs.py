@@ -194,8 +194,9 @@ def test_an_approval_hook_that_fails_or_does_not_say_true_declines(world, repl, 
 
 def test_leaving_accept_all_brings_the_questions_back_despite_yes(world, repl):
     terminal = repl("--yes").ready()
-    terminal.press(SHIFT_TAB)
-    terminal.expect("· normal")
+    for mode in ("plan", "normal"):
+        terminal.ready().press(SHIFT_TAB)
+        terminal.expect(f"· {mode}")
     terminal.start(shell("touch made"))
     terminal.expect("Run this command?")
 

@@ -9,9 +9,14 @@ from harness import REPOSITORY
 
 OWN_TESTS = REPOSITORY / "tests/rhai"
 SHIPPED = [
-    *sorted(REPOSITORY.glob("stdlib/**/*.rhai")),
+    *sorted(REPOSITORY.glob("stdlib/*.rhai")),
+    *sorted(REPOSITORY.glob("stdlib/*/mod.rhai")),
     *(REPOSITORY / f"scripts/{name}.rhai" for name in ["policy", "roster", "context"]),
 ]
+
+
+def module_name(file):
+    return file.parent.name if file.stem == "mod" else file.stem
 
 
 def run_tests(world, code, *flags):
@@ -25,9 +30,9 @@ def test_our_own_scripts_pass_their_tests(world, file):
     assert result.code == 0 and result.stdout.endswith(f"{file.read_text().count('fn test_')} passed, 0 failed\n")
 
 
-@pytest.mark.parametrize("script", SHIPPED, ids=lambda file: file.stem)
+@pytest.mark.parametrize("script", SHIPPED, ids=module_name)
 def test_every_public_function_has_a_test_and_a_description(world, script):
-    names = [f"{script.stem}::{name}" for name in re.findall(r"(?m)^fn (\w+)", script.read_text())]
+    names = [f"{module_name(script)}::{name}" for name in re.findall(r"(?m)^fn (\w+)", script.read_text())]
     tests = "".join(file.read_text() for file in OWN_TESTS.glob("*.rhai"))
     described = [entry["name"] for entry in json.loads(world.cli("apropos", "--json", "::").stdout)]
     assert names and [name for name in names if f"{name}(" not in tests or name not in described] == []

@@ -199,7 +199,7 @@ def test_agents_are_values_that_run_start_and_chat(world):
         let kinds = [];
         for event in chat.send({two}) {{ if !(event.type in kinds) {{ kinds.push(event.type) }} }}
         kinds"""
-    assert evaluate(world, chat) == ["start", "text", "result"]
+    assert evaluate(world, chat) == ["start", "text", "step", "result"]
     assert world.model.requests[-1].texts("model") == ["one"]
 
 

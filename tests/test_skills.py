@@ -12,7 +12,7 @@ def skill(body="Do it.", fields="", description="Helps."):
 
 
 def listed(world):
-    return json.loads(world.cli("skills", "list", "--json").stdout)
+    return [row for row in json.loads(world.cli("skills", "list", "--json").stdout) if row["source"] != "built-in"]
 
 
 def load(world, name="s", **args):

@@ -32,6 +32,8 @@ pub struct Builder {
     pub(crate) controls: Choices,
     pub(crate) budget: Budget,
     pub(crate) extensions: Vec<PathBuf>,
+    /// Shipped extensions to leave out, unless the user has overridden them.
+    pub(crate) without: &'static [&'static str],
     /// Native functions that a front end adds to some scripts, for `doc` and `check` to know of.
     pub(crate) packages: Vec<&'static Package>,
     pub(crate) custom_model: Option<Arc<dyn Model>>,

@@ -50,7 +50,7 @@ impl Services {
         let environment = Arc::new(Environment::new(config.clone(), self.children.clone()));
         let library = Arc::new(self.library(environment.clone())?);
         let policy = Arc::new(ScriptPolicy::load(library.clone())?);
-        let extensions = Arc::new(Extensions::load(library.clone())?);
+        let extensions = Arc::new(Extensions::load(library.clone(), builder.without)?);
         let catalog = Arc::new(Catalog::load(&config, policy.roster()?, &builder.agents));
         self.grants.seal();
 

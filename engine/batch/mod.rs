@@ -8,6 +8,7 @@ mod item;
 mod plan;
 mod results;
 mod runner;
+mod tally;
 mod template;
 mod worktree;
 
@@ -16,5 +17,6 @@ pub(crate) use input::{Format, Input};
 pub(crate) use item::{Item, Outcome, Task, Work};
 pub(crate) use plan::{Plan, Shard};
 pub(crate) use results::Results;
-pub(crate) use runner::{Runner, Tally};
+pub(crate) use runner::Runner;
+pub(crate) use tally::Tally;
 pub(crate) use worktree::Worktrees;

@@ -7,39 +7,11 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::plan::key;
-use super::{Input, Item, Outcome, Plan, Results, Work, Worktrees};
-use crate::types::{Error, Result, RunResult, Status, Usage};
+use super::{Input, Item, Outcome, Plan, Results, Tally, Work, Worktrees};
+use crate::types::{Error, Result, RunResult, Status};
 
 /// A batch stops once this many rows have found the provider unusable, with no success between them.
 const MOST_REFUSALS: usize = 5;
-
-/// How a batch stands. The counts include results from earlier runs, and the usage does not.
-#[derive(Debug, Default, Clone, serde::Serialize)]
-pub struct Tally {
-    pub total: u64,
-    pub ok: u64,
-    pub failed: u64,
-    pub limit: u64,
-    pub blocked: u64,
-    /// Results that were there before this run.
-    pub earlier: u64,
-    pub usage: Usage,
-}
-
-impl Tally {
-    pub fn count(&mut self, status: Status) {
-        *match status {
-            Status::Ok => &mut self.ok,
-            Status::Limit => &mut self.limit,
-            Status::Blocked => &mut self.blocked,
-            Status::Failed | Status::Interrupted => &mut self.failed,
-        } += 1;
-    }
-
-    pub fn done(&self) -> u64 {
-        self.ok + self.failed + self.limit + self.blocked
-    }
-}
 
 pub struct Runner {
     pub work: Arc<Work>,

@@ -69,7 +69,8 @@ pub async fn run(path: Option<PathBuf>, session: &Session) -> Result<Exit> {
 
 /// The scripts and settings under test are those that the test file lies among: of the home around it, or else in its own folder.
 fn builder_for(file: &Path, session: &Session) -> Result<Builder> {
-    let mut builder = Builder { offline: true, ..session.builder() };
+    // A scripted model says what the test tells it to, so it is not stuck when it repeats itself.
+    let mut builder = Builder { offline: true, without: &["repeats"], ..session.builder() };
     let is_home = |folder: &&Path| {
         let has_scripts = ["scripts/policy.rhai", "scripts/roster.rhai"].iter().any(|it| folder.join(it).is_file());
         has_scripts || (file.starts_with(folder.join("tests")) && folder.join("config.toml").is_file())

@@ -36,7 +36,7 @@ async fn list(session: &Session) -> Result<Exit> {
     all.problems.iter().for_each(console::note);
     let row = |entry: &crate::tools::Entry| {
         let mut row = json!(entry.tool.contract());
-        row["source"] = entry.source.as_str().into();
+        row["source"] = if entry.is_shipped() { "built-in" } else { &entry.source }.into();
         row
     };
     let rows: Vec<_> = all.items.iter().map(row).collect();

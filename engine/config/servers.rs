@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, Layer, Paths, Trust, disk};
+use super::layer::Layer;
+use super::{Definition, Paths, Trust, disk};
 use crate::types::{Error, Origin, Problem, Result};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

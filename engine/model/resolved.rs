@@ -16,8 +16,6 @@ use crate::types::{Model, Reply, Request, Usage};
 pub struct ResolvedModel {
     /// `PROVIDER:ID`.
     pub name: String,
-    /// The window as it was known before any server was asked. [`Self::window`] has the server's word.
-    pub context_window: u64,
     pub(super) facts: Facts,
     backend: Backend,
     pub(super) throttle: Throttle,
@@ -51,7 +49,7 @@ pub(super) struct Watch {
 impl ResolvedModel {
     pub(super) fn new(name: String, backend: Backend, facts: Facts) -> Arc<Self> {
         let (throttle, watch) = Default::default();
-        Arc::new(Self { name, context_window: facts.window(), facts, backend, throttle, watch })
+        Arc::new(Self { name, facts, backend, throttle, watch })
     }
 
     /// The most tokens that it takes. A local server's is known from its first request on.

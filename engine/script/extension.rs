@@ -152,7 +152,6 @@ impl Extension {
                 ),
                 replaces: mark(function, "replaces").is_some(),
                 needs_person: mark(function, "interactive").is_some(),
-                is_shipped: ast.source().is_some_and(|source| source.starts_with("builtin/")),
             })
         };
         self.tool_functions().map(tool_of).collect()

@@ -31,9 +31,10 @@ pub struct Extensions {
 
 impl Extensions {
     /// One that does not load stops the engine, as a policy does, since it may be what keeps the user safe.
-    pub fn load(library: Arc<Library>) -> Result<Self> {
+    pub fn load(library: Arc<Library>, without: &[&str]) -> Result<Self> {
         let disabled = &library.config.settings.extensions.disabled;
         let ids = all_ids(&library).into_iter().filter(|id| disabled.iter().all(|name| name != name_of(id)));
+        let ids = ids.filter(|id| !without.contains(&name_of(id)) || library.extension_files.contains_key(id));
         let all = ids.map(|id| Extension::load(&library, &id).map(Arc::new)).collect::<Result<_>>()?;
         Ok(Self { library, all })
     }

@@ -33,6 +33,11 @@ impl Entry {
         self.source == BUILT_IN
     }
 
+    /// Built in, or defined by a shipped extension.
+    pub fn is_shipped(&self) -> bool {
+        self.is_built_in() || self.source.starts_with("builtin/")
+    }
+
     /// Whether `name` is this tool's, as a script or as a model spells it.
     pub fn is_called(&self, name: &str) -> bool {
         self.name() == name || (self.name().contains('.') && self.tool.contract().model_name() == name)

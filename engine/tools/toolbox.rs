@@ -25,7 +25,6 @@ pub struct ExtensionTool {
     pub replaces: bool,
     /// It is only for the agent that a person is talking to.
     pub needs_person: bool,
-    pub is_shipped: bool,
 }
 
 /// Built-in tools that are newer than the first release. A user's own tool may already have the name, and keeps it.
@@ -81,7 +80,7 @@ impl Toolbox {
             for tool in &self.of_extensions {
                 match all.items.iter_mut().find(|entry| entry.name() == tool.entry.name()) {
                     Some(replaced) if tool.replaces => *replaced = tool.entry.clone(),
-                    Some(_) if tool.is_shipped => {}
+                    Some(_) if tool.entry.is_shipped() => {}
                     _ => all.items.push(tool.entry.clone()),
                 }
             }
@@ -132,8 +131,8 @@ impl Toolbox {
         let is_full = agent.tools == ToolSet::Full;
         // An object's methods come with a contract, which a script can look up and call.
         let has_objects = is_full && selection.items.iter().any(|entry| entry.name().contains('.'));
-        let is_indexed = self.environment.config.settings.tools.index
-            && selection.items.iter().any(|entry| !entry.is_built_in() && !entry.source.starts_with("builtin/"));
+        let is_indexed =
+            self.environment.config.settings.tools.index && selection.items.iter().any(|entry| !entry.is_shipped());
         if has_objects || is_indexed {
             selection.items.retain(|entry| entry.name() != "run_script");
             selection.items.extend(self.ready.items.iter().find(|entry| entry.name() == "run_script").cloned());

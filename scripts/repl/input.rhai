@@ -88,8 +88,11 @@ fn completions(repl, before) {
     if before.starts_with("/") && word == before { return commands(word); }
     if before.starts_with("!") { return if word == before { [] } else { find_paths(word) }; }
     if before.starts_with("/") {
-        let fitting = arguments(before.split()[0].sub_string(1)).filter(|it| it.starts_with(word));
-        fitting.filter(|it, at| at < 200 && fitting.index_of(it) == at)
+        let fitting = [];
+        for it in arguments(before.split()[0].sub_string(1)) {
+            if fitting.len() < 200 && it.starts_with(word) && it !in fitting { fitting.push(it); }
+        }
+        fitting
     }
 }
 
