@@ -91,14 +91,12 @@ impl<'a> Hunk<'a> {
         if let Some(place) = in_order.filter(|_| !is_lost) {
             return Ok((place, true));
         }
-        let nearly = |from| if may_be_near { near::find(text, &self.old, from, true) } else { Vec::new() };
-        let searches: [(&dyn Fn() -> Vec<Range<usize>>, bool); 3] = [
-            (&|| if is_lost { Vec::new() } else { nearly(from) }, false),
-            (&|| self.exact_places(text, 0).take(2).collect(), true),
-            (&|| nearly(0), false),
-        ];
-        for (search, is_exact) in searches {
-            let mut places = search();
+        let searches = [(from, false, may_be_near && !is_lost), (0, true, true), (0, false, may_be_near)];
+        for (from, is_exact, _) in searches.into_iter().filter(|(.., applies)| *applies) {
+            let mut places = match is_exact {
+                true => self.exact_places(text, from).take(2).collect(),
+                false => near::find(text, &self.old, from, true),
+            };
             if places.len() > 1 && places.iter().any(is_allowed) {
                 places.retain(is_allowed);
             }
