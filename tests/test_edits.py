@@ -33,6 +33,11 @@ def results(world, *steps):
     return world.run(*steps, flags="--yes").tool_results
 
 
+def test_a_path_that_names_a_folder_is_not_made_a_file(world):
+    [result] = results(world, write("", "docs/"))
+    assert result.is_error and not world.exists("docs")
+
+
 def test_several_edits_are_made_in_order(world):
     world.write("a.txt", "one two three\n")
     [result] = results(world, edits(("one", "1"), ("three", "3"), ("1 two", "1 2")))

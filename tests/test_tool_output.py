@@ -65,6 +65,13 @@ def test_what_is_cut_from_a_script_an_error_or_a_server_is_saved_too(world, tool
     assert "row 1500\n" not in result.text and text.strip() in saved(result).read_text()
 
 
+def test_a_full_page_that_a_hook_adds_to_stays_nearly_whole(world):
+    world.home_file("scripts/policy.rhai", 'fn on_result(request, output) { output + "\\n1\\n2\\nadded" }')
+    world.write("a.txt", f"{'x' * 40}\n" * 2000)
+    text = world.call("read_file", path="a.txt").text
+    assert text.count("x" * 40) > 950 and "truncated" in text and text.endswith("added")
+
+
 def test_a_command_that_times_out_has_its_output_saved(world):
     result = world.call("run_shell", command="seq 5000; sleep 60", timeout_seconds=1)
     assert result.is_error and "\n2500\n" in saved(result).read_text()

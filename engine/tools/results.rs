@@ -2,8 +2,6 @@
 //!
 //! Text is masked before it is cut, and whatever is cut is saved to a file that the result names.
 
-use std::borrow::Cow;
-
 use super::excerpt::{Focus, Size, excerpt};
 use super::{Environment, terminal};
 use crate::types::text::cap;
@@ -17,11 +15,14 @@ impl Environment {
     pub fn fit(&self, outcome: Result<Output>, lines: Option<usize>, context: &ToolContext) -> Result<Output> {
         let (keys, usual) = (&self.config.keys, self.result_size());
         let limit = Size { lines: lines.unwrap_or(usual.lines), ..usual };
-        // A model that must go to the file anyway has no use for a full page first.
-        let shown = if context.by_model { Size { bytes: limit.divided_by(4).bytes, ..limit } } else { limit };
         let trimmed = |text: &str, is_verbatim: bool| {
-            let text = if is_verbatim || !context.by_model { Cow::Borrowed(text) } else { terminal::plain(text) };
-            self.abridge(&text, limit, shown, Focus::BothEnds)
+            // A page of a file is over the limit only by what a hook has added.
+            if is_verbatim || !context.by_model {
+                return self.abridge(text, limit, limit, Focus::BothEnds);
+            }
+            // A model that must go to the saved file anyway has no use for a full page first.
+            let shown = Size { bytes: limit.divided_by(4).bytes, ..limit };
+            self.abridge(&terminal::plain(text), limit, shown, Focus::BothEnds)
         };
         let mut output = outcome.map_err(|error| Error::new(error.kind(), trimmed(&error.to_string(), false)))?;
         let text = trimmed(&output.text, output.is_verbatim);

@@ -92,6 +92,9 @@ impl<'a> Changes<'a> {
     /// A file that the call may write, which need not exist.
     pub fn file(&mut self, shown: &str) -> Result<&mut Change> {
         let path = self.environment.writable(self.context.caller.place(), shown)?;
+        if shown.ends_with('/') {
+            return Err(Error::failed(format!("cannot write {shown}: it names a folder; give a file inside it")));
+        }
         if !self.files.contains_key(&path) {
             let before = self.read(&path, shown)?;
             let is_stale =
