@@ -27,7 +27,7 @@ fn tool_advice(run) {
     if "run_shell" in tools {
         advice.push("Run a noisy command as it is: you get its ends and its failures, with colour codes removed.");
         advice.push("Chain related commands in one call.");
-        advice.push(`It gets ${limits.shell_seconds} s, or up to ${limits.max_shell_seconds} s if you ask.`);
+        advice.push(`A command may take ${limits.shell_seconds} s, or up to ${limits.max_shell_seconds} s if you ask.`);
     }
     if "write_file" in tools || "edit_file" in tools {
         advice.push("Leave the user's uncommitted changes alone, and do not commit or push unless asked.");

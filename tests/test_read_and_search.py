@@ -72,7 +72,7 @@ def test_a_path_that_is_nearly_right_gets_the_nearest_names(world, tool, args):
 
 def test_search_gives_context_lines(world):
     world.write("a.txt", "1\n2\nneedle\n4\n5\n6\nneedle\n")
-    assert search(world, context=1) == "2-2\na.txt:3:needle\n4-4\n--\n6-6\na.txt:7:needle"
+    assert search(world, context=1) == "a.txt-2-2\na.txt:3:needle\n4-4\n--\n6-6\na.txt:7:needle"
 
 
 def test_search_has_a_files_form_a_count_form_and_a_limit(world):

@@ -131,8 +131,8 @@ fn failures(text: &str, first: usize, size: Size) -> String {
     match choices.find(|(count, following)| size.holds(&listing(*count, *following))) {
         None | Some((0, _)) => String::new(),
         Some((count, following)) => {
-            let which = if examined > count { "some of the failures" } else { "failures" };
-            format!("[{which} in those lines:]\n{}[the end:]\n", listing(count, following))
+            let all = format!("{examined}{}", if examined == MOST_EXAMINED { "+" } else { "" });
+            format!("[{count} of the {all} there that read as failures:]\n{}[the end:]\n", listing(count, following))
         }
     }
 }

@@ -246,7 +246,7 @@ fn keep_first(found: &mut BTreeMap<String, Found>, limit: usize, form: Form, aro
     is_over
 }
 
-/// As grep prints it, except that a line of context does not repeat the path.
+/// As grep prints it, except that only a file's first line of context has the path.
 fn render(found: &BTreeMap<String, Found>, form: Form, has_context: bool, with_paths: bool) -> String {
     let mut text = String::new();
     for (path, file) in found {
@@ -257,12 +257,14 @@ fn render(found: &BTreeMap<String, Found>, form: Form, has_context: bool, with_p
         }
         let mut next = None;
         for Line { number, text: line, is_match } in &file.lines {
+            let is_first = next.is_none();
             if has_context && next.replace(number + 1) != Some(*number) && !text.is_empty() {
                 text += "--\n";
             }
             let _ = match (is_match, with_paths) {
                 (true, true) => writeln!(text, "{path}:{number}:{line}"),
                 (true, false) => writeln!(text, "{number}:{line}"),
+                (false, true) if is_first => writeln!(text, "{path}-{number}-{line}"),
                 (false, _) => writeln!(text, "{number}-{line}"),
             };
         }

@@ -84,7 +84,7 @@ impl Processes {
         let report = TypeInfo::record("Report", &[output, running, code, matched]);
         let started = TypeInfo::record("Started", &[("process_id", "str", "Its id, such as p1.")])
             .meaning("After a wait, it also has the fields that check_process gives.");
-        let description = "Start a server or watcher in the background. It ends when you do.";
+        let description = "Start a server or watcher in the background. It runs on between calls.";
         [
             builtin("start_process", description, move |args, it| start(it).start(args))
                 .unlist("wait_seconds")
