@@ -59,7 +59,9 @@ def test_a_real_model_reads_a_random_value_and_reports_it(world, server, protoco
     version = ".".join(str(10 + secrets.randbelow(90)) for _ in range(3))
     world.write("version.txt", f"version = {version}\n")
     world.provider(api=protocol, base_url=server, max_output_tokens=200, body={"temperature": 0})
+    world.provider(server="llamacpp")
     shutil.copytree(EXAMPLE / "home/scripts", world.home / "scripts")
+    world.home_file("scripts/context.rhai", "fn tokens_to_keep(context) { print(`window ${context.window}`); }")
 
     running = world.spawn("run", "--json", "--max-steps", "4", "Read the file version.txt and tell me the version.")
     result = running.finish(seconds=SECONDS)
@@ -67,6 +69,7 @@ def test_a_real_model_reads_a_random_value_and_reports_it(world, server, protoco
     assert result.status == "ok" and version in result.text
     assert any(made.tool == "read_file" and version in made.text for made in result.tool_results)
     assert result.final["usage"]["output_tokens"] > 0
+    assert "window 8192" in result.stderr
 
 
 def test_the_no_key_command_answers_through_a_tool_call_and_stops_its_server(world, installed):

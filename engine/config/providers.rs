@@ -17,38 +17,49 @@ pub enum Api {
     Gemini,
 }
 
+/// What only tunes a protocol is not serialized, so that `config()` stays small.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Provider {
     #[serde(serialize_with = "api_or_default")]
     pub api: Option<Api>,
     /// The protocol to use where `api` is unset, unless the user has given a `base_url`.
+    #[serde(skip_serializing)]
     pub hosted_api: Option<Api>,
     pub base_url: Option<String>,
     /// A variable whose value takes the place of the shipped `base_url`.
+    #[serde(skip_serializing)]
     pub base_url_env: Option<String>,
     /// The path that the variable's value leaves out.
+    #[serde(skip_serializing)]
     pub base_url_suffix: String,
     pub api_key_env: Option<String>,
     pub default_model: Option<String>,
     /// It gives way to the user's own providers: it is picked after them, and needs no key at their `base_url`.
+    #[serde(skip_serializing)]
     pub yields: bool,
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
     /// The provider whose entries in the catalogue describe these models, if it is another.
+    #[serde(skip_serializing)]
     pub catalogue: Option<String>,
     /// What is assumed of a model that nothing else describes.
+    #[serde(skip_serializing)]
     pub defaults: Option<Box<ModelFacts>>,
     /// The kind of local server, which can be asked for its window.
+    #[serde(skip_serializing)]
     pub server: Option<LocalServer>,
+    #[serde(skip_serializing)]
     pub quirks: Vec<Quirk>,
     /// More phrases by which its errors say that a request is too long.
+    #[serde(skip_serializing)]
     pub overflow_phrases: Vec<String>,
     #[serde(skip_serializing)]
     pub headers: BTreeMap<String, String>,
     /// Merged into each request.
     pub body: Arguments,
     /// Merged into a request in place of the effort `none`.
+    #[serde(skip_serializing)]
     pub no_reasoning: Arguments,
 }
 

@@ -18,6 +18,7 @@ mod incoming;
 mod local;
 mod names;
 mod outage;
+mod output_limit;
 mod progress;
 mod protocol;
 mod provider;

@@ -18,13 +18,14 @@ use super::http::Http;
 use super::images::Images;
 use super::incoming::{Finish, Incoming};
 use super::local::{Local, Question};
+use super::output_limit::OutputLimit;
 use super::progress::{Progress, Report, report_spent};
 use super::protocol::{Options, Protocol};
 use super::responses::Responses;
 use super::sendable::{Ids, Rules};
 use super::tool_schema::Declarations;
 use super::transport::Transport;
-use super::verdict::{self, Room};
+use super::verdict;
 use super::workaround::{self, Changes, Sent, Workaround};
 use crate::config::Config;
 use crate::config::providers::{self, Api, Quirk};
@@ -33,8 +34,6 @@ use crate::types::{Arguments, Contract, ModelError, Reply, Request, Result};
 
 /// How many requests Gemini may take for one reply.
 const MOST_CONTINUATIONS: u32 = 16;
-/// The least output that is asked for, however full the window looks.
-const LEAST_OUTPUT: u64 = 4096;
 
 pub struct Provider {
     name: String,
@@ -49,16 +48,6 @@ pub struct Provider {
     transport: Transport,
     declarations: Declarations,
     images: Images,
-}
-
-/// The limit on output that a request is sent with.
-#[derive(Clone, Copy)]
-enum OutputLimit {
-    None,
-    Configured(u64),
-    OfTheModel(u64),
-    /// What the window has left, since some providers refuse a request that could pass it.
-    OfTheWindow(u64),
 }
 
 impl Provider {
@@ -147,7 +136,7 @@ impl Provider {
                 Err(Failure::Refusal(refusal)) => refusal,
                 Err(failure) => return Err(failure),
             };
-            let has_own_limit = matches!(limit, OutputLimit::OfTheModel(_) | OutputLimit::OfTheWindow(_));
+            let has_own_limit = limit.is_our_choice();
             let sent = Sent { messages: request.messages, tools: &tools, options: &options, has_own_limit };
             let Some(next) = changes.next(&refusal, &sent) else { return Err(Failure::Refusal(refusal)) };
             let reason = format!("{}; asking again {next}", self.in_words(&refusal.message));
@@ -180,15 +169,7 @@ impl Provider {
         decoder.finish(&mut incoming);
         let finish = incoming.finish.take();
         let mut reply = Reply { provider: stamp, ..incoming.into_reply() };
-        let room = match limit {
-            OutputLimit::None => Room { window: self.facts.window(), output: None },
-            OutputLimit::Configured(most) | OutputLimit::OfTheModel(most) => {
-                Room { window: self.facts.window(), output: Some(most) }
-            }
-            OutputLimit::OfTheWindow(most) => {
-                Room { window: self.facts.window().min(reply.usage.input_tokens + most), output: None }
-            }
-        };
+        let room = limit.room(self.facts.window(), reply.usage.input_tokens);
         let finish = finish.unwrap_or_else(|| Finish::Unknown("no reason was given".into()));
         let judged = outcome.and_then(|()| verdict::of_finish(&mut reply, finish, &room, request));
         if judged.is_err() {
@@ -235,10 +216,9 @@ impl Provider {
         }
         let is_needed = self.endpoint.api == Api::Anthropic || self.quirks.contains(&Quirk::OutputLimit);
         let is_sent = is_needed && in_body.is_none() && !changes.has(&Workaround::OutputLimit);
-        let Some(most) = self.facts.known.max_output_tokens.filter(|_| is_sent) else { return OutputLimit::None };
+        let most = self.facts.known.max_output_tokens.filter(|_| is_sent);
         // Three bytes a token errs on the high side.
-        let left = self.facts.window().saturating_sub(body.tokens(3)).max(LEAST_OUTPUT);
-        if left < most { OutputLimit::OfTheWindow(left) } else { OutputLimit::OfTheModel(most) }
+        most.map_or(OutputLimit::None, |most| OutputLimit::within(most, self.facts.window(), body.tokens(3)))
     }
 
     fn options(&self, request: &Request, limit: OutputLimit, changes: &Changes) -> Value {
@@ -249,12 +229,7 @@ impl Provider {
             quirks: &self.quirks,
             reasoning: self.facts.known.reasoning,
             effort: if switch.is_some() { Effort::Unset } else { effort },
-            max_output_tokens: match limit {
-                OutputLimit::None => None,
-                OutputLimit::Configured(most) | OutputLimit::OfTheModel(most) | OutputLimit::OfTheWindow(most) => {
-                    Some(most)
-                }
-            },
+            max_output_tokens: limit.tokens(),
             cache_key: Some(request.cache_key).filter(|key| !key.is_empty() && self.quirks.contains(&Quirk::CacheKey)),
             forbids_calls: !request.may_call_tools && !request.tools.is_empty(),
         });

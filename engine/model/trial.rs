@@ -75,6 +75,9 @@ impl Trial {
 impl Asker<'_> {
     async fn text(&self) -> (Outcome, String) {
         match self.ask(SYSTEM, &[Message::user("Say hello.")], &[]).await {
+            Ok(reply) if reply.cut_short => {
+                (Outcome::Failed, "the reply was cut short; see `max_output_tokens`".into())
+            }
             Ok(reply) => (Outcome::Ok, format!("it said {}", quoted(&reply))),
             Err(error) => (Outcome::Failed, error),
         }
@@ -143,7 +146,7 @@ impl Asker<'_> {
         let reply = respond_with_retries(self.model, request, &self.limits, &report).await;
         let reply = reply.map_err(|error| error.to_string())?;
         self.spend(reply.usage);
-        if reply.cut_short { Err("the reply was cut short; see `max_output_tokens`".into()) } else { Ok(reply) }
+        Ok(reply)
     }
 
     fn spend(&self, usage: Usage) {

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::failure::Failure;
 use super::incoming::Finish;
-use crate::types::{ModelError, Reply, Request, Usage};
+use super::output_limit::Room;
+use crate::types::{ModelError, Reply, Request};
 
 const ADVICE_ON_EMPTY: &str = "Your last reply was empty. Go on with the task, or give your answer.";
 const ADVICE_ON_CALLS: &str = "Your last reply held a tool call that could not be read, so nothing was run. Make the \
@@ -27,13 +28,6 @@ const CALL_MARKS: [&str; 10] = [
     "<｜DSML｜",
 ];
 
-/// The limits that a request ran under.
-pub struct Room {
-    pub window: u64,
-    /// The limit on output that was sent, unless it was only what the window had left.
-    pub output: Option<u64>,
-}
-
 /// Marks a reply that was cut short, and fails for one of no use.
 pub fn of_finish(reply: &mut Reply, finish: Finish, room: &Room, request: &Request) -> Result<(), Failure> {
     let usage = reply.usage;
@@ -41,7 +35,7 @@ pub fn of_finish(reply: &mut Reply, finish: Finish, room: &Room, request: &Reque
     let error = match finish {
         Finish::Whole => return of_content(reply, request),
         Finish::Window => ModelError::Overflow(full()),
-        Finish::Length if filled_the_window(usage, room) => ModelError::Overflow(full()),
+        Finish::Length if room.was_filled(usage) => ModelError::Overflow(full()),
         Finish::Length | Finish::Continued(_) => {
             reply.cut_short = true;
             // One that looks whole may have lost an argument, or the call that was meant to go with it.
@@ -82,15 +76,6 @@ pub fn bad_call(cause: &str, request: &Request) -> Failure {
     let advice =
         if request.may_call_tools && !request.tools.is_empty() { ADVICE_ON_CALLS } else { ADVICE_WITHOUT_TOOLS };
     Failure::BadReply { reason: format!("the model's tool call could not be read: {cause}"), advice: Some(advice) }
-}
-
-/// Whether a reply was cut for want of room that a summary would make.
-fn filled_the_window(usage: Usage, room: &Room) -> bool {
-    let reached_its_limit = room.output.is_some_and(|most| usage.output_tokens >= most);
-    // A server's window may be smaller than we think. It is then most often a power of two.
-    let is_at_some_window = (0..=2).any(|slack| usage.total() >= 2048 && (usage.total() + slack).is_power_of_two());
-    let is_at_ours = usage.total() >= room.window - room.window / 50;
-    usage.input_tokens > usage.output_tokens && !reached_its_limit && (is_at_ours || is_at_some_window)
 }
 
 /// Whether `text` tries to call one of the request's tools. What is quoted as code is only being spoken of.
