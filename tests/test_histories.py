@@ -49,10 +49,11 @@ def history_bytes(request):
 
 def test_each_request_begins_with_the_bytes_of_the_one_before_also_after_a_resume(world, api):
     world.write("a.txt", 'é "quoted"\n')
+    world.configure(limits={"max_steps": 3})
     assert show(world, png(2100, 10), steps=[THINKING, together(read("a.txt"), read("b.txt")), say("one")]) == "ok"
-    world.run(THINKING | {"times": 3}, flags="--continue --max-steps 2 --effort high")
+    world.run(THINKING | {"times": 4}, flags="--continue --effort high")
     requests = world.model.requests
-    assert len(requests) == 6
+    assert len(requests) == 7
     for before, after in zip(requests, requests[1:], strict=False):
         assert after.raw.startswith(history_bytes(before))
 

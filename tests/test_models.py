@@ -17,7 +17,7 @@ def listed(world, *word):
 def trial(world, model="test:scripted"):
     """The exit code and the report of `check --model`."""
     result = world.cli("check", "--json", "--model", model)
-    return result.code, result.events[-1]
+    return result.code, json.loads(result.stdout)["trial"]
 
 
 def outcomes(report):
@@ -279,3 +279,15 @@ def test_check_stops_at_a_refused_key(world):
 
 def test_check_alone_calls_no_model(world):
     assert world.cli("check").code == 0 and not world.model.requests
+
+
+def test_check_of_a_model_with_no_key_still_reports_and_exits_with_2(world):
+    world.configure(providers={"groq": {"base_url": world.model.url}})
+    result = world.cli("check", "--json", "--model", "groq")
+    assert result.code == 2 and "GROQ_API_KEY" in result.stderr and "trial" not in json.loads(result.stdout)
+
+
+def test_the_repl_completes_a_model_from_the_catalogue(repl):
+    terminal = repl().ready()
+    terminal.press("/model cerebras:gpt-o\t")
+    terminal.expect("/model cerebras:gpt-oss-120b")

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Exit, Session, script};
+use super::{Exit, Session, models, script};
 use crate::console::{self, counted};
 use crate::sandbox::confinement_status;
 use crate::script::audit;
@@ -28,7 +28,6 @@ pub async fn run(args: &Args, session: &Session) -> Result<Exit> {
     let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
     if session.flags.json {
         facts["problems"] = json!(problems);
-        console::out(facts);
     } else {
         for (name, fact) in facts.as_object().into_iter().flatten() {
             console::out(format_args!("{name:11}{}", in_words(fact)));
@@ -36,7 +35,17 @@ pub async fn run(args: &Args, session: &Session) -> Result<Exit> {
         problems.iter().for_each(|problem| console::out(format_args!("\n{problem}")));
         console::out(format_args!("\n{}, {}", counted(errors, "error"), counted(problems.len() - errors, "warning")));
     }
-    Ok(if errors > 0 || (args.strict && !problems.is_empty()) { Exit::USAGE } else { Exit::OK })
+    let exit = if errors > 0 || (args.strict && !problems.is_empty()) {
+        Ok(Exit::USAGE)
+    } else if session.flags.model.is_some() {
+        models::try_out(session, &mut facts).await
+    } else {
+        Ok(Exit::OK)
+    };
+    if session.flags.json {
+        console::out(facts);
+    }
+    exit
 }
 
 fn in_words(fact: &Value) -> String {

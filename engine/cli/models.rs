@@ -1,6 +1,6 @@
 //! `rhagent models`, and the trial of one model by `rhagent check --model`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Exit, Session};
 use crate::config::ModelFacts;
@@ -66,8 +66,8 @@ fn tokens(count: Option<u64>) -> String {
     }
 }
 
-/// Follows `check`'s own report, when `--model` is given.
-pub async fn try_out(session: &Session) -> Result<Exit> {
+/// Tries the model that `--model` names. Under `--json` it prints nothing, and adds a `trial` to `facts`.
+pub async fn try_out(session: &Session, facts: &mut Value) -> Result<Exit> {
     let runtime = session.engine()?.runtime();
     let (model, settings) = (runtime.model(None)?, &runtime.config.settings);
     let effort = session.flags.effort.as_deref().or(settings.reasoning_effort.as_deref());
@@ -82,7 +82,7 @@ pub async fn try_out(session: &Session) -> Result<Exit> {
         let mut report = json!(trial);
         (report["model"], report["address"]) = (json!(model.name), json!(origin));
         (report["context_window"], report["window_from"]) = (json!(model.window()), json!(model.window_source()));
-        console::out(report);
+        facts["trial"] = report;
     } else {
         for check in &trial.checks {
             let line = format!("{:13}{:9}{}", check.name, plain(&json!(check.outcome)), check.detail);

@@ -89,10 +89,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         Some(Command::Trust(args)) => trust::run(&args, session),
         Some(Command::Login(args)) => login::run(&args, session),
         Some(Command::Models(args)) => models::list(&args, session).await,
-        Some(Command::Check(args)) => match check::run(&args, session).await? {
-            Exit::OK if session.flags.model.is_some() => models::try_out(session).await,
-            exit => Ok(exit),
-        },
+        Some(Command::Check(args)) => check::run(&args, session).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), &cli.program, &mut script);
