@@ -21,15 +21,14 @@ pub struct Args {
 pub fn run(args: &Args, session: &Session) -> Result<Exit> {
     let config = session.config()?;
     config.check_provider(&args.provider)?;
-    let key;
-    if std::io::stdin().is_terminal() {
+    let key = if std::io::stdin().is_terminal() {
         console::write_err(&format!("Key for {} (it is not shown): ", args.provider));
-        key = read_unseen()?;
+        read_unseen()?
     } else {
         let mut line = Vec::new();
         std::io::stdin().lock().read_until(b'\n', &mut line)?;
-        key = decode(&line).into();
-    }
+        decode(&line).into()
+    };
     let file = config.store_key(&args.provider, &key, args.project)?;
     console::out(format_args!("Stored the key for {} in {}", args.provider, file.display()));
     let now = session.config()?;

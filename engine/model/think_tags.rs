@@ -70,5 +70,5 @@ impl ThinkTags {
 /// The answer after a lone `</think>` line, which is what comes when a server's template has opened the tag itself.
 pub fn after_unopened_tag(text: &str) -> Option<&str> {
     let (before, after) = text.split_once("\n</think>\n")?;
-    (!before.contains("<think>") && before.matches("```").count() % 2 == 0).then(|| after.trim_start())
+    (!before.contains("<think>") && before.matches("```").count().is_multiple_of(2)).then(|| after.trim_start())
 }

@@ -88,7 +88,7 @@ fn has_call_as_text(text: &str, request: &Request) -> bool {
             && call.as_object().is_some_and(|it| it.len() == 2)
             && names.any(|name| call["name"] == name);
     }
-    let is_outside_code = |at: &usize| text[..*at].matches('`').count() % 2 == 0;
+    let is_outside_code = |at: &usize| text[..*at].matches('`').count().is_multiple_of(2);
     let first = |mark: &str| text.match_indices(mark).map(|(at, _)| at).find(is_outside_code);
     CALL_MARKS.into_iter().filter_map(first).min().is_some_and(|at| names.any(|name| text[at..].contains(&name)))
 }
