@@ -14,7 +14,7 @@ fn parallel(items, limit, start) {
             for ended in as_finished(running) { running.remove(ended.index); break; }
         }
         let job = ();
-        try { job = start.call(item); } catch (error) { jobs.push(result_of_throw(error)); continue; }
+        try { job = traced(|| start.call(item)); } catch (error) { jobs.push(result_of_throw(error)); continue; }
         if type_of(job) != "Job" { throw "the closure must return a job: use `start` in place of `run`"; }
         jobs.push(job);
         running.push(job);

@@ -292,7 +292,8 @@ def test_every_argument_says_whose_run_it_is(world):
     result = world.run(subagent(WRITE))
     assert notices(result) == []
     seen = {tuple(json.loads(line)[:3]) for line in world.read("facts").splitlines()}
-    assert seen == {("main", False, str(world.project)), ("general", True, str(world.project))}
+    # To `on_dispatch`, `agent` is the one that is about to start.
+    assert seen == {(*it, str(world.project)) for it in [("main", False), ("general", True), ("general", False)]}
 
 
 COUNT = """fn on_start(run) {

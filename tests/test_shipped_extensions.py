@@ -101,6 +101,7 @@ def test_the_repl_offers_to_carry_a_plan_out(world, repl):
     terminal = repl("--mode", "plan")
     terminal.start(say("1. Write it."), WRITE, say("written"))
     terminal.expect("Carry out this plan?")
+    terminal.expect("enter to choose")
     terminal.press("yes, and let\r")
     terminal.expect("written")
     assert world.exists("new.txt") and "auto-edit" in terminal.ready().text.splitlines()[-1]

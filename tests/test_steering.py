@@ -81,9 +81,10 @@ def test_a_line_that_comes_too_late_starts_the_next_turn(world, repl):
 
 
 def test_a_line_that_comes_during_the_answer_gets_its_own_reply(world, api):
+    world.extension("hold", 'fn on_stop(run) { exec("until [ -e steered ]; do sleep 0.01; done"); }')
     code = f"""let chat = agent("main").chat(#{{ save: true }}); let seen = [chat.steer("idle")];
-        for event in {send(say("one") | {"delay": 0.5}, say("two"))} {{
-            if event.type == "start" {{ sleep(0.1); seen.push(chat.steer("also this")); }}
+        for event in {send(say("one"), say("two"))} {{
+            if event.type == "text" && seen.len() == 1 {{ seen.push(chat.steer("also this")); exec("touch steered"); }}
             if event.type == "steer" {{ seen.push(event.text); }}
         }}
         seen + [chat.steer("late"), chat.messages[-1].role]"""
@@ -276,7 +277,7 @@ def test_a_skills_command_works_on_the_command_line(world):
 def test_script_run_and_doc_give_json(world):
     world.write("flow.rhai", 'print("hi"); for event in agent("main").chat().send("go") {}')
     types = [event["type"] for event in world.cli("script", "run", "--json", "flow.rhai").events]
-    assert types == ["print", "start", "text", "step", "result"]
+    assert types == ["print", "start", "text", "text", "step", "result"]
     assert {"exec", "on_stop", "flow::parallel"} <= {it["name"] for it in json.loads(world.cli("doc", "--json").stdout)}
 
 

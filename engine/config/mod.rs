@@ -12,6 +12,7 @@ mod paths;
 pub(crate) mod providers;
 mod servers;
 mod settings;
+mod shipped;
 mod store;
 mod trust;
 
@@ -24,17 +25,13 @@ pub(crate) use paths::{Paths, Roots, expand as expand_path};
 pub(crate) use providers::{Api, ModelFacts};
 pub(crate) use servers::{Server, ServerSettings};
 pub(crate) use settings::Settings;
+pub(crate) use shipped::{SHIPPED, STDLIB};
 pub(crate) use store::Store;
 pub(crate) use trust::{Definition, Grants, Trust};
 
 use crate::types::{Error, Origin, Problem, Result};
 use layer::Layer;
 pub(crate) use layer::parse_toml;
-
-/// The scripts and data files that ship inside the program.
-pub(crate) static SHIPPED: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/scripts");
-/// The Rhai and Python modules that users import.
-pub(crate) static STDLIB: include_dir::Dir = include_dir::include_dir!("$OUT_DIR/stdlib");
 
 /// The settings that a project may choose without approval.
 const FREE_PROJECT_SETTINGS: [&str; 2] = ["model", "theme"];

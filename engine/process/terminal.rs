@@ -24,6 +24,10 @@ pub fn wait_for_hangup() {
     }
 }
 
+pub fn has_hung_up() -> bool {
+    poll([libc::STDIN_FILENO], 0, 0)[0] & libc::POLLHUP != 0
+}
+
 /// Announces unread input again, and says whether there is any.
 ///
 /// crossterm reads 1 kB for each announcement, so the end of a long paste would wait for the next key.

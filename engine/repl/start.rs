@@ -19,8 +19,10 @@ use super::theme::{self, Depth, Theme};
 use super::{brand, driver, terminal};
 use crate::config::Config;
 use crate::console::STDOUT_IS_TERMINAL;
-use crate::process::terminal::wait_for_hangup;
+use crate::process::terminal::{has_hung_up, wait_for_hangup};
 use crate::{Builder, Engine, Error, Problem, Result, RunOptions};
+
+const HUNG_UP: u8 = 128 + libc::SIGHUP as u8;
 
 /// Runs the REPL on the engine that `build` makes, until the user leaves or `end` is cancelled. Gives the exit code.
 pub async fn run(
@@ -79,9 +81,9 @@ pub async fn run(
     let (mut was_stopped, mut is_ending) = (false, false);
     let ended = loop {
         tokio::select! {
-            ended = &mut driving => break ended,
+            ended = &mut driving => break if has_person && has_hung_up() { Ok(HUNG_UP) } else { ended },
             // The line editor never returns from a terminal that has gone, so it is not waited for.
-            () = hung_up.cancelled() => break Ok(128 + libc::SIGHUP as u8),
+            () = hung_up.cancelled() => break Ok(HUNG_UP),
             () = repl.end.cancelled(), if !is_ending => {
                 is_ending = true;
                 repl.wake.store(true, Relaxed);

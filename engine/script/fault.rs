@@ -1,6 +1,7 @@
 //! Turns Rhai's nested errors into one line of cause, with the place in the user's file and the calls that led there.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use rhai::EvalAltResult;
 
@@ -20,20 +21,21 @@ impl From<Error> for Box<EvalAltResult> {
 const DEEPEST_SHOWN: usize = 8;
 
 pub fn explain(sources: &Sources, packages: &[&'static Package], outermost: &EvalAltResult, source: &str) -> Error {
-    let (mut error, mut source, mut function) = (outermost, source, None);
-    // Each is a file, a line and the function there, outermost first.
-    let mut frames: Vec<(&str, usize, Option<&str>)> = Vec::new();
     let start = (source, None);
+    let (mut error, mut source, mut function) = (outermost, Arc::<str>::from(source), None);
+    // Each is a file, a line and the function there, outermost first.
+    let mut frames: Vec<(Arc<str>, usize, Option<&str>)> = Vec::new();
     loop {
         // Generated functions have no source, and a place in one would mean nothing to the user.
-        if let Some(line) = error.position().line().filter(|_| sources.text_of(source).is_some()) {
-            frames.push((source, line, function));
+        if let Some(line) = error.position().line().filter(|_| sources.text_of(&source).is_some()) {
+            frames.push((source.clone(), line, function));
         }
         match error {
             EvalAltResult::ErrorInFunctionCall(name, inner_source, inner, _) => {
-                (error, source, function) = (inner, inner_source, Some(name.as_str()));
+                source = sources.source_of_closure(name).unwrap_or_else(|| inner_source.as_str().into());
+                (error, function) = (inner, Some(name.as_str()));
             }
-            EvalAltResult::ErrorInModule(_, inner, _) => (error, source, function) = (inner, "", None),
+            EvalAltResult::ErrorInModule(_, inner, _) => (error, source, function) = (inner, "".into(), None),
             _ => break,
         }
     }
@@ -41,8 +43,8 @@ pub fn explain(sources: &Sources, packages: &[&'static Package], outermost: &Eva
     // The user can mend their own file, and not a shipped one.
     let blamed =
         frames.iter().rposition(|(source, ..)| !source.starts_with("builtin/")).or(frames.len().checked_sub(1));
-    let place = blamed.map_or(start, |at| (frames[at].0, Some(frames[at].1)));
-    let in_words = |(source, line, function): &(&str, usize, Option<&str>)| match function {
+    let place = blamed.map_or(start, |at| (&*frames[at].0, Some(frames[at].1)));
+    let in_words = |(source, line, function): &(Arc<str>, usize, Option<&str>)| match function {
         Some(name) if name.starts_with("anon$") => format!("at {source}:{line}, in a closure"),
         Some(name) => format!("at {source}:{line}, in {name}"),
         None => format!("at {source}:{line}"),

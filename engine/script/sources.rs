@@ -26,6 +26,8 @@ pub fn shipped_names() -> Vec<String> {
 #[derive(Default)]
 pub struct Sources {
     texts: Mutex<HashMap<String, Arc<str>>>,
+    /// The file of each closure, by its generated name. Rhai names the file that called it.
+    closures: Mutex<HashMap<String, Arc<str>>>,
 }
 
 impl Sources {
@@ -40,11 +42,17 @@ impl Sources {
             line.and_then(hints::for_syntax).into_iter().fold(fault, Error::help)
         })?;
         ast.set_source(source);
+        let closures = ast.iter_functions().filter(|function| function.name.starts_with("anon$"));
+        self.closures.lock().extend(closures.map(|closure| (closure.name.to_owned(), source.into())));
         Ok(ast)
     }
 
     pub fn text_of(&self, source: &str) -> Option<Arc<str>> {
         self.texts.lock().get(source).cloned()
+    }
+
+    pub fn source_of_closure(&self, name: &str) -> Option<Arc<str>> {
+        self.closures.lock().get(name).cloned()
     }
 
     /// Places a script's fault on a line of `source`.

@@ -99,6 +99,11 @@ impl HookArgument {
     fn set(&self, name: &'static str, value: Dynamic) -> Fallible<()> {
         // Converted before the lock is taken, since the value may hold this argument itself.
         let json = (name != "messages").then(|| to_json(&value)).transpose()?;
+        // Rhai writes a property back after any method call on it, such as `older.messages.len()`.
+        let hook = self.0.lock().hook;
+        if json.is_none() && hook != Hook::Step && to_json(&value)? == to_json(&self.get(name)?)? {
+            return Ok(());
+        }
         let Inner { hook, subject, messages, changed } = &mut *self.0.lock();
         let is_settable = settable(*hook).contains(&name);
         match json {

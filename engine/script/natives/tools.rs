@@ -23,6 +23,20 @@ pub struct ToolValue(pub Arc<Contract>);
 struct Object(String);
 
 pub fn register(add: &mut Registrar) {
+    add.describe(
+        "traced(work)",
+        "Call a closure. A slip in it, such as an unknown function, is thrown as text with its file, line and stack.
+         @param work: Fn
+         @returns any",
+    );
+    add.function("traced", |context: NativeCallContext, work: rhai::FnPtr| {
+        let library = Invocation::of(&context)?.library.clone();
+        work.call_within_context::<Dynamic>(&context, ()).map_err(|error| {
+            let is_slip =
+                error.is_catchable() && !matches!(error.unwrap_inner(), rhai::EvalAltResult::ErrorRuntime(..));
+            if is_slip { library.explain(&error, "").into() } else { error }
+        })
+    });
     add.value::<ToolValue>("Tool", |tool| format!("tool({})", tool.0.name));
     add.json_form("Tool", |it| it.read_lock::<ToolValue>().map(|tool| json!(tool.0)));
     add.describe("tool(name)", "A tool, with the properties `name`, `description` and `contract`. An object's method is also `greet.hello(\"Ada\")`.
