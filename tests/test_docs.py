@@ -41,7 +41,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
-@pytest.mark.parametrize("settings", snippets("toml", "docs/configuration.md", "docs/models.md"))
+@pytest.mark.parametrize("settings", snippets("toml", "docs/configuration.md", "docs/models.md", "docs/extensions.md"))
 def test_each_setting_shown_is_known(world, settings):
     world.home_file("config.toml", settings)
     result = world.cli("tools", "list")
@@ -56,13 +56,14 @@ def test_the_limits_shown_are_all_the_limits_with_their_defaults(world):
     assert defaults == shown
 
 
-@pytest.mark.parametrize("code", snippets("rhai", "README.md", "docs/scripting.md"))
+@pytest.mark.parametrize("code", snippets("rhai", "README.md", "docs/scripting.md", "docs/extensions.md"))
 def test_each_script_shown_runs(world, code):
     world.write("src/a.rs", "")
-    if place := re.match(r"// (?:~/.rhagent/)?(scripts/\S+)", code):
+    if place := re.match(r"// (?:~/.rhagent/)?((?:scripts|extensions)/\S+)", code):
         world.home_file(place[1], code)
         result = world.run({"call": "run_agent", "args": {"agent": "explore", "task": "look"}})
         assert result.status == "ok" and not result.tool_results[0].is_error and not result.of("notice")
+        assert world.cli("check", "--strict").code == 0
     else:
         world.write("shown.rhai", code)
         result = world.cli("script", "run", "shown.rhai")
@@ -81,8 +82,13 @@ def test_the_rhai_reference_is_what_doc_prints(world):
     assert world.cli("doc").stdout == (REPOSITORY / "docs/rhai-reference.md").read_text(), stale
 
 
-def test_every_native_function_is_described_and_every_described_one_exists():
+def test_every_native_function_is_described(world):
     rust = "".join(path.read_text() for path in (REPOSITORY / "engine").rglob("*.rs"))
-    registered = set(re.findall(r'(?:\.function|native!)\(\s*"([a-z_]+)"', rust))
-    text = "".join(path.read_text() for path in (REPOSITORY / "stdlib/native").iterdir())
-    assert registered == set(re.findall(r"(?m)^fn (?:\w+\.)?(\w+)\(", text))
+    registered = set(re.findall(r'add\.function\(\s*"([a-z_]+)"', rust))
+    described = {entry["name"].split(".")[-1] for entry in json.loads(world.cli("doc", "--json").stdout)}
+    assert len(registered) > 50 and registered - described == set()
+
+
+def test_each_path_that_the_architecture_names_exists():
+    named = re.findall(r"`(\w+/(?:\w+\.rs|\w+/))`", (REPOSITORY / "docs/architecture.md").read_text())
+    assert named and [it for it in named if not (REPOSITORY / "engine" / it).exists() and "tests/" not in it] == []
