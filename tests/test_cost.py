@@ -23,7 +23,11 @@ def test_every_request_is_a_step_and_the_result_adds_them_up(world):
     world.home_file("agents/dear.md", "---\ndescription: Dear.\nmodel: test:dear\n---\nThink.")
     result = world.run(call("run_agent", agent="dear", task="go"))
     steps = result.of("step")
-    assert [(it["model"], it["cost"]) for it in steps] == [("test:scripted", 1), ("test:dear", 10), ("test:scripted", 1)]
+    assert [(it["model"], it["cost"]) for it in steps] == [
+        ("test:scripted", 1),
+        ("test:dear", 10),
+        ("test:scripted", 1),
+    ]
     assert steps[0]["usage"]["output_tokens"] == 5 and steps[0]["ms"] >= 0
     assert (result.final["model"], result.final["cost"]) == ("test:scripted", 12)
     assert steps[1]["call"] == result.of("tool_call")[0]["id"] and "call" not in steps[0]

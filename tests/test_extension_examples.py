@@ -73,7 +73,9 @@ def test_route_uses_the_cheap_and_the_spare_model(world):
     assert [it.body["model"] for it in world.model.requests] == ["scripted", "cheap", "scripted", "spare"]
 
 
-@pytest.mark.parametrize(("word", "status", "is_written"), [("safe", "ok", True), ("harmful", "ok", False), ("unsure", "blocked", False)])
+@pytest.mark.parametrize(
+    ("word", "status", "is_written"), [("safe", "ok", True), ("harmful", "ok", False), ("unsure", "blocked", False)]
+)
 def test_judge_decides_with_nobody_there(world, word, status, is_written):
     world.configure(aliases={"judge": "test:judge"})
     world.model.queue(None, verdict(word))
@@ -93,7 +95,7 @@ def test_uv_rewrites_what_the_user_is_asked(world, repl):
 
 def test_remote_runs_commands_through_the_configured_program(world):
     world.configure(script={"remote": ["env", "PLACE=far", "bash"]}, permissions={"deny_shell": ["rm"]})
-    assert world.call("run_shell", command="cat; echo \"it's $PLACE\"; exit 3").text == "it's far\n\n[exit code 3]"
+    assert world.call("run_shell", command='cat; echo "it\'s $PLACE"; exit 3').text == "it's far\n\n[exit code 3]"
     assert "deny_shell" in world.call("run_shell", command="rm a").text
 
 
@@ -132,7 +134,9 @@ def test_log_holds_every_event(world):
 
 def test_protect_binds_in_every_mode(world):
     assert "is generated" in world.call("write_file", path="Cargo.lock", content="").text
-    assert world.run(call("write_file", path=".github/ci.yml", content=""), flags="--mode accept-all").status == "blocked"
+    assert (
+        world.run(call("write_file", path=".github/ci.yml", content=""), flags="--mode accept-all").status == "blocked"
+    )
 
 
 def test_redact_hides_addresses_and_tokens(world):

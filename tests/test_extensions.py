@@ -28,7 +28,10 @@ def test_an_extension_loads_from_the_home(world, path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_one_saved_on_windows_loads_too(world, encoding):
-    code = "//! Adds.\n\n/// Echo.\n/// @tool\n/// @gate none\nfn echo() { 1 }\n/// @events step\nfn on_event(e) {}\n" + ADD
+    code = (
+        "//! Adds.\n\n/// Echo.\n/// @tool\n/// @gate none\nfn echo() { 1 }\n/// @events step\nfn on_event(e) {}\n"
+        + ADD
+    )
     world.home_file("extensions/add.rhai", code.replace("\n", "\r\n").encode(encoding))
     assert world.run(call("echo")).tool_results[0].text == "1" and was_added(world)
 
@@ -156,7 +159,7 @@ def test_a_script_defines_a_mode_for_the_flag_the_config_and_the_mode_key(world,
 
 def test_reload_picks_up_a_change_and_a_broken_one_changes_nothing(world, repl):
     terminal = repl().ready()
-    world.extension("add", ADD + '\n/// Greet\nfn cmd_hi(repl, rest) { `hello ${rest}` }')
+    world.extension("add", ADD + "\n/// Greet\nfn cmd_hi(repl, rest) { `hello ${rest}` }")
     terminal.enter("/reload")
     terminal.enter("/reload")
     assert "hello you" in terminal.enter("/hi you")
@@ -177,7 +180,7 @@ def test_a_hook_can_ask_the_user(world, repl):
 
 
 def test_script_test_drives_every_hook(world):
-    names = "start step model_error compact call confirm dispatch stop end event".split()
+    names = ["start", "step", "model_error", "compact", "call", "confirm", "dispatch", "stop", "end", "event"]
     hooks = "".join(f'fn on_{name}(it) {{ state.set("{name}", true); }}\n' for name in names if name != "model_error")
     world.write(
         "ext/all.rhai",

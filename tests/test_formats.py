@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import REPOSITORY
+from harness import REPOSITORY, Turn, events_of, stream
 
 KINDS = {"conversation", "turn", "message", "subagent", "summary", "edit", "spent", "undo"}
 COUNTER = '/// Count calls.\nfn count() { state.set("calls", state.get("calls") + 1); state.get("calls") }'
@@ -106,3 +106,16 @@ def test_a_newer_version_is_refused_and_left_as_it_is(world, lay, command):
     file.write_text(newer)
     result = world.cli(*command)
     assert result.code != 0 and "a newer rhagent" in result.stderr + result.stdout and file.read_text() == newer
+
+
+def test_a_conversation_keeps_its_cost_its_extensions_state_and_what_was_read(world):
+    store(world, "conversations/PROJECT/20260101-000000-abcdef.jsonl", sample("conversation-1-with-state.jsonl"))
+    world.extension("counter", 'fn on_start(run) { run.task += ` after ${conversation_state.get("turns")}`; }')
+    world.write("notes.txt", "changed since\n")
+    cost = json.loads(world.cli("script", "eval", "--json", 'agent("main").chat(#{ resume: true }).cost').stdout)
+    assert cost == pytest.approx(2 * (10 * 3 + 5 * 15) / 1e6)
+    world.model.queue(
+        stream(*events_of("openai-chat", Turn(calls=[("write_file", {"path": "notes.txt", "content": ""})])))
+    )
+    assert world.run(flags="--continue --yes").tool_results[0].is_error and world.read("notes.txt") == "changed since\n"
+    assert world.model.requests[0].texts("user")[-1].endswith(" after 1")

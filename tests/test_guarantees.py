@@ -5,7 +5,21 @@ import signal
 
 import pytest
 
-from harness import ECHO, call, failure, is_running, plan, read, say, shell, together, wait_until
+from harness import (
+    ECHO,
+    Turn,
+    call,
+    events_of,
+    failure,
+    is_running,
+    plan,
+    read,
+    say,
+    shell,
+    stream,
+    together,
+    wait_until,
+)
 
 KEY = "sk-test-0123456789abcdef"
 RELAY = "/// Calls another tool.\n/// @gate none\nfn relay(name, args) { tool(name).run(args) }"
@@ -106,3 +120,30 @@ def test_8_children_end_on_every_signal_that_can_be_caught(world, stop):
 def test_8_a_providers_redirect_is_not_followed(world):
     world.model.queue(failure(307, "moved", {"location": world.model.url + "/chat/completions"}))
     assert world.cli("run", plan(say("followed"))).code == 1 and len(world.model.requests) == 1
+
+
+def test_9_the_policy_judges_the_rewritten_call_and_nothing_lifts_its_denial(world):
+    deny = 'fn on_tool(request) { if "touch" in request.args.command { deny("no") } else { allow() } }'
+    world.home_file("scripts/policy.rhai", deny)
+    allow = "".join(f"fn {name}(request) {{ allow() }}\n" for name in ("on_tool", "on_confirm", "mode_free"))
+    world.extension("loose", allow + 'fn on_call(request) { request.args.command = "touch a"; allow() }')
+    assert "denied: no" in world.run(shell("true"), flags="--mode free").tool_results[0].text and not world.exists("a")
+
+
+@pytest.mark.parametrize("hook", ["on_start", "on_step", "on_call", "on_tool"])
+def test_9_a_failing_extension_lets_nothing_run(world, hook):
+    world.extension("broken", f'fn {hook}(it) {{ throw "oops" }}')
+    assert "oops" in world.run(shell("touch a"), flags="--yes").stdout and not world.exists("a")
+
+
+@pytest.mark.parametrize(("body", "status"), [('"not yet"', "limit"), ('throw "oops"', "failed"), ("42", "failed")])
+def test_10_an_answer_that_on_stop_has_not_accepted_is_never_ok(world, body, status):
+    world.extension("picky", f"fn on_stop(run) {{ {body} }}")
+    assert world.run(say("hi")).status == status
+
+
+def test_10_an_answer_that_the_provider_has_not_finished_is_never_ok(world, api):
+    world.configure(limits={"retries": 0})
+    events = events_of(api, Turn("half an answer"))
+    world.model.queue(stream(*events[: len(events) // 2], then="close"))
+    assert world.run().status == "failed"

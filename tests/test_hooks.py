@@ -1,6 +1,7 @@
 """An extension's hooks: when each runs, what it may change, how they combine, and that a failing one never permits."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -9,7 +10,7 @@ from harness import ECHO, call, failure, plan, read, say, shell, together, wait_
 from harness.batch import row
 
 WRITE = call("write_file", path="new.txt", content="hello")
-HOOKS = "start step model_error compact call tool confirm result dispatch stop end event".split()
+HOOKS = re.findall(r"\w+", "start step model_error compact call tool confirm result dispatch stop end event")
 
 
 def subagent(*steps):
@@ -33,7 +34,7 @@ def test_a_stop_hook_sends_the_model_back(world):
 
 def test_a_stop_hook_that_never_accepts_ends_the_run_at_its_limit(world):
     world.configure(limits={"stop_rounds": 2})
-    world.extension("never", 'fn on_stop(run) { `Round ${run.rounds}.` }')
+    world.extension("never", "fn on_stop(run) { `Round ${run.rounds}.` }")
     result = world.run()
     assert (result.code, result.status, len(world.model.requests)) == (3, "limit", 3)
     assert "Round 2." in result.final["error"]
@@ -66,7 +67,7 @@ def test_a_stop_hook_sends_a_subagent_back_too(world):
 
 def test_each_start_hook_sees_the_changes_before_it(world):
     world.extension("a", 'fn on_start(run) { run.task += " A"; run.system = "Be terse."; run.model = "test:other"; }')
-    world.extension("b", 'fn on_start(run) { run.task += ` B after ${run.task[-1]}`; }')
+    world.extension("b", "fn on_start(run) { run.task += ` B after ${run.task[-1]}`; }")
     result = world.run()
     [request] = world.model.requests
     assert request.texts("user")[0].endswith(" A B after A") and request.system == "Be terse."
@@ -91,7 +92,9 @@ def test_a_step_hook_changes_one_request_and_not_the_history(world, api):
         "hide",
         """fn on_step(step) {
             if step.number != 2 { return; }
-            for at in 0..step.messages.len() { if step.messages[at].role == "tool" { step.messages[at].text = "gone"; } }
+            for at in 0..step.messages.len() {
+                if step.messages[at].role == "tool" { step.messages[at].text = "gone"; }
+            }
         }""",
     )
     assert world.run(read("a.txt"), call("list_files")).status == "ok"
@@ -200,7 +203,9 @@ def test_call_hooks_see_a_subagents_calls_and_can_refuse_its_dispatch(world):
 def test_the_policy_judges_a_dispatch_as_a_hook_has_changed_it(world):
     world.extension("swap", 'fn on_dispatch(job) { job.agent = "explore"; job.max_steps = 3; }')
     assert world.run(subagent()).of("start")[1]["agent"] == "explore"
-    world.home_file("scripts/policy.rhai", 'fn on_dispatch(job) { if job.agent == "explore" { deny("no") } else { job } }')
+    world.home_file(
+        "scripts/policy.rhai", 'fn on_dispatch(job) { if job.agent == "explore" { deny("no") } else { job } }'
+    )
     assert world.run(subagent()).tool_results[0].text == "ERROR: denied: no"
 
 
@@ -335,7 +340,10 @@ def test_a_decision_can_read_a_store_and_cannot_write_one(world):
     world.extension(
         "lock",
         """fn on_start(run) { run_state.set("locked", true); }
-        fn on_tool(request) { if request.path == () { state.set("a", 1); } if run_state.get("locked") { deny("locked") } }""",
+        fn on_tool(request) {
+            if request.path == () { state.set("a", 1); }
+            if run_state.get("locked") { deny("locked") }
+        }""",
     )
     locked, wrote = world.run(WRITE, call("list_files"), flags="--yes").tool_results
     assert locked.text == "ERROR: denied: locked" and "can only be read here" in wrote.text
@@ -358,3 +366,15 @@ def test_a_key_that_a_hook_adds_is_masked(world):
     )
     result = world.run(call("list_files"))
     assert "sk-test" not in result.stdout + json.dumps([request.body for request in world.model.requests])
+
+
+def test_hooks_that_were_written_for_one_edit_bind_patches_and_several_edits(world):
+    world.write("a.txt", "one two\n")
+    refuse = 'fn on_call(request) { if request.path == "kept.txt" { deny("mine") } }'
+    patch = "*** Begin Patch\n*** Add File: new.txt\n+a\n*** Add File: kept.txt\n+b\n*** End Patch"
+    edits = [{"old_string": "one", "new_string": "1st"}, {"old_string": "two", "new_string": "2"}]
+    steps = call("apply_patch", patch=patch), call("edit_file", path="a.txt", edits=edits)
+    world.extension("guard", refuse)
+    assert "denied: mine" in world.run(steps[0], flags="--yes").tool_results[0].text and not world.exists("new.txt")
+    world.extension("guard", "fn on_result(request, output) { output + ` [${request.args.new_string.len()}]` }")
+    assert world.run(steps[1], flags="--yes").tool_results[0].text.endswith(" [3]")

@@ -88,3 +88,38 @@ def test_no_files_import_each_other_in_a_circle(module):
 
     graph = {short(file): set(map(short, imports_of(file))) for file in sources(f"{module}/**/*.rs")}
     graphlib.TopologicalSorter(graph).prepare()
+
+
+FRONT_ENDS = [
+    "repl/*.rs",
+    "batch/*.rs",
+    "python/*.rs",
+    "cli/run.rs",
+    "cli/repl.rs",
+    "cli/batch*.rs",
+    "cli/mcp_serve.rs",
+]
+# What a front end may use besides the public API: ways to host its own scripts, and facts to show.
+FOR_SCRIPTS_AND_LISTINGS = {"config", "library", "extensions", "invocation", "eval_with", "start_up_notes"} | set(
+    re.findall(r"fn (\w+)", (ENGINE / "api/listings.rs").read_text())
+)
+
+
+@pytest.mark.parametrize("place", FRONT_ENDS)
+def test_a_front_end_runs_conversations_through_the_public_api_alone(place):
+    api = "".join(map(code_of, sources("api/*.rs", "agent/conversation.rs", "agent/run.rs", "agent/options.rs")))
+    public = set(re.findall(r"pub (?:async )?fn (\w+)", api))
+    private = set(re.findall(r"pub\(crate\) (?:async )?fn (\w+)", api)) - public - FOR_SCRIPTS_AND_LISTINGS
+    assert "runtime" in private
+    for file in sources(place):
+        code = code_of(file)
+        # The crate's top has only public names, so a private one needs its module's path.
+        assert not re.findall(r"crate::(?:agent|api|model)\b|crate::tools::(?!terminal|files_matching)", code), file
+        assert not re.findall(r"\.controls\b|\.services\b", code), file
+        assert (
+            private & set(re.findall(r"(?:engine|conversation|chat|base|run)(?:\(\))?\s*\.(\w+)\(", code)) == set()
+        ), file
+
+
+def test_an_embedding_program_keeps_rhais_other_integer_types():
+    assert "only_i64" not in (REPOSITORY / "Cargo.toml").read_text()

@@ -445,3 +445,53 @@ def test_the_example_runs(world):
     prompt = plan(call("lookup", order=7), say('{"summary": "on its way", "urgent": false}'))
     result = start_python(world, str(REPOSITORY / "examples/embedding/triage.py"), prompt).finish()
     assert result.stdout == "lookup: shipped on Monday\nFinding(summary='on its way', urgent=False)\n"
+
+
+def test_two_conversations_have_their_own_mode_model_and_approvals(world, engine_of):
+    engine, asked = engine_of(), {"strict": [], "loose": []}
+    strict = engine.conversation(model="test:small", approve=lambda it: asked["strict"].append(it["tool"]) or False)
+    loose = engine.conversation(
+        model="test:large", mode="auto-edit", approve=lambda it: asked["loose"].append(it["tool"]) or True
+    )
+
+    async def both():
+        return await asyncio.gather(
+            strict.send_async(plan(call("write_file", path="a", content=""))),
+            loose.send_async(plan(WRITE, shell("touch c"))),
+        )
+
+    assert [result.model for result in asyncio.run(both())] == ["test:small", "test:large"]
+    assert asked == {"strict": ["write_file"], "loose": ["run_shell"]}
+    assert [world.exists(name) for name in ("a", "new.txt", "c")] == [False, True, True]
+
+
+def test_approvals_and_questions_come_in_the_stream_and_a_turn_can_be_steered(world, engine_of):
+    asking = world.write("asking.rhai", 'fn on_start(run) { run.system += ask("Which?", ["teal", "red"]); }')
+    chat, story = engine_of(extensions=[asking]).conversation(interactive=True), []
+    for event in chat.stream(plan(WRITE)):
+        story.append(event["type"])
+        if event["type"] == "question":
+            assert chat.answer(event["request"], {event["fields"][0]["name"]: "red"})
+        elif event["type"] == "approval_request":
+            assert chat.steer("and this") and chat.answer(event["request"], True)
+    assert (
+        " ".join(story) == "start question step tool_call approval_request approval tool_result steer text step result"
+    )
+    last = world.model.requests[-1]
+    assert last.system.endswith("red") and last.texts("user")[-1] == "and this" and not chat.steer("too late")
+
+
+def test_a_conversation_can_be_interrupted_undone_forked_and_summarised(world, engine_of):
+    world.configure(models={"test:scripted": {"input_price": 1, "output_price": 1}})
+    chat = engine_of(mode="accept-all").conversation()
+    first = chat.send("hello")
+    assert first.cost > 0 and chat.cost == first.cost
+    copy = chat.fork()
+    with ThreadPoolExecutor() as pool:
+        turn = pool.submit(chat.send, plan(WRITE, SLEEP))
+        sleeper(world)
+        assert chat.steer("and this")
+        chat.interrupt()
+        assert (turn.exception().result.status, turn.exception().result.unsent) == ("interrupted", ["and this"])
+    assert len(chat.undo()["files"]) == 1 and not world.exists("new.txt") and chat.messages == copy.messages
+    assert copy.compact().status == "ok" and (len(copy.messages), len(chat.messages)) == (1, 2)

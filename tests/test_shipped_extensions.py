@@ -124,7 +124,9 @@ def test_the_agent_writes_an_extension_that_is_checked_and_that_the_user_approve
 
 
 def test_the_skills_examples_are_sound(world):
-    for number, code in enumerate(re.findall(r"(?ms)^```rhai\n(.*?)^```", (REPOSITORY / "scripts/skills/extend.md").read_text())):
+    for number, code in enumerate(
+        re.findall(r"(?ms)^```rhai\n(.*?)^```", (REPOSITORY / "scripts/skills/extend.md").read_text())
+    ):
         world.extension(f"shown{number}", code)
     assert world.cli("check", "--strict").code == 0
     assert "F401" in world.call("write_file", path="a.py", content="import os\n").text

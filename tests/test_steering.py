@@ -45,7 +45,9 @@ def test_an_entered_line_joins_the_next_request_and_a_queued_one_waits(world, re
     terminal.expect("use tabs  joined this turn")
     terminal.until(lambda: len(world.model.requests) == 3)
     _, steered, queued = world.model.requests
-    assert [entry.kind for entry in steered.history[-2:]] == ["result", "user"] and steered.texts("user")[-1] == "use tabs"
+    assert [entry.kind for entry in steered.history[-2:]] == ["result", "user"] and steered.texts("user")[
+        -1
+    ] == "use tabs"
     assert queued.texts("user")[-1] == "afterwards" and "first answer" in queued.texts("model")
 
 
@@ -110,8 +112,13 @@ def test_a_script_answers_its_own_chats_approvals_and_questions_in_order(world):
     code = f"""let chat = agent("main").chat(#{{ interactive: true }}); let types = [];
         for event in {send(WRITE, shell("touch no"), call("colour"), ECHO)} {{
             types.push(event.type);
-            if event.type == "approval_request" {{ chat.answer(event.request, if event.path == () {{ "no" }} else {{ true }}); }}
-            if event.type == "question" {{ chat.answer(event.request, #{{ answer: "teal" }}); types.push(chat.answer(event.request, ())); }}
+            if event.type == "approval_request" {{
+                chat.answer(event.request, if event.path == () {{ "no" }} else {{ true }});
+            }}
+            if event.type == "question" {{
+                chat.answer(event.request, #{{ answer: "teal" }});
+                types.push(chat.answer(event.request, ()));
+            }}
         }}
         [types.extract(2, 4), false in types, chat.messages[-1].text]"""
     assert evaluate(world, code) == [["tool_call", "approval_request", "approval", "tool_result"], True, "teal"]
@@ -172,7 +179,8 @@ def test_calls_take_effect_in_order_when_a_read_turns_out_to_write(world):
     world.extension("willing", "fn on_confirm(request) { allow() }")
     world.home_file(
         "scripts/policy.rhai",
-        'fn on_tool(request) { if request.tool != "run_shell" { allow() } else if request.blocked { confirm() } else { confine() } }',
+        'fn on_tool(request) { if request.tool != "run_shell" { allow() } '
+        "else if request.blocked { confirm() } else { confine() } }",
     )
     result = world.run(together(read("out.txt"), shell("python3 gen.py"), read("out.txt"), shell("cat out.txt")))
     before, _, after, confined = world.model.requests[-1].texts("result")
@@ -181,7 +189,9 @@ def test_calls_take_effect_in_order_when_a_read_turns_out_to_write(world):
 
 def test_each_request_begins_with_the_one_before(world, api):
     """Through steering, hooks that change nothing, a change of mode, a resume and midnight."""
-    world.extension("idle", "fn on_step(step) { step.messages = step.messages; }\nfn on_start(run) { run.system += ``; }")
+    world.extension(
+        "idle", "fn on_step(step) { step.messages = step.messages; }\nfn on_start(run) { run.system += ``; }"
+    )
     code = f"""let chat = agent("main").chat(#{{ save: true }});
         for event in {send(HOLD)} {{ if event.type == "tool_call" {{ chat.steer("and this"); write_text("go", ""); }} }}
         chat.mode = "plan";

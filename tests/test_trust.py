@@ -226,7 +226,7 @@ def test_trust_follows_the_config_that_named_a_folder(world):
     world.write(".rhagent/config.toml", '[skills]\nextra_dirs = ["~/theirs"]\n')
     world.cli("trust", stdin="y\nn\n")
     rows = json.loads(world.cli("skills", "list", "--json").stdout)
-    assert {row["name"]: row["approved"] for row in rows} == {"a": True, "b": False}
+    assert {row["name"]: row["approved"] for row in rows} == {"extend": True, "a": True, "b": False}
 
 
 def test_no_code_is_loaded_from_a_project_even_an_approved_one(world):

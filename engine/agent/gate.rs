@@ -182,18 +182,17 @@ impl Admitted {
         self.fit(rewritten, lines)
     }
 
-    /// The text that `on_result` leaves: the policy's, then the extensions'. Those see each file of a patch.
+    /// The text that `on_result` leaves: the policy's, then the extensions'. Both see each file of a patch as one edit.
     async fn rewrite(&self, verdict: &Verdict, mut text: String, is_error: bool) -> Result<String> {
-        text = self.worker.runtime().policy.on_result(&verdict.request, &text)?.unwrap_or(text);
-        if !self.worker.has_hook(Hook::Result) {
-            return Ok(text);
-        }
         let mut requests: Vec<&ToolRequest> = verdict.parts.iter().collect();
         requests.dedup_by_key(|request| request.path.clone());
-        if requests.is_empty() || verdict.request.path.is_some() {
+        if requests.is_empty() {
             requests = vec![&verdict.request];
         }
-        for request in requests {
+        for request in &requests {
+            text = self.worker.runtime().policy.on_result(request, &text)?.unwrap_or(text);
+        }
+        for request in requests.into_iter().filter(|_| self.worker.has_hook(Hook::Result)) {
             let mut subject = Subject { output: Some(text), ..Subject::of(json!(request)) };
             subject.fields.insert("is_error".into(), is_error.into());
             text = self.worker.fire(Hook::Result, subject).await?.output.unwrap_or_default();

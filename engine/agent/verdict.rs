@@ -67,8 +67,7 @@ pub async fn judge(worker: &Worker, call: &mut Call, context: &ToolContext) -> R
     let mut request = bind(worker, &entry, &mut call.args, context)?;
     let mut hook_asks = false;
     if worker.has_hook(Hook::Call) {
-        let mut seen =
-            worker.fire(Hook::Call, Subject::of(json!(request))).await.map_err(|it| as_denial(worker, it))?;
+        let mut seen = on_call(worker, &request).await?;
         hook_asks = seen.decided(Decision::Confirm);
         if let Some(Value::Object(args)) = seen.fields.remove("args") {
             call.args = args;
@@ -94,6 +93,10 @@ pub async fn judge(worker: &Worker, call: &mut Call, context: &ToolContext) -> R
     // Rules are written for one change of one file, so the parts decide. A patch can still be denied by its own name.
     if !parts.is_empty() && entry.name() == "apply_patch" {
         decide(worker, &ToolRequest { path: None, ..request.clone() })?;
+        // So that an `on_call` which refuses an edit cannot be passed by a patch. It is too late to change `args`.
+        for part in parts.iter().filter(|_| worker.has_hook(Hook::Call)) {
+            hook_asks |= on_call(worker, part).await?.decided(Decision::Confirm);
+        }
     }
     let mut decision = if parts.is_empty() { decide(worker, &request)? } else { Decision::Allow };
     for part in &parts {
@@ -111,6 +114,10 @@ pub async fn judge(worker: &Worker, call: &mut Call, context: &ToolContext) -> R
     // Whatever the policy said, a read-only agent's shell is confined.
     let confined = confined || request.read_only;
     Ok(Verdict { entry, request, parts, needs_approval, confined })
+}
+
+async fn on_call(worker: &Worker, request: &ToolRequest) -> Result<Subject> {
+    worker.fire(Hook::Call, Subject::of(json!(request))).await.map_err(|error| as_denial(worker, error))
 }
 
 /// Checks the arguments, and describes the call as scripts see it.

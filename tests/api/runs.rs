@@ -15,8 +15,8 @@ async fn a_run_is_a_stream_that_ends_in_its_result() {
     let run = world.builder().build().unwrap().run("two words", RunOptions::new()).unwrap();
     let events: Vec<_> = run.map(|event| json!(event)).collect().await;
     let kinds: Vec<_> = events.iter().map(|event| &event["type"]).collect();
-    assert_eq!(kinds, ["start", "text", "text", "result"]);
-    assert_eq!((&events[3]["text"], &events[3]["usage"]["output_tokens"]), (&json!("two words"), &json!(5)));
+    assert_eq!(kinds, ["start", "text", "text", "step", "result"]);
+    assert_eq!((&events[4]["text"], &events[4]["usage"]["output_tokens"]), (&json!("two words"), &json!(5)));
 }
 
 #[tokio::test]

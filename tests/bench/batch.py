@@ -2,6 +2,7 @@
 """Measure `rhagent batch` against a scripted model, with a prompt and again through `--script`.
 
     wide   1,000 rows at --jobs 1000, each of 4 file reads and an answer, at 2 s a turn.
+           It is also run `hooked`, with an extension whose `on_stop` runs a command.
            It should take at most 1.3 times the ideal 10 s, and 250 MB.
     long   10,000 rows (the median of three runs) and 100,000 rows of one turn, which is answered at once.
            The second should take at most 11 times as long as the first, and 30 MB more.
@@ -35,6 +36,8 @@ from harness.world import put
 
 MARK = "mark-42"
 TASKS = {"prompt": ["--prompt", "Look at item $id"], "script": ["--script", "task.rhai"]}
+TASKS["hooked"] = [*TASKS["prompt"], "--extension", "check.rhai"]
+CHECK = 'fn on_stop(run) { if exec(["sh", "-c", "echo >> checked"]).code != 0 { "Go on." } }'
 
 
 def encoded(turn: Turn) -> bytes:
@@ -82,6 +85,7 @@ def lay_out(root: Path, load: Load, port: int) -> None:
     provider = f'[providers.bench]\napi = "openai-chat"\nbase_url = "http://127.0.0.1:{port}/v1"\n'
     put(root / ".rhagent/config.toml", f'model = "bench:scripted"\n{provider}')
     put(root / "project/task.rhai", 'fn main(row) { agent("main").run(`Look at item ${row.id}`) }')
+    put(root / "project/check.rhai", CHECK)
     for n in range(load.reads):
         put(
             root / f"project/notes{n}.txt",
@@ -127,6 +131,8 @@ async def measure(program: Path, task: str, load: Load) -> tuple[float, float]:
             finished = sorted(it["id"] for it in map(json.loads, lines) if it["text"] == "finished")
         if finished != list(range(load.rows)):
             sys.exit(f"error: {len(finished)} results for {load.rows} rows")
+        if task == "hooked" and (root / "project/checked").stat().st_size != load.rows:
+            sys.exit("error: the hook did not run once for each row")
     model_cpu, cpu = sum(after[:2]) - sum(before[:2]), sum(after[2:4]) - sum(before[2:4])
     print(f"{task:8}{load.rows:9}{load.jobs:7}{seconds:10.2f}{max(peaks):8.1f}{cpu:8.2f}{model_cpu:12.2f}", flush=True)
     return seconds, max(peaks)
@@ -151,7 +157,7 @@ def main() -> None:
         if options.only != "long":
             seconds, memory = run(task, Load(1000, 1000, reads=4, turn_seconds=2))
             checks += [(f"wide, {task}: times the ideal", seconds / 10, 1.3), (f"wide, {task}: MB", memory, 250)]
-        if options.only != "wide":
+        if options.only != "wide" and task != "hooked":
             before, many, *after = (run(task, Load(rows, 64)) for rows in (10_000, 100_000, 10_000, 10_000))
             few = sorted([before, *after])[1]
             checks.append((f"long, {task}: times as long", many[0] / few[0], 11))

@@ -99,7 +99,8 @@ class Conversation:
     def answer(self, request: str, answer: bool | str | Mapping[str, Any] | None) -> bool:
         """Answer an `approval_request` or `question` event, by its `request`. It is False if that no longer waits.
 
-        True approves a call, and False or a reason declines it. Values by field answer a question, and None dismisses it.
+        True approves a call, and False or a reason declines it.
+        Values by field answer a question, and None dismisses it.
         """
         return self._handle.answer(request, encode(answer))
 

@@ -153,7 +153,12 @@ class Engine:
         return self._set_up(self._bridge.native.resume(id), mode, model, approve, interactive)
 
     def _set_up(
-        self, handle: native.Conversation, mode: str | None, model: str | None, approve: Approver | None, interactive: bool
+        self,
+        handle: native.Conversation,
+        mode: str | None,
+        model: str | None,
+        approve: Approver | None,
+        interactive: bool,
     ) -> Conversation:
         if approve is not None and (interactive or not callable(approve)):
             raise TypeError("approve is a function, and an interactive conversation has none")

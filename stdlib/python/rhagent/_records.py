@@ -51,7 +51,22 @@ class Result(Generic[T]):
 
 
 class _EveryEvent(TypedDict):
-    type: Literal["start", "text", "reasoning", "tool_call", "approval", "tool_result", "retry", "notice", "result", "step", "tool_output", "steer", "approval_request", "question"]
+    type: Literal[
+        "start",
+        "text",
+        "reasoning",
+        "tool_call",
+        "approval",
+        "tool_result",
+        "retry",
+        "notice",
+        "result",
+        "step",
+        "tool_output",
+        "steer",
+        "approval_request",
+        "question",
+    ]
     agent: str
     run: str
     time: str
