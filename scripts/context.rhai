@@ -30,7 +30,7 @@ fn tool_advice(run) {
         advice.push(`A command may take ${limits.shell_seconds} s, or up to ${limits.max_shell_seconds} s if you ask.`);
     }
     if "write_file" in tools || "edit_file" in tools {
-        advice.push("Leave the user's uncommitted changes alone, and do not commit or push unless asked.");
+        advice.push("Never revert or discard the user's uncommitted changes, and do not commit or push unless asked.");
     }
     if run.scratch != () { advice.push(`Scratch files need no approval in ${run.scratch}`); }
     advice.join(" ")

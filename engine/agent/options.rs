@@ -133,7 +133,7 @@ impl RunOptions {
         self.schema(schemars::schema_for!(T).to_value())
     }
 
-    /// Attaches a picture to the prompt.
+    /// Attaches an image to the prompt.
     pub fn image(mut self, image: Image) -> Self {
         self.images.push(image);
         self

@@ -85,7 +85,7 @@ impl Results {
                 return Err(refusal("these results are from a different prompt, script, schema or agent"));
             };
             let Some(row) = plan.rows.get_mut(&key(&outcome.id)) else {
-                // The failure of a line that could not be read is void once that line is mended.
+                // The failure of a line that could not be read is void once that line is fixed.
                 if row_stamp == 0 {
                     stale.extend([number])
                 } else {

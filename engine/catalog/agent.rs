@@ -70,7 +70,7 @@ pub fn from_file(
     Ok(agent)
 }
 
-/// An agent from a script's map, where any slip is an error.
+/// An agent from a script's map, where any mistake is an error.
 pub fn agent_from_fields(name: &str, fields: &Arguments, origin: Origin) -> Result<Agent> {
     let mut agent = Agent { origin, ..Agent::new(name, "") };
     for (key, value) in fields {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::config::disk;
 use crate::types::Origin;
 
-/// These bound the cost of a stranger's link to a huge folder.
+/// These bound the cost of an untrusted link to a huge folder.
 const DEEPEST: usize = 6;
 const MOST_ENTRIES: usize = 50_000;
 const NOT_DEFINITIONS: [&str; 2] = ["readme", "skill"];

@@ -127,6 +127,6 @@ fn mistyped_command(words: &[String]) -> Option<String> {
         words.first().filter(|first| words.len() <= 4 && first.len() >= 3 && !first.contains(char::is_whitespace))?;
     let command = Cli::command();
     let names = command.get_subcommands().map(clap::Command::get_name).chain(["help"]);
-    let slips = |name: &&str| strsim::damerau_levenshtein(&first.to_lowercase(), name);
-    names.filter(|name| slips(name) <= if name.len() > 5 { 2 } else { 1 }).min_by_key(slips).map(String::from)
+    let distance = |name: &&str| strsim::damerau_levenshtein(&first.to_lowercase(), name);
+    names.filter(|name| distance(name) <= if name.len() > 5 { 2 } else { 1 }).min_by_key(distance).map(String::from)
 }

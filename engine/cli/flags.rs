@@ -69,7 +69,7 @@ pub struct RunFlags {
 impl RunFlags {
     /// The options that they stand for, by the names that scripts use.
     ///
-    /// A slip in `--tools` is refused, since the run would be paid for and have less than was meant.
+    /// A mistake in `--tools` is refused, since the run would be paid for and have less than was meant.
     pub async fn fields(&self, model: Option<&str>, engine: &Engine) -> Result<Arguments> {
         let tools = self.tools.as_deref().map(tool_set).transpose()?;
         if let Some(tools) = &tools {

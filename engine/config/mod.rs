@@ -1,6 +1,6 @@
 //! Paths, layered settings, keys and trust.
 //!
-//! A project is a stranger: whatever it supplies passes [`Trust`] before it has any effect.
+//! A project is untrusted: whatever it supplies passes [`Trust`] before it has any effect.
 
 pub(crate) mod disk;
 mod keys;
@@ -23,8 +23,8 @@ pub(crate) use keys::Keys;
 pub(crate) use limits::Limits;
 pub(crate) use paths::{Paths, Roots, expand as expand_path};
 pub(crate) use providers::{Api, ModelFacts};
-pub(crate) use servers::{Server, ServerSettings};
-pub(crate) use settings::Settings;
+pub(crate) use servers::Server;
+pub(crate) use settings::{ServerSettings, Settings};
 pub(crate) use shipped::{SHIPPED, STDLIB};
 pub(crate) use store::Store;
 pub(crate) use trust::{Definition, Grants, Trust};
@@ -69,7 +69,7 @@ impl Config {
         let extra = extra.map(|text| Layer::parse("config".as_ref(), text, &mut problems)).transpose()?;
         let extra = extra.unwrap_or_default();
         let mut project = match &paths.project_dir {
-            // A stranger's broken file must not stop the user's work.
+            // A project's broken file must not stop the user's work.
             Some(dir) => Layer::read(&dir.join("config.toml"), &mut problems).unwrap_or_else(|error| {
                 problems.push(error.into());
                 Layer::default()

@@ -5,34 +5,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::layer::Layer;
+use super::settings::ServerSettings;
 use super::{Definition, Paths, Trust, disk};
 use crate::types::{Error, Origin, Problem, Result};
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ServerSettings {
-    pub command: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub args: Vec<String>,
-    pub cwd: Option<String>,
-    pub url: Option<String>,
-    /// Claude Code's name for the transport.
-    #[serde(rename = "type")]
-    pub transport: Option<String>,
-    pub enabled: Option<bool>,
-    #[serde(alias = "startup_timeout_sec")]
-    pub startup_timeout_seconds: Option<f64>,
-    #[serde(alias = "tool_timeout_sec")]
-    pub timeout_seconds: Option<f64>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub env: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", alias = "http_headers")]
-    pub headers: BTreeMap<String, String>,
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Server {

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::Limits;
 use super::providers::{ModelFacts, Provider};
-use super::servers::ServerSettings;
 use crate::types::{Arguments, Mode};
 
 /// Scripts see these through `config()`, so whatever may hold a secret is not serialized.
@@ -90,4 +89,26 @@ impl Default for ModeName {
     fn default() -> Self {
         Self(Mode::Normal.name().into())
     }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ServerSettings {
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    pub cwd: Option<String>,
+    pub url: Option<String>,
+    /// Claude Code's name for the transport.
+    #[serde(rename = "type")]
+    pub transport: Option<String>,
+    pub enabled: Option<bool>,
+    #[serde(alias = "startup_timeout_sec")]
+    pub startup_timeout_seconds: Option<f64>,
+    #[serde(alias = "tool_timeout_sec")]
+    pub timeout_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", alias = "http_headers")]
+    pub headers: BTreeMap<String, String>,
 }

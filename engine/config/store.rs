@@ -67,7 +67,7 @@ pub fn parse_versioned<T: DeserializeOwned + Default>(file: &Path, text: Option<
     let damaged = |error: serde_json::Error| {
         Error::config(format!("this file is damaged: {error}"))
             .in_file(file)
-            .help("mend it, or delete it to start afresh")
+            .help("fix it, or delete it to start afresh")
     };
     let value: Value = serde_json::from_str(&text).map_err(damaged)?;
     if value["version"].as_u64().is_some_and(|version| version > 1) {

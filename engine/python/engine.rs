@@ -51,8 +51,8 @@ impl EngineArgs {
             Builder { config: self.config, scripts: self.scripts, extensions: self.extensions, ..Builder::default() };
         (builder.roots.cwd, builder.roots.home, builder.roots.state) = (self.cwd, self.home, self.state_dir);
         builder.roots.project = self.project;
-        builder.controls.model = self.model;
-        builder.controls.mode = self.mode;
+        builder = self.model.into_iter().fold(builder, Builder::model);
+        builder = self.mode.into_iter().fold(builder, Builder::named_mode);
         for contract in self.tools {
             builder = builder.tool(InProcessTool { contract, mailbox: mailbox.clone() });
         }

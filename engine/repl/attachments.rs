@@ -26,7 +26,7 @@ pub fn read(library: &Library, shown: &str) -> Result<Value> {
         return Ok(json!({ "image": image }));
     }
     match crate::types::text::decode(&bytes) {
-        text if text.contains('\0') => Err(refuse(&"it is neither text nor a picture")),
+        text if text.contains('\0') => Err(refuse(&"it is neither text nor an image")),
         text if text.len() > LARGEST_TEXT => Err(refuse(&"it is larger than the limit of 5 MB")),
         text => Ok(json!({ "text": text })),
     }

@@ -61,9 +61,7 @@ fn start(repl: &Arc<Repl>) -> Result<()> {
         return Err(as_usage(error));
     }
     begin(scripts::shipped(repl)).map_err(as_usage)?;
-    repl.report(&Error::failed(format!(
-        "{error}\nThe shipped REPL is running instead. Mend the script, then /reload."
-    )));
+    repl.report(&Error::failed(format!("{error}\nThe shipped REPL is running instead. Fix the script, then /reload.")));
     repl.screen.lock().gap();
     Ok(())
 }

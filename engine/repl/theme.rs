@@ -100,7 +100,7 @@ impl Theme {
     }
 }
 
-/// Refuses a section that is no shade, and a style that is one slip from a shipped one and that nothing refers to.
+/// Refuses a section that is no shade, and a style that is one typo from a shipped one and that nothing refers to.
 fn check_names(palette: &toml::Value, text: &str) -> Result<()> {
     fn names(palette: &toml::Value) -> impl Iterator<Item = (&String, &toml::Value)> {
         let tables = std::iter::once(palette).chain(SHADES.into_iter().filter_map(|shade| palette.get(shade)));

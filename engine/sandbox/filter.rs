@@ -69,7 +69,7 @@ const TUNING: &[Call] = &[
     ("sched_setaffinity", 203, 122), ("sched_setattr", 314, 274), ("migrate_pages", 256, 238), ("move_pages", 279, 239),
 ];
 
-/// Signals to a process or thread that the filter cannot tell from a stranger.
+/// Signals to a process or thread that the filter cannot tell from one outside the sandbox.
 #[rustfmt::skip]
 const AIMED_SIGNALS: &[Call] = &[
     ("tkill", 200, 130), ("tgkill", 234, 131), ("rt_sigqueueinfo", 129, 138), ("rt_tgsigqueueinfo", 297, 240),

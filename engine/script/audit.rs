@@ -1,4 +1,4 @@
-//! Looks for slips in the user's scripts that would otherwise show only in the middle of some later run.
+//! Looks for mistakes in the user's scripts that would otherwise show only in the middle of some later run.
 
 use std::path::PathBuf;
 
@@ -70,7 +70,7 @@ pub fn of_policy(runtime: &Runtime) -> Option<Problem> {
 pub fn of_roster(runtime: &Runtime, library: &Library) -> Vec<Problem> {
     let file = library.home_file("roster").unwrap_or_default();
     let keep_the_rest = "to change one field, write `let all = base::roster(); all.NAME.FIELD = ...; all`";
-    let slip = |agent: &Agent| match agent.name.as_str() {
+    let mistake = |agent: &Agent| match agent.name.as_str() {
         _ if agent.origin != Origin::Home || agent.path.as_ref() != Some(&file) => None,
         name if agent.prompt.is_empty() => Some(format!("the agent `{name}` has no prompt")),
         MAIN if agent.tools == ToolSet::ReadOnly && agent.description.is_empty() => {
@@ -78,8 +78,8 @@ pub fn of_roster(runtime: &Runtime, library: &Library) -> Vec<Problem> {
         }
         _ => None,
     };
-    let slips = runtime.catalog.agents.in_effect().filter_map(|agent| slip(agent));
-    let warnings = slips.map(|slip| Error::config(slip).in_file(&file).help(keep_the_rest).warning());
+    let mistakes = runtime.catalog.agents.in_effect().filter_map(|agent| mistake(agent));
+    let warnings = mistakes.map(|mistake| Error::config(mistake).in_file(&file).help(keep_the_rest).warning());
     let no_main = runtime.find_agent(MAIN).err().map(|_| {
         let missing = Error::config("the roster has no `main`, so every run must name its agent").in_file(&file);
         missing.help("add to `base::roster()`, after `import \"builtin/roster\" as base;`").warning()

@@ -40,7 +40,7 @@ pub fn explain(sources: &Sources, packages: &[&'static Package], outermost: &Eva
         }
     }
     frames.dedup();
-    // The user can mend their own file, and not a shipped one.
+    // The user can fix their own file, and not a shipped one.
     let blamed =
         frames.iter().rposition(|(source, ..)| !source.starts_with("builtin/")).or(frames.len().checked_sub(1));
     let place = blamed.map_or(start, |at| (&*frames[at].0, Some(frames[at].1)));

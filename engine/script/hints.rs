@@ -1,4 +1,4 @@
-//! Remedies for the slips that people make when they come to Rhai from another language.
+//! Remedies for the mistakes that people make when they come to Rhai from another language.
 
 use rhai::EvalAltResult;
 

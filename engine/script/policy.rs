@@ -24,7 +24,7 @@ impl ScriptPolicy {
             let folder = policy.0.config.paths.home.as_ref().map(|home| home.join("scripts"));
             if let Some(link) = folder.filter(|folder| folder.is_symlink() && !folder.exists()) {
                 let dangling = Error::config("this link leads nowhere, so the policy cannot be read").in_file(link);
-                return Err(dangling.help("mend the link, or remove it"));
+                return Err(dangling.help("fix the link, or remove it"));
             }
             let invocation = policy.invocation();
             for name in ["policy", "context"] {

@@ -14,7 +14,7 @@ use crate::model::ScriptedModel;
 use crate::types::text::plain;
 use crate::types::{Error, Gate, Place, Reply, Result, Tag, ToolCall, ToolRequest, ToolSet};
 
-/// The tests of a file, by name. One that would be passed over for a slip is an error.
+/// The tests of a file, by name. One that would be passed over for a mistake is an error.
 pub fn test_names(ast: &AST, text: &str) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for function in ast.iter_functions() {

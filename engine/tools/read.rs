@@ -51,7 +51,7 @@ fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result
     let output = match format {
         Some(format) if size <= LARGEST_IMAGE => {
             file.take(LARGEST_IMAGE).read_to_end(&mut start)?;
-            picture(&args.path, &start, format)?
+            read_image(&args.path, &start, format)?
         }
         Some(_) => return Err(Error::failed(format!("{} is an image over 20 MB; scale it down first", args.path))),
         None => page(environment, args, disk::text_reader(start.as_slice().chain(file))?, size, context)?.into(),
@@ -61,7 +61,7 @@ fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result
 }
 
 /// It is decoded once, since a provider would refuse a damaged image in every later request too.
-fn picture(shown: &str, bytes: &[u8], format: ImageFormat) -> Result<Output> {
+fn read_image(shown: &str, bytes: &[u8], format: ImageFormat) -> Result<Output> {
     let decoded = image::load_from_memory_with_format(bytes, format)
         .map_err(|error| Error::failed(format!("{shown} is binary, and cannot be read as an image: {error}")))?;
     let media_type = format.to_mime_type();

@@ -19,7 +19,7 @@ pub enum Message {
     User {
         /// The words.
         text: String,
-        /// Attached pictures.
+        /// Attached images.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
     },
@@ -49,7 +49,7 @@ impl Message {
     }
 }
 
-/// A picture for the model to look at.
+/// An image for the model to look at.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     /// Such as `image/png`.
@@ -165,7 +165,7 @@ pub struct ToolResult {
     /// Whether the call failed.
     #[serde(default)]
     pub is_error: bool,
-    /// Pictures that the tool returned.
+    /// Images that the tool returned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
 }

@@ -12,7 +12,7 @@ pub struct Output {
     pub text: String,
     /// What a script gets, where that is not the text.
     pub value: Option<Value>,
-    /// Pictures for the model.
+    /// Images for the model.
     pub images: Vec<Image>,
     /// Bytes already gone from the middle of `text`.
     pub(crate) dropped: usize,

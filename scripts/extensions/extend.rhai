@@ -12,7 +12,7 @@ fn save_extension(name, code) {
     }
     if home() == () { throw "there is no home to save it in"; }
     let faults = check_extension(code);
-    if !faults.is_empty() { throw "it was not saved. Mend this, and call again:\n" + faults.join("\n"); }
+    if !faults.is_empty() { throw "it was not saved. Fix this, and call again:\n" + faults.join("\n"); }
 
     // A question, and not an approval: no mode and no rule may let the agent change its own loop unseen.
     let file = `${home()}/extensions/${name}.rhai`;

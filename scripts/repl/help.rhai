@@ -8,7 +8,7 @@ fn overview(bindings) {
     section("Commands", commands.filter(|it| !it.is_skill).map(|it| [it.value, it.help]));
     section("Skills", commands.filter(|it| it.is_skill).map(|it| [it.value, it.help]));
     section("In a line", [
-        ["@path", "Attach a text file or a picture"],
+        ["@path", "Attach a text file or an image"],
         ["!command", "Run a shell command, and let the model see its output"],
         ["= code", "Evaluate Rhai against the live engine"],
     ]);

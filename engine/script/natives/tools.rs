@@ -25,7 +25,7 @@ struct Object(String);
 pub fn register(add: &mut Registrar) {
     add.describe(
         "traced(work)",
-        "Call a closure. A slip in it, such as an unknown function, is thrown as text with its file, line and stack.
+        "Call a closure. A mistake in it, such as an unknown function, is thrown as text with its file, line and stack.
          @param work: Fn
          @returns any",
     );

@@ -1,6 +1,6 @@
 //! Puts a call's arguments in the form that its tool declares.
 //!
-//! Arguments that are already right are never changed, and what cannot be mended is left for the tool to refuse.
+//! Arguments that are already right are never changed, and what cannot be fixed is left for the tool to refuse.
 
 mod convert;
 mod dialects;

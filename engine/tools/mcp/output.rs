@@ -1,4 +1,4 @@
-//! Turns a server's result into text and pictures for a model, and a value for a script.
+//! Turns a server's result into text and images for a model, and a value for a script.
 //!
 //! What a provider would refuse is described in words, since it would fail every later request of the conversation.
 
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::types::{Image, Output};
 
-/// The most Base64 that every provider takes for one picture.
+/// The most Base64 that every provider takes for one image.
 const LARGEST_IMAGE: usize = 5 << 20;
 
 pub fn convert(result: CallToolResult) -> Output {
@@ -52,7 +52,7 @@ fn text<'a>(object: &'a Value, key: &str) -> &'a str {
     object[key].as_str().unwrap_or_default()
 }
 
-/// Attaches `data` if it is a picture that models take, and says what it is.
+/// Attaches `data` if it is an image that models take, and says what it is.
 fn binary(claimed_type: &str, data: &str, images: &mut Vec<Image>) -> String {
     let data: String = data.split_ascii_whitespace().collect();
     let bytes = STANDARD.decode(&data).unwrap_or_default();
@@ -68,7 +68,7 @@ fn binary(claimed_type: &str, data: &str, images: &mut Vec<Image>) -> String {
     }
 }
 
-/// By its first bytes, since providers refuse a picture whose stated type is wrong.
+/// By its first bytes, since providers refuse an image whose stated type is wrong.
 fn image_type(bytes: &[u8]) -> Option<&'static str> {
     match bytes {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),

@@ -122,7 +122,7 @@ impl Python {
         let value =
             self.worker()?.request(request, Client { store: source.store.clone(), context: None }, longest).await?;
         let description: Description = serde_json::from_value(value).map_err(Error::failed)?;
-        // An error may be mended from outside the file, as by installing a package, so it is not remembered.
+        // An error may be fixed from outside the file, as by installing a package, so it is not remembered.
         if description.problems.iter().all(|fault| fault.severity == Severity::Warning) {
             let _ = disk::write_atomic(&cached, json!(description).to_string().as_bytes(), Access::Private);
         }
