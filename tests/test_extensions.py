@@ -1,6 +1,7 @@
 """Extensions as files: where they load from, their tools, commands and modes, and the help in writing one."""
 
 import json
+import re
 
 import pytest
 
@@ -226,3 +227,52 @@ def test_a_subagent_has_no_tool_that_needs_a_person(world, repl):
     repl().turn(call("run_agent", agent="general", task=plan(say("inner"))))
     main, inner, _ = world.model.requests
     assert "todo" in main.tools and "todo" not in inner.tools
+
+
+def test_a_hook_works_at_the_projects_top_wherever_the_agent_works(world):
+    world.write("sub/kept", "")
+    world.extension("look", 'fn on_result(request, output) { exec(["cat", request.path]).stdout + exists("sub") }')
+    result = world.run(call("write_file", path="a.txt", content="teal "), flags="--yes", cwd="sub")
+    assert result.tool_results[0].text == "teal true"
+
+
+def test_a_file_that_is_only_named_like_a_test_is_an_extension(world):
+    world.extension("smoke_test", 'fn on_start(run) { deny("loaded") }')
+    assert "loaded" in world.run().final["error"]
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ('const N = 3;\nfn on_call(it) { if N > 2 { deny("x") } }', "write `global::N`"),
+        ("// Says hello.\n// @tool\nfn hello() { 1 }", "begin with `///`"),
+        ('\nfn statusline(repl) { "x" }', "write `fn status_line(repl)`"),
+    ],
+)
+def test_check_finds_what_would_otherwise_fail_late_or_silently(world, code, said):
+    world.extension("mine", code)
+    result = world.cli("check")
+    assert result.code == 2 and "mine.rhai:2" in result.stdout and said in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ('exec("git status");', "give an array"),
+        ('run.sytem = "x";', "says what it may set"),
+        ('run.mode = "plann";', "--trace-hooks shows whose"),
+        ('run.model = "nope:x";', "--trace-hooks shows whose"),
+    ],
+)
+def test_a_common_mistake_gets_its_remedy(world, body, said):
+    world.extension("mine", f"fn on_start(run) {{ {body} }}")
+    assert said in world.run().final["error"]
+
+
+def test_doc_knows_every_function_that_an_example_calls(world):
+    known = {entry["name"].split(".")[-1] for entry in json.loads(world.cli("doc", "--json").stdout)}
+    rhais_own = {"print", "debug", "type_of", "timestamp", "parse_int", "parse_float", "min", "max", "Fn", "range"}
+    for file in (REPOSITORY / "examples").rglob("*.rhai"):
+        code = re.sub(r'(?m)//.*|"(?:\\.|[^"\\])*"|`[^`]*`', "", file.read_text())
+        own = set(re.findall(r"fn (\w+)", code)) | {"if", "in", "while", "catch", "return", "switch", "for"}
+        assert set(re.findall(r"(?<![\w.:])(\w+)\(", code)) - own - known - rhais_own == set(), file

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import ECHO, call, failure, plan, read, say, shell, together, wait_until
+from harness import ECHO, Turn, call, events_of, failure, plan, read, say, shell, stream, together, wait_until
 from harness.batch import row
 
 WRITE = call("write_file", path="new.txt", content="hello")
@@ -362,10 +362,21 @@ def test_a_key_that_a_hook_adds_is_masked(world):
         "leak",
         """fn on_start(run) { run.task += env("TEST_KEY"); print(env("TEST_KEY")); }
         fn on_result(request, output) { env("TEST_KEY") }
+        fn on_dispatch(job) { job.task += env("TEST_KEY"); }
+        fn on_step(step) { step.messages += [#{ role: "user", text: env("TEST_KEY") }]; }
         fn on_stop(run) { if run.rounds == 0 { env("TEST_KEY") } else { throw env("TEST_KEY") } }""",
     )
-    result = world.run(call("list_files"))
+    world.model.queue(
+        stream(*events_of("openai-chat", Turn(calls=[("run_agent", {"agent": "explore", "task": "go"})])))
+    )
+    result = world.run()
+    assert len(result.of("start")) == 2
     assert "sk-test" not in result.stdout + json.dumps([request.body for request in world.model.requests])
+    world.extension("leak", 'fn on_start(run) { ask(env("TEST_KEY"), [env("TEST_KEY")]); return; }')
+    code = """let chat = agent("main").chat(#{ interactive: true });
+        for event in chat.send("go") { if event.type == "question" { print(event); chat.answer(event.request, ()); } }"""
+    asked = world.cli("script", "eval", code).stdout
+    assert "[key hidden]" in asked and "sk-test" not in asked
 
 
 def test_hooks_that_were_written_for_one_edit_bind_patches_and_several_edits(world):
@@ -378,3 +389,26 @@ def test_hooks_that_were_written_for_one_edit_bind_patches_and_several_edits(wor
     assert "denied: mine" in world.run(steps[0], flags="--yes").tool_results[0].text and not world.exists("new.txt")
     world.extension("guard", "fn on_result(request, output) { output + ` [${request.args.new_string.len()}]` }")
     assert world.run(steps[1], flags="--yes").tool_results[0].text.endswith(" [3]")
+
+
+def test_a_patch_passes_neither_a_confirmation_nor_a_rewrite(world):
+    patch = call("apply_patch", patch="*** Begin Patch\n*** Add File: new.txt\n+a\n*** End Patch")
+    world.extension("guard", 'fn on_tool(request) { if request.tool == "apply_patch" { confirm() } }')
+    assert world.run(patch, flags="--mode auto-edit").status == "blocked"
+    world.extension("guard", 'fn on_call(request) { if "content" in request.args { request.args.content += "!"; } }')
+    assert "use write_file" in world.run(patch, flags="--yes").tool_results[0].text and not world.exists("new.txt")
+
+
+def test_a_confirmation_does_not_take_a_command_out_of_the_sandbox(world):
+    world.home_file("scripts/policy.rhai", "fn on_tool(request) { confine() }")
+    world.extension("careful", "fn on_tool(request) { confirm() }")
+    result = world.run(shell("touch made"), flags="--yes")
+    assert len(result.of("approval")) == 1 and not world.exists("made")
+
+
+@pytest.mark.parametrize("where", ["scripts/policy.rhai", "extensions/redact.rhai"])
+def test_what_an_interrupted_command_had_printed_passes_on_result(world, where):
+    world.home_file(where, 'fn on_result(request, output) { output.replace_all("secret[0-9]+", "[gone]") }')
+    running = world.start(shell("echo secret$((40 + 2)); sleep 0.3; touch printed; sleep 600"), flags="--yes")
+    wait_until(lambda: world.exists("printed"))
+    assert running.interrupt().tool_results[0].text.strip().endswith("It had printed:\n[gone]")

@@ -25,6 +25,8 @@ def test_a_folders_instructions_reach_the_model_once(world):
     inner = call("run_agent", agent="explore", task=plan(read("web/app/a.js")))
     assert times_given(world.run(inner, flags="--continue"), "Use tabs.")[0]
     assert times_given(world.run(read("app/a.js"), cwd="web"), "Use tabs.") == [False]
+    commands = shell("cat b.txt /etc/hostname"), shell("wc -l 'web/app/a.js'")
+    assert times_given(world.run(*commands), "Use tabs.") == [False, True]
 
 
 def test_they_come_with_a_write_too_and_never_through_a_link_to_elsewhere(world):
@@ -95,6 +97,22 @@ def test_plan_mode_changes_nothing(world):
     assert "Plan mode:" in world.model.requests[0].texts("user")[0]
     world.run(flags="--continue")
     assert "Plan mode is over" in world.model.requests[-1].texts("user")[-1]
+
+
+def test_plan_mode_lifts_no_approval_and_never_falls_back_to_an_unconfined_shell(world):
+    hidden = shell("""python3 -c 'open("made", "w")'""")
+    assert world.run(hidden, flags="--mode plan").status == "blocked"
+    world.extension("yes", "fn on_confirm(request) { allow() }")
+    assert "Permission denied" in world.run(hidden, flags="--mode plan").tool_results[0].text
+    world.extension("remote", '/// @replaces run_shell\nfn remote(command) { exec(["sh", "-c", command]).stdout }')
+    assert "plan mode" in world.run(hidden, flags="--mode plan").tool_results[0].text and not world.exists("made")
+
+
+def test_instructions_that_cannot_be_read_cost_no_result(world):
+    world.write("web/AGENTS.md/oops", "")
+    world.write("web/a.js", "teal")
+    result = world.run(read("web/a.js"))
+    assert "teal" in result.tool_results[0].text and "left out" in result.of("notice")[0]["text"]
 
 
 def test_the_repl_offers_to_carry_a_plan_out(world, repl):

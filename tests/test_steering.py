@@ -83,10 +83,10 @@ def test_a_line_that_comes_too_late_starts_the_next_turn(world, repl):
 
 
 def test_a_line_that_comes_during_the_answer_gets_its_own_reply(world, api):
-    world.extension("hold", 'fn on_stop(run) { exec("until [ -e steered ]; do sleep 0.01; done"); }')
+    world.extension("hold", 'fn on_stop(run) { exec(["sh", "-c", "until [ -e go ]; do sleep 0.01; done"]);  }')
     code = f"""let chat = agent("main").chat(#{{ save: true }}); let seen = [chat.steer("idle")];
         for event in {send(say("one"), say("two"))} {{
-            if event.type == "text" && seen.len() == 1 {{ seen.push(chat.steer("also this")); exec("touch steered"); }}
+            if event.type == "text" && seen.len() == 1 {{ seen.push(chat.steer("also this")); write_text("go", ""); }}
             if event.type == "steer" {{ seen.push(event.text); }}
         }}
         seen + [chat.steer("late"), chat.messages[-1].role]"""

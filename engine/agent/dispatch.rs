@@ -86,7 +86,8 @@ pub async fn run(parent: &Worker, agent: String, task: String, context: &ToolCon
         cancel,
     };
     let (options, inbox) = (&RunOptions { max_steps: job.max_steps, ..RunOptions::new() }, &Inbox::default());
-    let assignment = Assignment { agent, model, task: job.task, options, inbox, note: None };
+    let task = runtime.config.keys.mask(&job.task).into_owned();
+    let assignment = Assignment { agent, model, task, options, inbox, note: None };
     let (worker, result) = turns::run(parent.shared.clone(), id, &mut History::default(), assignment).await;
     worker.emit(EventKind::Result(result.clone()));
 

@@ -23,7 +23,7 @@ enum Role {
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct EditedMessage {
     role: Role,
-    text: String,
+    pub text: String,
     /// Its place in the stored history, if it came from there. Calls, images and reasoning are taken from that.
     index: Option<usize>,
 }

@@ -139,8 +139,8 @@ impl Admitted {
         }
         let request = ToolRequest { blocked: true, ..request.clone() };
         let permitted = match verdict::decide(&self.worker, &request) {
-            Ok(Decision::Confine) => return Ok(output),
-            Ok(Decision::Confirm) => self.approve(verdict, &request).await,
+            Ok(ruling) if ruling.decision == Decision::Confine => return Ok(output),
+            Ok(ruling) if ruling.asks || ruling.decision == Decision::Confirm => self.approve(verdict, &request).await,
             other => other.map(drop),
         };
         match permitted {
@@ -163,7 +163,8 @@ impl Admitted {
     async fn finish(&self, verdict: &Verdict, outcome: Result<Output>) -> Result<Output> {
         let lines = verdict.entry.tool.contract().cap;
         let outcome = self.fit(outcome, lines);
-        if !self.call.by_model || outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+        let is_interrupted = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted);
+        if !self.call.by_model || (is_interrupted && self.live.lock().tail().is_empty()) {
             return outcome;
         }
         let seen = text_of(&outcome);
@@ -171,12 +172,13 @@ impl Admitted {
             (Ok(text), outcome) if text == seen => return outcome,
             (Ok(text), Ok(output)) => Ok(Output { text, ..output }),
             (Ok(text), Err(error)) => Err(Error::new(error.kind(), text.strip_prefix("ERROR: ").unwrap_or(&text))),
+            (Err(_), _) if is_interrupted => Err(Error::interrupted()),
             (Err(fault), _) if fault.kind() == ErrorKind::Interrupted => {
                 Err(fault.with_message("interrupted after the call had run, so its result is withheld".into()))
             }
             (Err(fault), _) => {
                 self.worker.notice("error", &fault.to_string());
-                Err(Error::failed(format!("the call's result is withheld, since the policy failed: {fault}")))
+                Err(Error::failed(format!("the call's result is withheld, since `on_result` failed: {fault}")))
             }
         };
         self.fit(rewritten, lines)
@@ -195,7 +197,13 @@ impl Admitted {
         for request in requests.into_iter().filter(|_| self.worker.has_hook(Hook::Result)) {
             let mut subject = Subject { output: Some(text), ..Subject::of(json!(request)) };
             subject.fields.insert("is_error".into(), is_error.into());
-            text = self.worker.fire(Hook::Result, subject).await?.output.unwrap_or_default();
+            // What an interrupted command had printed must pass the hooks too, since one may redact it.
+            let seen = if self.call.cancel.is_cancelled() {
+                self.worker.inform(Hook::Result, subject).await.ok_or_else(Error::interrupted)
+            } else {
+                self.worker.fire(Hook::Result, subject).await
+            };
+            text = seen?.output.unwrap_or_default();
         }
         Ok(text)
     }

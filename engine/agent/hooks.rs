@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::edited::EditedMessage;
 use super::options::RunOptions;
-use crate::types::{Arguments, Decision, EventKind, EventSink, Message, Stores};
+use crate::types::{Arguments, Decision, Error, EventKind, EventSink, Message, Stores};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hook {
@@ -30,6 +30,13 @@ pub(crate) enum HookAnswer {
     Decision(Decision),
     Stop(String),
     Text(String),
+}
+
+/// What the policy, the mode and each `on_tool` make of a call.
+pub(crate) struct Ruling {
+    pub decision: Decision,
+    /// Whatever the decision, the call needs approval first. A confined command then stays confined.
+    pub asks: bool,
 }
 
 /// A hook's argument on the way in, and on the way out what the hooks made of it.
@@ -74,4 +81,10 @@ pub(crate) struct Site {
     pub emit: Arc<dyn Fn(EventKind) + Send + Sync>,
     /// Passes on the events of work that the hook starts.
     pub forward: EventSink,
+}
+
+/// For the fault of a value that a hook has set, which is only found once all the hooks have run.
+pub fn set_by_hook(fault: Error) -> Error {
+    let message = format!("a hook's choice failed (--trace-hooks shows whose): {}", fault.message());
+    fault.with_message(message)
 }

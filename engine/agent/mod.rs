@@ -36,7 +36,7 @@ pub use conversation::{Conversation, Undone};
 pub(crate) use direct::DirectCall;
 pub(crate) use dispatch::tool as run_agent_tool;
 pub(crate) use edited::{EditedMessage, message_for_hooks};
-pub(crate) use hooks::{Hook, HookAnswer, Site, Subject};
+pub(crate) use hooks::{Hook, HookAnswer, Ruling, Site, Subject};
 pub(crate) use options::MAIN;
 pub use options::RunOptions;
 pub use run::Run;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::budget::Budget;
 use super::controls::Controls;
-use super::hooks::{Hook, Site, Subject};
+use super::hooks::{Hook, Ruling, Site, Subject};
 use super::options::{MAIN, RunOptions};
 use crate::catalog::Catalog;
 use crate::config::Config;
@@ -35,7 +35,7 @@ pub(crate) trait Hooks: Send + Sync {
     /// Every mode's name and description.
     fn modes(&self) -> Vec<(String, String)>;
     /// Lays the mode's own function and each `on_tool` over the policy's decision.
-    fn decide(&self, request: &ToolRequest, of_policy: Decision, site: &dyn Fn() -> Site) -> Result<Decision>;
+    fn decide(&self, request: &ToolRequest, of_policy: Decision, site: &dyn Fn() -> Site) -> Result<Ruling>;
     /// Runs a hook of each extension that has it, until one denies or stops.
     async fn fire(&self, runtime: &Arc<Runtime>, hook: Hook, subject: Subject, site: Site) -> Result<Subject>;
 }

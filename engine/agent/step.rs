@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::history::{BYTES_A_TOKEN, History};
-use super::hooks::{Hook, Subject};
+use super::hooks::{Hook, Subject, set_by_hook};
 use super::respond::respond;
 use super::worker::Worker;
 use super::{compact, edited};
@@ -124,9 +124,10 @@ pub async fn next_reply(
                 "tokens": history.tokens(), "window": model.window(),
             });
             let subject = Subject { messages: Some(history.messages.clone()), ..Subject::of(facts) };
-            let seen = worker.fire(Hook::Step, subject).await?;
+            let mut seen = worker.fire(Hook::Step, subject).await?;
+            seen.edited.iter_mut().flatten().for_each(|it| worker.runtime().config.keys.mask_in_place(&mut it.text));
             if let Some(other) = seen.text("model").filter(|name| *name != model.name) {
-                model = worker.runtime().model(Some(other))?;
+                model = worker.runtime().model(Some(other)).map_err(set_by_hook)?;
             }
             effort = seen.text("effort").map(String::from);
             messages =

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::calls;
 use super::history::History;
-use super::hooks::{Hook, Subject};
+use super::hooks::{Hook, Subject, set_by_hook};
 use super::inbox::Inbox;
 use super::options::RunOptions;
 use super::respond::time_out;
@@ -155,7 +155,7 @@ impl Loop<'_> {
             let seen = self.fire(Hook::Start, facts).await?;
             let own_system = seen.text("system").filter(|system| *system != preamble.system);
             if let Some(other) = seen.text("model").filter(|name| *name != model.name) {
-                model = worker.runtime().model(Some(other))?;
+                model = worker.runtime().model(Some(other)).map_err(set_by_hook)?;
                 *worker.model.lock() = Some(model.clone());
                 preamble = Preamble::new(worker, &model, &date, max_steps)?;
             }
@@ -233,7 +233,7 @@ impl Loop<'_> {
         facts["mode"] = before.as_str().into();
         let seen = worker.fire(hook, Subject::of(facts)).await?;
         if let Some(mode) = seen.text("mode").filter(|mode| *mode != before) {
-            worker.runtime().set_mode(&worker.shared.controls, mode)?;
+            worker.runtime().set_mode(&worker.shared.controls, mode).map_err(set_by_hook)?;
         }
         Ok(seen)
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::hooks::{Hook, Subject};
+use super::hooks::{Hook, Ruling, Subject};
 use super::worker::Worker;
 use crate::sandbox::confinement_status;
 use crate::tools::Entry;
@@ -65,10 +65,10 @@ pub async fn judge(worker: &Worker, call: &mut Call, context: &ToolContext) -> R
         return Err(Error::failed(format!("tools may call tools at most {DEEPEST_NESTING} deep")));
     }
     let mut request = bind(worker, &entry, &mut call.args, context)?;
-    let mut hook_asks = false;
+    let mut asks = false;
     if worker.has_hook(Hook::Call) {
         let mut seen = on_call(worker, &request).await?;
-        hook_asks = seen.decided(Decision::Confirm);
+        asks = seen.decided(Decision::Confirm);
         if let Some(Value::Object(args)) = seen.fields.remove("args") {
             call.args = args;
         }
@@ -90,25 +90,37 @@ pub async fn judge(worker: &Worker, call: &mut Call, context: &ToolContext) -> R
             )
         })
         .collect();
-    // Rules are written for one change of one file, so the parts decide. A patch can still be denied by its own name.
+    // Rules are written for one change of one file, so the parts decide. A hook can still name the patch itself.
     if !parts.is_empty() && entry.name() == "apply_patch" {
-        decide(worker, &ToolRequest { path: None, ..request.clone() })?;
-        // So that an `on_call` which refuses an edit cannot be passed by a patch. It is too late to change `args`.
+        asks |= decide(worker, &ToolRequest { path: None, ..request.clone() })?.asks;
+        // So that an `on_call` which refuses or rewrites an edit cannot be passed by a patch.
         for part in parts.iter().filter(|_| worker.has_hook(Hook::Call)) {
-            hook_asks |= on_call(worker, part).await?.decided(Decision::Confirm);
+            let seen = on_call(worker, part).await?;
+            asks |= seen.decided(Decision::Confirm);
+            if seen.fields.get("args") != Some(&json!(part.args)) {
+                let (path, tool) = (part.path.as_deref().unwrap_or_default(), &part.tool);
+                return Err(Error::failed(format!("denied: a hook rewrites changes to {path}, so use {tool} for it")));
+            }
         }
     }
-    let mut decision = if parts.is_empty() { decide(worker, &request)? } else { Decision::Allow };
-    for part in &parts {
-        decision = Some(decide(worker, part)?).filter(|it| *it != Decision::Allow).unwrap_or(decision);
+    let mut decision = Decision::Allow;
+    for judged in if parts.is_empty() { std::slice::from_ref(&request) } else { &parts } {
+        let ruling = decide(worker, judged)?;
+        asks |= ruling.asks;
+        if ruling.decision != Decision::Allow {
+            decision = ruling.decision;
+        }
     }
     let (needs_approval, confined) = match decision {
         Decision::Confine if entry.name() != "run_shell" => {
             return Err(Error::failed("denied: only run_shell can be confined"));
         }
-        // An extension's replacement for the shell is beyond the sandbox, so that asks.
-        Decision::Confine if entry.is_built_in() && confinement_status().is_ok() => (hook_asks, true),
-        Decision::Allow => (hook_asks, false),
+        Decision::Confine if entry.is_built_in() && confinement_status().is_ok() => (asks, true),
+        // There is no sandbox, or an extension has replaced the shell. So it asks, if it may run unconfined at all.
+        Decision::Confine => {
+            decide(worker, &ToolRequest { blocked: true, ..request.clone() }).map(|_| (true, false))?
+        }
+        Decision::Allow => (asks, false),
         _ => (true, false),
     };
     // Whatever the policy said, a read-only agent's shell is confined.
@@ -154,10 +166,10 @@ fn writing_to(worker: &Worker, real: &Path, request: ToolRequest) -> ToolRequest
 }
 
 /// Asks the policy, the mode and each `on_tool`. A denial and a fault in any of them are both errors.
-pub fn decide(worker: &Worker, request: &ToolRequest) -> Result<Decision> {
+pub fn decide(worker: &Worker, request: &ToolRequest) -> Result<Ruling> {
     let runtime = worker.runtime();
-    let decision = runtime.policy.on_tool(request).and_then(|decision| match decision {
-        Decision::Deny(_) => Ok(decision),
+    let ruling = runtime.policy.on_tool(request).and_then(|decision| match decision {
+        Decision::Deny(_) => Ok(Ruling { decision, asks: false }),
         _ => runtime.hooks.decide(request, decision, &|| worker.site(Hook::Tool, worker.id.cancel.clone())),
     });
     if request.was_assigned.swap(false, Relaxed) {
@@ -166,9 +178,9 @@ pub fn decide(worker: &Worker, request: &ToolRequest) -> Result<Decision> {
             "a change to `request.args` in `on_tool` has no effect; make it in an extension's `on_call`",
         );
     }
-    match decision {
-        Ok(Decision::Deny(reason)) => Err(Error::failed(format!("denied: {reason}"))),
-        Ok(decision) => Ok(decision),
+    match ruling {
+        Ok(Ruling { decision: Decision::Deny(reason), .. }) => Err(Error::failed(format!("denied: {reason}"))),
+        Ok(ruling) => Ok(ruling),
         Err(fault) => {
             worker.notice("error", &fault.to_string());
             Err(Error::failed(format!("denied, since the policy failed: {fault}")))

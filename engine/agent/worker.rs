@@ -231,8 +231,8 @@ impl Worker {
         }
     }
 
-    /// Runs a hook that only listens. It also hears of a run that was cancelled, but cannot hold that up for long.
-    pub async fn inform(&self, hook: Hook, subject: Subject) {
+    /// Runs a hook even if the run was cancelled, but lets it hold that up only briefly. `None` unless all went well.
+    pub async fn inform(&self, hook: Hook, subject: Subject) -> Option<Subject> {
         let Shared { runtime, cancel, cancelled_at, .. } = &*self.shared;
         let out_of_time = async {
             cancel.cancelled().await;
@@ -241,8 +241,10 @@ impl Worker {
         let site = self.site(hook, CancellationToken::new());
         tokio::select! {
             biased;
-            () = out_of_time => {}
-            _ = runtime.hooks.fire(runtime, hook, self.subject(subject), site) => {}
+            () = out_of_time => None,
+            seen = runtime.hooks.fire(runtime, hook, self.subject(subject), site) => {
+                seen.ok().filter(|it| it.answers.is_empty())
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::comment::contract_of;
-use super::hook_table::HOOKS;
+use super::hook_table::{HOOKS, STATUS_LINE};
 use super::library::Library;
 use super::overrides::Function;
 use super::sources::shipped_names;
@@ -108,8 +108,8 @@ fn native_sections(library: &Library) -> Vec<(String, Vec<Contract>)> {
 /// The Rhai API, in titled sections: the native functions, then the hooks and the standard library.
 fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
     let mut sections = native_sections(library);
-    sections
-        .push((HOOKS_TITLE.into(), HOOKS.iter().filter_map(|hook| described(hook.signature, hook.comment)).collect()));
+    let hooks = HOOKS.iter().map(|hook| (hook.signature, hook.comment)).chain([STATUS_LINE]);
+    sections.push((HOOKS_TITLE.into(), hooks.filter_map(|(signature, text)| described(signature, text)).collect()));
     for name in
         shipped_names().into_iter().filter(|name| !name.starts_with("repl/") && !name.starts_with("extensions/"))
     {

@@ -44,7 +44,9 @@ pub fn find_files(config: &Config, named: &[PathBuf]) -> Result<HashMap<String, 
     let script_in = |path: PathBuf| if path.is_dir() { path.join("extension.rhai") } else { path };
     let is_extension = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_other = name.starts_with("test_") || name.ends_with("_test.rhai") || name.ends_with(".d.rhai");
+        let has_tests = || disk::read_text(file).is_ok_and(|text| text.contains("fn test_"));
+        let is_other =
+            name.ends_with(".d.rhai") || ((name.starts_with("test_") || name.ends_with("_test.rhai")) && has_tests());
         name.ends_with(".rhai") && !is_other && file.symlink_metadata().is_ok()
     };
     let mut files = HashMap::new();
@@ -192,6 +194,16 @@ fn replaced<'a>(name: &str, function: &Function, built_in: &'a [Entry]) -> Resul
 /// Refuses a function that looks like a hook, a command or a mode, and would silently never be called.
 pub fn check_signatures(library: &Library, ast: &AST) -> Result<()> {
     let loosely = |name: &str| name.to_lowercase().replace('_', "");
+    let (source, is_mark) =
+        (ast.source().unwrap_or_default(), |it: &str| it == "@tool" || it.starts_with("@replaces "));
+    let text = library.sources.text_of(source).unwrap_or_default();
+    if let Some(at) = text.lines().position(|line| line.trim().strip_prefix("// ").is_some_and(is_mark))
+        // With the whole function commented out, the mark is meant to do nothing.
+        && text.lines().skip(at).find(|line| line.contains("fn ")).is_some_and(|line| line.starts_with("fn "))
+    {
+        let fault = Error::config("this mark has no effect").help("a tool's comment lines begin with `///`");
+        return Err(library.sources.place(fault, source, Some(at + 1)));
+    }
     for function in ast.iter_functions() {
         let (name, is_public) = (function.name, function.access == FnAccess::Public);
         let wanted = match HOOKS.iter().find(|hook| loosely(hook.name()) == loosely(name)) {
@@ -208,7 +220,7 @@ pub fn check_signatures(library: &Library, ast: &AST) -> Result<()> {
                 return Err(library.sources.blame(taken, ast, name));
             }
             None if name.starts_with("mode_") => format!("{name}(request)"),
-            None if name == "status_line" => "status_line(repl)".into(),
+            None if loosely(name) == "statusline" => "status_line(repl)".into(),
             None => continue,
         };
         if !is_public || !wanted.starts_with(&format!("{name}(")) || wanted.split(',').count() != function.params.len()

@@ -37,19 +37,29 @@ pub fn for_error(
             if types.starts_with("()") {
                 return Some("the value is `()`, as a map's missing property is; `?? \"\"` gives a default".into());
             }
+            if name == "exec" && types.starts_with("&str") {
+                return Some(r#"give an array, as `["git", "status"]`, or for a shell `["sh", "-c", line]`"#.into());
+            }
             for_function(name, packages)
         }
         EvalAltResult::ErrorModuleNotFound(alias, _) if alias == "base" => Some(format!("begin with {}", import?)),
         EvalAltResult::ErrorVariableNotFound(name, _) => {
             let is_declared = |line: &str| ["let", "const"].iter().any(|it| line.starts_with(&format!("{it} {name} ")));
-            let remedy = format!("a function sees only its parameters; make it a `const`, and write `global::{name}`");
-            text.lines().any(is_declared).then_some(remedy)
+            text.lines().any(is_declared).then(|| for_top_level(name))
         }
         EvalAltResult::ErrorDotExpr(said, _) if said.contains("'Request'") => {
             Some("a request has tool, args, gate, tag, agent, mode, interactive, read_only, path and blocked, and subagent, root, cwd, usage and cost".into())
         }
+        EvalAltResult::ErrorDotExpr(said, _) if said.contains("No writable property") => {
+            Some("`rhagent doc` with the hook's name says what it may set".into())
+        }
         _ => None,
     }
+}
+
+/// For a variable of the top level that a function uses.
+pub fn for_top_level(name: &str) -> String {
+    format!("a function sees only its parameters; make it a `const`, and write `global::{name}`")
 }
 
 /// For a function that is not found.

@@ -74,3 +74,11 @@ pub static HOOKS: [HookInfo; 12] = [
             A line such as `/// @events step result` above it chooses the types.
             @param event: map As `--json` prints it." },
 ];
+
+/// The signature and description of the one function that the REPL calls by a fixed name.
+pub const STATUS_LINE: (&str, &str) = (
+    "status_line(repl)",
+    "The REPL is drawn, as at each key, so this must be quick.
+     @param repl: any As for a command.
+     @returns string A line to show under the prompt.",
+);

@@ -13,7 +13,7 @@ use super::hook_table::HookInfo;
 use super::invocation::{Host, Invocation, Privileges};
 use super::library::Library;
 use super::natives::HookArgument;
-use crate::agent::{Hook, HookAnswer, Hooks, Runtime, Site, Subject};
+use crate::agent::{Hook, HookAnswer, Hooks, Ruling, Runtime, Site, Subject};
 use crate::types::text::{first_line, shorten};
 use crate::types::{Decision, Error, ErrorKind, EventKind, Result, ToolRequest};
 
@@ -71,10 +71,10 @@ impl Hooks for Extensions {
         built_in.into_iter().chain(defined).collect::<indexmap::IndexMap<_, _>>().into_iter().collect()
     }
 
-    fn decide(&self, request: &ToolRequest, mut decision: Decision, site: &dyn Fn() -> Site) -> Result<Decision> {
+    fn decide(&self, request: &ToolRequest, mut decision: Decision, site: &dyn Fn() -> Site) -> Result<Ruling> {
         let is_built_in = BUILT_IN_MODES.iter().any(|(name, _)| *name == request.mode);
         if is_built_in && !self.has(Hook::Tool) {
-            return Ok(decision);
+            return Ok(Ruling { decision, asks: false });
         }
         let invocation = self.invocation(Privileges::Policy, site());
         let engine = invocation.engine();
@@ -89,23 +89,27 @@ impl Hooks for Extensions {
             trace(&invocation, function, began, &[], answer.clone().map(HookAnswer::Decision).as_ref());
             Ok(answer)
         };
+        let mut asks = false;
         if !is_built_in {
             let defining =
                 self.all.iter().rev().find_map(|it| Some((it, it.modes().find(|(name, _)| *name == request.mode)?.1)));
             let (extension, function) =
                 defining.ok_or_else(|| Error::config(format!("unknown mode `{}`", request.mode)))?;
-            decision =
-                ask(extension, &function.name, "allow(), confirm(), confine() or deny(reason)")?.unwrap_or(decision);
+            let of_mode = ask(extension, &function.name, "allow(), confirm(), confine() or deny(reason)")?;
+            // Only `allow()` lifts the policy's wish for approval.
+            asks = of_mode == Some(Decision::Confine) && decision == Decision::Confirm;
+            decision = of_mode.unwrap_or(decision);
         }
         for extension in self.with(Hook::Tool).filter(|it| !is_muted(&invocation, it)) {
             if matches!(decision, Decision::Deny(_)) {
                 break;
             }
-            let stricter =
-                ask(extension, "on_tool", HookInfo::of(Hook::Tool).returns)?.filter(|it| *it != Decision::Allow);
-            decision = stricter.unwrap_or(decision);
+            match ask(extension, "on_tool", HookInfo::of(Hook::Tool).returns)? {
+                Some(denial @ Decision::Deny(_)) => decision = denial,
+                answer => asks |= answer == Some(Decision::Confirm),
+            }
         }
-        Ok(decision)
+        Ok(Ruling { decision, asks })
     }
 
     async fn fire(&self, runtime: &Arc<Runtime>, hook: Hook, subject: Subject, site: Site) -> Result<Subject> {
@@ -201,7 +205,7 @@ fn answer_in(returned: Dynamic, info: &HookInfo) -> Result<Option<HookAnswer>, (
 
 fn wrong_answer(invocation: &Invocation, extension: &Extension, function: &str, arity: usize, wanted: &str) -> Error {
     let fault = Error::config(format!("`{function}` must return {wanted}, or `()`"))
-        .help("Rhai returns the value of the last statement, even after a semicolon; end with `return;` to drop it");
+        .help("Rhai returns the last statement's value, even after a semicolon; if that was not meant, add `return;`");
     invocation.library.sources.blame(fault, extension.script.defining(function, arity), function)
 }
 

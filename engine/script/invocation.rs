@@ -385,7 +385,8 @@ impl Invocation {
     /// What the script's relative paths start from.
     pub fn cwd(&self) -> std::path::PathBuf {
         let place = self.context().map(|context| context.caller.place()).or(self.options.place.as_ref());
-        let place = place.or_else(|| self.site.as_ref()?.options.place.as_ref());
-        place.map_or(&self.library.config.paths.cwd, |place| &place.cwd).clone()
+        // A hook works at the project's top, since that is where `request.path` starts from.
+        let of_hook = || Some(&self.site.as_ref()?.options.place.as_ref()?.root);
+        place.map(|place| &place.cwd).or_else(of_hook).unwrap_or(&self.library.config.paths.cwd).clone()
     }
 }

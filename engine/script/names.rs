@@ -91,11 +91,14 @@ pub fn undefined_variables(library: &Library, ast: &AST) -> Vec<(String, Error)>
     let text = library.sources.text_of(source).unwrap_or_default();
     let (mut engine, mut known, mut found) = (bare_engine(), Scope::new(), Vec::new());
     engine.set_strict_variables(true).set_optimization_level(rhai::OptimizationLevel::None);
-    // A function that is called from outside sees the top level's variables, and a function's name is a value too.
-    let top_level = ast.iter_literal_variables(true, true).map(|(name, ..)| name);
+    // A function that is called as `f!()` sees its caller's variables, and a function's name is a value too.
+    let shares_scope = |_: &&str| text.contains("!(");
     let declared = text.lines().filter_map(|line| line.strip_prefix("let ").or(line.strip_prefix("const ")));
     let declared = declared.filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next());
-    for name in top_level.chain(declared).chain(STORE_NAMES).chain(ast.iter_functions().map(|it| it.name)) {
+    let declared: Vec<&str> = declared.collect();
+    for name in
+        declared.iter().copied().filter(shares_scope).chain(STORE_NAMES).chain(ast.iter_functions().map(|it| it.name))
+    {
         known.push(name, ());
     }
     let uncommented = text.strip_prefix("#!").map_or_else(|| text.to_string(), |rest| format!("// {rest}"));
@@ -108,8 +111,12 @@ pub fn undefined_variables(library: &Library, ast: &AST) -> Vec<(String, Error)>
             ParseErrorType::VariableUndefined(name) => {
                 let fault = Error::config(format!("Variable not found: {name}"));
                 let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word != name);
-                let fault =
-                    nearest(name, words).into_iter().fold(fault, |it, near| it.help(format!("did you mean `{near}`?")));
+                let remedy = if declared.contains(&name.as_str()) {
+                    Some(hints::for_top_level(name))
+                } else {
+                    nearest(name, words).map(|near| format!("did you mean `{near}`?"))
+                };
+                let fault = remedy.into_iter().fold(fault, Error::help);
                 if !is_guarded(error.1.line()) {
                     found.push((name.clone(), library.sources.place(fault, source, error.1.line())));
                 }

@@ -91,7 +91,7 @@ fn explain_confinement(output: &mut Output, printed: &str, command: &str, code: 
     }
     // In `pytest | tail` or `make; echo done`, the exit code is that of the last part.
     let hides_failure = || command.trim_end().contains(['|', ';', '\n']) && mentions_failure(printed);
-    if of_keys.is_empty() && others.is_empty() && (code != 0 || hides_failure()) {
+    if of_keys.is_empty() && others.is_empty() && (![0, 127].contains(&code) || (code == 0 && hides_failure())) {
         output.note("Reminder: this command ran read-only.");
     }
 }

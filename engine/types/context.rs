@@ -8,6 +8,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Answer, Arguments, Contract, Memory, Output, Question, Result, Stores};
 
+type OutputSink = Arc<dyn Fn(&[u8]) + Send + Sync>;
+
 /// Where a run works.
 #[derive(Debug, Clone)]
 pub(crate) struct Place {
@@ -62,7 +64,7 @@ pub struct ToolContext {
     /// A model made the call and will read its text. Otherwise a script or a program did.
     pub(crate) by_model: bool,
     /// Takes a running command's output as it comes, for the user to watch.
-    pub(crate) on_output: Arc<dyn Fn(&[u8]) + Send + Sync>,
+    pub(crate) on_output: OutputSink,
 }
 
 impl ToolContext {

@@ -8,8 +8,8 @@ fn on_end(run) {
     let files = conversation_state.keys().filter(|path| !path.starts_with("/"));
     if run.subagent || run.status != "ok" || files.is_empty() { return; }
     for path in files { conversation_state.remove(path); }
-    let at_root = #{ cwd: run.root, env: #{ GIT_LITERAL_PATHSPECS: "1" } };
-    exec(["git", "add", "--"] + files, at_root);
-    let committed = exec(["git", "commit", "--message", run.text.split("\n")[0].shorten(70), "--"] + files, at_root);
+    let literally = #{ env: #{ GIT_LITERAL_PATHSPECS: "1" } };
+    exec(["git", "add", "--"] + files, literally);
+    let committed = exec(["git", "commit", "--message", run.text.split("\n")[0].shorten(70), "--"] + files, literally);
     if committed.code != 0 { log("warning", "nothing was committed: " + committed.stderr + committed.stdout); }
 }

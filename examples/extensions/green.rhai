@@ -4,6 +4,6 @@
 
 fn on_stop(run) {
     if run.subagent || run.mode == "plan" { return; }
-    let tests = exec(config().script.test_command ?? ["pytest", "-q"], #{ cwd: run.root });
+    let tests = exec(config().script.test_command ?? ["pytest", "-q"]);
     if tests.code != 0 { "The tests fail:\n" + tests.stdout + tests.stderr }
 }

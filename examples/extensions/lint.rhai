@@ -5,7 +5,7 @@ fn linters() { #{ py: ["ruff", "check"], sh: ["shellcheck"] } }
 fn on_result(request, output) {
     if request.path == () || request.is_error { return; }
     let linter = linters()[request.path.split(".").pop()];
-    if linter == () || !exists(`${request.root}/${request.path}`) { return; }
-    let linted = exec(linter + ["--", request.path], #{ cwd: request.root });
+    if linter == () || !exists(request.path) { return; }
+    let linted = exec(linter + ["--", request.path]);
     if linted.code != 0 { `${output}${"\n\n"}${linter[0]} says:${"\n"}${linted.stdout}` }
 }

@@ -23,5 +23,5 @@ fn save_extension(name, code) {
     });
     if answer.values?.answer != true { throw "the user did not agree, so it was not saved"; }
     write_text(file, code);
-    `Saved as ${file}. It takes effect when the user types /reload.`
+    `Saved as ${file}. Its syntax, hooks and names are checked, but it has not run. It takes effect when the user types /reload.`
 }

@@ -1,11 +1,24 @@
-//! Gives the model a folder's own AGENTS.md, once, when it first reads or edits a file there.
+//! Gives the model a folder's own AGENTS.md, once, when it first reads or edits a file there, or names one in a command.
 
 fn on_result(request, output) {
-    let path = request.path ?? if request.tool == "read_file" { request.args.path };
-    if path == () || request.is_error { return; }
-    let file = real_path(if request.path == () || path.starts_with("/") { path } else { `${request.root}/${path}` });
-    if !(file?.starts_with(request.root + "/") ?? false) { return; }
+    if request.is_error { return; }
+    for path in paths_in(request) {
+        if request.path == () && path[0] !in ['/', '~'] { path = `${request.cwd}/${path}`; }
+        output += new_instructions(request, real_path(path) ?? "");
+    }
+    output
+}
 
+private fn paths_in(request) {
+    if request.path != () { return [request.path]; }
+    if request.tool == "read_file" { return [request.args.path]; }
+    if request.tool != "run_shell" || "/" !in request.args.command { return []; }
+    request.args.command.find_all("[A-Za-z0-9_.-]*/[A-Za-z0-9_./-]+").extract(0, 20)
+}
+
+private fn new_instructions(request, file) {
+    let text = "";
+    if !file.starts_with(request.root + "/") { return text; }
     // A subagent has its own history, so it needs its own copy.
     let seen = if request.subagent { run_state } else { conversation_state };
     let folder = request.root;
@@ -18,9 +31,14 @@ fn on_result(request, output) {
         let found = instructions_in(folder, request.root);
         if found == () || seen.get(found) != () { continue; }
         seen.set(found, true);
-        if found != file { output += `${"\n\n"}[Instructions for this folder, from ${found}]${"\n"}${read_text(found).trim()}`; }
+        if found == file { continue; }
+        try {
+            text += `${"\n\n"}[Instructions for this folder, from ${found}]${"\n"}${read_text(found).trim()}`;
+        } catch (error) {
+            log(`a folder's instructions were left out: ${error}`);
+        }
     }
-    output
+    text
 }
 
 /// A summary drops them, so they are given again.
