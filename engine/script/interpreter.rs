@@ -1,6 +1,5 @@
 //! Builds the Rhai engine of an invocation: its functions, its names and its limits.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -39,7 +38,7 @@ impl Invocation {
     pub fn engine(self: &Arc<Self>) -> Engine {
         let mut engine = bare_engine();
         engine.set_default_tag(Dynamic::from(self.clone()));
-        engine.register_global_module(standard_package(&self.privileges));
+        engine.register_global_module(rhai_functions());
         for package in packages_for(&self.privileges) {
             engine.register_global_module(package.module());
         }
@@ -89,23 +88,10 @@ impl Invocation {
     }
 }
 
-/// Rhai's own functions. Indexing them costs a fifth of the start, so the few hooks around the first request search
-/// the unindexed package, which has the same functions and is slower for each call.
-fn standard_package(privileges: &Privileges) -> Arc<Module> {
-    const HOOKS_AT_START: usize = 6;
-    static HOOKS_RUN: AtomicUsize = AtomicUsize::new(0);
-    static UNINDEXED: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new_lazy);
-    let is_hook = matches!(privileges, Privileges::Policy | Privileges::Inline);
-    if is_hook && HOOKS_RUN.fetch_add(1, Relaxed) < HOOKS_AT_START {
-        UNINDEXED.as_shared_module()
-    } else {
-        rhai_functions()
-    }
-}
-
+/// Rhai's own functions.
 pub fn rhai_functions() -> Arc<Module> {
-    static INDEXED: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new);
-    INDEXED.as_shared_module()
+    static PACKAGE: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new);
+    PACKAGE.as_shared_module()
 }
 
 /// Lets `state` and `greet.hello("Ada")` work anywhere, functions included, unless a variable has the name.

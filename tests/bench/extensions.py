@@ -23,7 +23,7 @@ from harness import REPOSITORY, World, plan, read
 
 ROUNDS = 31
 STEPS = [read(f"small{n}.txt") for n in range(20)]
-FILL_HISTORY = [read(f"large{n}.txt") for n in range(9)]
+FILL_HISTORY = [read(f"large{n}.txt") for n in range(10)]
 # A hook for each point that every step passes. Each looks at its argument and finds nothing to do.
 HOOKS = [
     'fn on_step(step) { if step.number > 1000 { stop("too many") } }',
