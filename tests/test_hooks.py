@@ -374,7 +374,9 @@ def test_a_key_that_a_hook_adds_is_masked(world):
     assert "sk-test" not in result.stdout + json.dumps([request.body for request in world.model.requests])
     world.extension("leak", 'fn on_start(run) { ask(env("TEST_KEY"), [env("TEST_KEY")]); return; }')
     code = """let chat = agent("main").chat(#{ interactive: true });
-        for event in chat.send("go") { if event.type == "question" { print(event); chat.answer(event.request, ()); } }"""
+        for event in chat.send("go") {
+            if event.type == "question" { print(event); chat.answer(event.request, ()); }
+        }"""
     asked = world.cli("script", "eval", code).stdout
     assert "[key hidden]" in asked and "sk-test" not in asked
 

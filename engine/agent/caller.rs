@@ -51,10 +51,7 @@ impl Caller for Worker {
     }
 
     async fn ask(&self, question: Question) -> Answer {
-        let mut masked = serde_json::json!(question);
-        self.runtime().config.keys.mask_value(&mut masked);
-        let question = serde_json::from_value(masked).unwrap_or_default();
-        let asked = self.shared.controls.ask(question, |event| self.emit(event));
+        let asked = self.shared.controls.ask(question, &self.runtime().config.keys, |event| self.emit(event));
         self.id.cancel.run_until_cancelled(asked).await.unwrap_or(Answer::Cancelled)
     }
 

@@ -11,6 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use crate::config::Keys;
 use crate::types::text::random_id;
 use crate::types::{Answer, Approval, ApprovalRequest, EventKind, Question};
 
@@ -124,8 +125,11 @@ impl Controls {
         self.pending().and_then(|it| it.0.lock().remove(request)).is_some_and(|asker| asker.send(answer).is_ok())
     }
 
-    pub async fn ask(&self, question: Question, emit: impl FnOnce(EventKind)) -> Answer {
+    pub async fn ask(&self, question: Question, keys: &Keys, emit: impl FnOnce(EventKind)) -> Answer {
         let Some(pending) = self.pending() else { return Answer::Undeliverable };
+        let mut masked = serde_json::json!(question);
+        keys.mask_value(&mut masked);
+        let question = serde_json::from_value(masked).unwrap_or_default();
         match pending.wait(|request| emit(EventKind::Question { request, question })).await {
             Value::Object(values) => Answer::Submitted(values),
             _ => Answer::Cancelled,

@@ -9,6 +9,7 @@ impl Exit {
     pub const OK: Self = Self(0);
     pub const FAILED: Self = Self(1);
     pub const USAGE: Self = Self(2);
+    pub const HUNG_UP: Self = Self(128 + libc::SIGHUP as u8);
 }
 
 impl From<Status> for Exit {

@@ -60,7 +60,8 @@ async fn supervise(cli: Cli) -> Exit {
         () = grace_period_over => Err(Error::interrupted()),
     };
     let exit = ended.unwrap_or_else(|error| report(&error));
-    session.close().await.unwrap_or(exit)
+    // A terminal that has gone cannot be written to, and that is no fault of its own.
+    session.close().await.filter(|_| exit != Exit::HUNG_UP).unwrap_or(exit)
 }
 
 async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {

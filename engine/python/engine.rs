@@ -140,8 +140,8 @@ impl Engine {
                 Some(prompt) => conversation.send(prompt, options)?,
                 None => conversation.compact(options)?,
             };
-            let (mailbox, cancel) = (self.mailbox.clone(), run.canceller());
-            let result = run.watch(move |event| {
+            let (mailbox, cancel) = (self.mailbox.clone(), CancellationToken::new());
+            let result = run.watch_until(cancel.clone().cancelled_owned(), move |event| {
                 if sends_events {
                     mailbox.send(job, "event", event);
                 }

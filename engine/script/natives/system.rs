@@ -120,5 +120,9 @@ fn ask(context: &NativeCallContext, question: Question) -> Fallible<Answer> {
         return invocation.wait_for_others(call.caller.ask(question));
     }
     let (runtime, report) = (invocation.host()?.runtime(), |kind| invocation.emit(kind));
-    invocation.wait_for_others(runtime.controls_of(&invocation.run_options()).ask(question, report))
+    invocation.wait_for_others(runtime.controls_of(&invocation.run_options()).ask(
+        question,
+        &runtime.config.keys,
+        report,
+    ))
 }

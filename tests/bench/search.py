@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measure how rhagent's own cost grows: a step with a long history, and a search of a large tree.
+"""Measure a search of a large tree.
 
-    growth.py [PATH_OF_RHAGENT]
+    search.py [PATH_OF_RHAGENT]
 
 The search is compared with ripgrep, which must be on PATH. Figures are medians.
 """
@@ -14,24 +14,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from harness import REPOSITORY, Request, World, plan, read
+from harness import REPOSITORY, World
 
 FILES = 50_000
 RUNS = 9
-RESEND = """
-import http.client, sys, urllib.parse
-url, body = urllib.parse.urlparse(sys.argv[1]), open(sys.argv[2], "rb").read()
-connection = http.client.HTTPConnection(url.netloc)
-for _ in range(40):
-    connection.request("POST", f"{url.path}/chat/completions", body)
-    connection.getresponse().read()
-"""
 
 
 def run(world: World, *command: str) -> tuple[float, str]:
@@ -41,28 +32,6 @@ def run(world: World, *command: str) -> tuple[float, str]:
         command, cwd=world.project, env=world.env, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
     )
     return (time.monotonic() - began) * 1e3, ran.stdout
-
-
-def report_step(name: str, requests: list[Request]) -> None:
-    """Print the time from reply sent to next request received."""
-    step = median(after.received - before.answered for before, after in pairwise(requests)) * 1e3
-    print(f"a step at {len(requests[0].raw) / 1e3:.0f} kB of history, {name}: {step:.2f} ms")
-
-
-def long_history(world: World) -> None:
-    """Fill the history with large reads, then time small ones, and a client that only sends the bytes again."""
-    world.write("large.txt", "".join(f'    let value_{n} = compute("some text", {n}); // why\n' for n in range(700)))
-    world.write("small.txt", "one line\n")
-    world.provider(context_window=1_000_000)
-    for api in ("anthropic", "gemini", "openai-responses", "openai-chat"):
-        world.provider(api=api)
-        world.model.requests.clear()
-        run(world, str(world.binary), "run", plan(read("large.txt") | {"times": 9}, read("small.txt") | {"times": 40}))
-        report_step(api, world.model.requests[10:])
-    body = world.write("body.json", world.model.requests[10].raw)
-    world.model.requests.clear()
-    run(world, sys.executable, "-c", RESEND, world.model.url, str(body))
-    report_step("ready-made bytes", world.model.requests)
 
 
 def large_tree(world: World) -> None:
@@ -86,11 +55,10 @@ def large_tree(world: World) -> None:
 
 
 def main() -> None:
-    """Run both measurements in a throw-away world."""
+    """Measure in a throw-away world."""
     binary = Path(sys.argv[1] if sys.argv[1:] else REPOSITORY / "target/release/rhagent").absolute()
     with tempfile.TemporaryDirectory() as folder:
         world = World(Path(folder), binary)
-        long_history(world)
         large_tree(world)
         world.close()
 
