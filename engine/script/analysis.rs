@@ -7,7 +7,7 @@ use rhai::{AST, ASTNode, Expr, FnPtr, Stmt};
 use super::natives::STORE_NAMES;
 
 /// The functions through which a script can come to wait, and those that hide what it calls.
-const WAITING: [&str; 22] = [
+const WAITING: [&str; 23] = [
     "agent",
     "agents",
     "apropos",
@@ -27,6 +27,7 @@ const WAITING: [&str; 22] = [
     "sleep",
     "tool",
     "tools",
+    "traced",
     "wait_all",
     "Fn",
     "range",

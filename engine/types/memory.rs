@@ -14,3 +14,6 @@ impl Memory {
         self.0.lock().get_or_insert_default::<Arc<T>>().clone()
     }
 }
+
+// The public `Request` holds one, and must stay unwind safe.
+impl std::panic::RefUnwindSafe for Memory {}
