@@ -25,8 +25,6 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         }
     };
     process::adopt_orphans();
-    // Indexing these is a fifth of the start, so it goes on while the settings and scripts are read.
-    let _ = std::thread::Builder::new().spawn(crate::script::rhai_functions);
     // One thread answers soonest. Only work that runs many agents at once gains from more.
     let mut runtime = match cli.command {
         Some(Command::Batch(_) | Command::Script(_)) => {

@@ -30,7 +30,6 @@ mod value;
 
 pub(crate) use docs::{Docs, definition_files, reference_json, reference_page};
 pub(crate) use hooks::Extensions;
-pub(crate) use interpreter::rhai_functions;
 pub(crate) use invocation::{EventLoop, Host, Invocation, Privileges};
 pub(crate) use library::{Library, Printer, Stream};
 pub(crate) use natives::conversation_of;

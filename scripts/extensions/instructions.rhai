@@ -1,19 +1,15 @@
 //! Gives the model a folder's own AGENTS.md, once, when it first reads or edits a file there, or names one in a command.
 
 fn on_result(request, output) {
-    if request.is_error { return; }
-    for path in paths_in(request) {
+    let named = request.path ?? switch request.tool { "read_file" => request.args.path, "run_shell" => request.args.command, _ => "" };
+    // Most calls name no other folder.
+    if "/" !in named || request.is_error { return; }
+    let paths = if request.tool == "run_shell" { named.find_all("[A-Za-z0-9_.-]*/[A-Za-z0-9_./-]+").extract(0, 20) } else { [named] };
+    for path in paths {
         if request.path == () && path[0] !in ['/', '~'] { path = `${request.cwd}/${path}`; }
         output += new_instructions(request, real_path(path) ?? "");
     }
     output
-}
-
-private fn paths_in(request) {
-    if request.path != () { return [request.path]; }
-    if request.tool == "read_file" { return [request.args.path]; }
-    if request.tool != "run_shell" || "/" !in request.args.command { return []; }
-    request.args.command.find_all("[A-Za-z0-9_.-]*/[A-Za-z0-9_./-]+").extract(0, 20)
 }
 
 private fn new_instructions(request, file) {

@@ -7,14 +7,15 @@ fn on_result(request, output) {
     // Asking again is how these are used.
     if request.tool in ["check_process", "send_input"] { return; }
     let this_call = fingerprint([request.tool, request.args, output]);
-    // Of the latest calls, so that going round between two or three counts too.
-    let recent = run_state.get("recent") ?? [];
-    let times = 1;
-    for earlier in recent { if earlier == this_call { times += 1; } }
+    // The latest calls, so that going round between two or three counts too.
+    let recent = run_state.get("recent") ?? "";
+    let is_new = this_call !in recent;
     // A change that is new may well be progress, even if the tests fail as before.
-    if times == 1 && request.path != () && !request.is_error { recent = []; }
-    run_state.set("recent", recent.extract(-23) + [this_call]);
+    if is_new && request.path != () && !request.is_error { recent = ""; }
+    run_state.set("recent", `${recent.sub_string(-400)} ${this_call}`);
+    if is_new { return; }
 
+    let times = recent.split(this_call).len();
     if times < limits().tell { return; }
     if times >= limits().stop { run_state.set("stuck", `the model made the same ${request.tool} call ${times} times, with the same result`); }
     output + `${"\n\n"}[This same call has now given this same result ${times} times. Try something else, or say what stops you.]`

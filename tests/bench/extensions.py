@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness import REPOSITORY, World, plan, read
 
-ROUNDS = 31
+ROUNDS = 21
 STEPS = [read(f"small{n}.txt") for n in range(20)]
 FILL_HISTORY = [read(f"large{n}.txt") for n in range(10)]
 # A hook for each point that every step passes. Each looks at its argument and finds nothing to do.

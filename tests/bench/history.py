@@ -45,7 +45,7 @@ def step_ms(requests: list[Request]) -> float:
 
 def one_round(world: World) -> tuple[int, float, float]:
     """The size of a request, rhagent's step, and the step of sending that request again and again."""
-    prompt = plan(read("large.txt") | {"times": LARGE_READS}, read("small.txt") | {"times": STEPS})
+    prompt = plan(*(read(f"large{n}.txt") for n in range(LARGE_READS)), *(read(f"small{n}.txt") for n in range(STEPS)))
     ours = requests_of(world, str(world.binary), "run", prompt)[LARGE_READS + 1 :]
     middle = ours[len(ours) // 2]
     body = world.write("body.json", middle.raw)
@@ -58,9 +58,10 @@ def main() -> None:
     binary = Path(sys.argv[1] if sys.argv[1:] else REPOSITORY / "target/release/rhagent").absolute()
     with tempfile.TemporaryDirectory() as folder:
         world = World(Path(folder), binary)
-        lines = (f'    let value_{n} = compute("some text", {n}); // why\n' for n in range(700))
-        world.write("large.txt", "".join(lines))
-        world.write("small.txt", "one line\n")
+        large = "".join(f'    let value_{n} = compute("some text", {n}); // why\n' for n in range(700))
+        for n in range(STEPS):
+            world.write(f"large{n}.txt", large)
+            world.write(f"small{n}.txt", "one line\n")
         for api in APIS:
             world.provider(api=api, context_window=1_000_000)
             sizes, ours, ready_made = zip(*(one_round(world) for _ in range(ROUNDS)), strict=True)
