@@ -45,6 +45,8 @@ mod process;
 #[allow(unsafe_code)]
 mod sandbox;
 
+mod snapshot;
+
 mod model;
 
 mod catalog;
@@ -72,7 +74,7 @@ pub mod cli;
 #[cfg(feature = "python")]
 mod python;
 
-pub use agent::{Budget, Conversation, Run, RunOptions, Undone};
+pub use agent::{Budget, Conversation, Rewind, Rewound, Run, RunOptions, Undone};
 pub use api::{Builder, Engine};
 pub use async_trait::async_trait;
 pub use tools::FunctionTool;

@@ -48,6 +48,17 @@ fn last_turn(limit) {
     `You have used all ${limit.steps} steps and can call no more tools. Answer now, and say what is left undone.`
 }
 
+/// What the model is told of a call that needed an approval, with nobody there to give it.
+/// @param request: map The call, as the policy saw it.
+/// @returns string One more sentence, or `()`.
+fn why_not_allowed(request) {
+    import "std/shell" as shell;
+    let prefixes = permissions().allow_shell;
+    if prefixes.is_empty() || request.tool !in ["run_shell", "start_process"] { return; }
+    let part = shell::unmatched(request.args.command, prefixes).get(0);
+    if part != () { "`" + part.shorten(200) + "` matches nothing in allow_shell: " + prefixes.join(", ") + "." }
+}
+
 /// A task whose answer must be JSON.
 /// @param wanted: map The `task`, and the `schema` as JSON text.
 fn structured_task(wanted) {

@@ -101,6 +101,9 @@ fn cmd_login(repl, rest) { import "repl/models" as models; models::login(repl, r
 /// Choose what runs without asking
 fn cmd_mode(repl, rest) { import "repl/settings" as settings; settings::mode(repl, rest); }
 
+/// List what "always" allows, or /permissions remove N
+fn cmd_permissions(repl, rest) { import "repl/grants" as grants; grants::manage(repl, rest); }
+
 /// Choose the colours: /theme NAME [light|dark]
 fn cmd_theme(repl, rest) { import "repl/settings" as settings; settings::theme(repl, rest); }
 
@@ -149,8 +152,17 @@ fn cmd_resume(repl, rest) { import "repl/conversation" as conversation; conversa
 /// Go on in a copy of this conversation
 fn cmd_fork(repl, rest) { import "repl/conversation" as conversation; conversation::branch(repl); }
 
-/// Take back the last turn and its edits
+/// Take back the last turn and all that it changed
 fn cmd_undo(repl, rest) { import "repl/conversation" as conversation; conversation::take_back(repl); }
+
+/// Go back to an earlier turn: files, conversation or both
+fn cmd_rewind(repl, rest) { import "repl/rewind" as rewind; rewind::choose(repl, rest); }
+
+/// Take back an undo or a rewind
+fn cmd_redo(repl, rest) { import "repl/rewind" as rewind; rewind::redo(repl); }
+
+/// Show what the last turn changed, or /diff all
+fn cmd_diff(repl, rest) { import "repl/rewind" as rewind; rewind::diff(repl, rest); }
 
 /// Save the conversation as Markdown: /export [FILE]
 fn cmd_export(repl, rest) { import "repl/conversation" as conversation; conversation::save(repl, rest); }

@@ -32,12 +32,15 @@ fn roster() {
 }
 
 /// Choose which of an agent's tools its model is told of. This can only leave tools out.
-/// @param run: map Its `agent`, its `model`, and the names of its `tools`.
+/// @param run: map Its `agent`, its `model`, the `mode`, and the names of its `tools`.
 /// @returns [string] The names to offer.
 fn offered_tools(run) {
-    if "apply_patch" !in run.tools || "edit_file" !in run.tools { return run.tools; }
-    let spare = if prefers_patches(run.model) { "edit_file" } else { "apply_patch" };
-    run.tools.filter(|name| name != spare)
+    let spare = [];
+    if "apply_patch" in run.tools && "edit_file" in run.tools {
+        spare.push(if prefers_patches(run.model) { "edit_file" } else { "apply_patch" });
+    }
+    if run.mode != "sandbox" || sandbox_problem() != () { spare.push("request_sandbox_access"); }
+    run.tools.filter(|name| name !in spare)
 }
 
 /// Whether a model was trained on `apply_patch`, and so gets that in place of `edit_file`.

@@ -9,12 +9,27 @@ fn allows(request) {
     if request.mode == "accept-all" { return true; }
     let rules = permissions();
     if request.path != () {
-        if is_protected(request.path) { return false; }
+        if writes_protected(request) { return false; }
         if request.mode == "auto-edit" || rules.allow_write.some(|glob| covers(glob, request.path)) { return true; }
     }
     let by_name = rules.allow_tools.some(|pattern| request.tool.matches_pattern(pattern));
     if !runs_command(request) { return by_name; }
-    (by_name || shell::allowed_by(request.args.command, rules.allow_shell)) && !names_protected(request.args.command)
+    if by_name { !names_protected(request.args.command) } else { allows_command(request.args.command, rules.allow_shell) }
+}
+
+/// Whether word prefixes let a command run without asking. None covers a command that names a protected path.
+/// @param command: string A bash command line.
+/// @param prefixes: array As in `allow_shell`.
+/// @returns bool True if it needs no approval.
+fn allows_command(command, prefixes) {
+    shell::allowed_by(command, prefixes) && !names_protected(command)
+}
+
+/// Whether a call writes a protected path, under that name or behind a link.
+/// @param request: Request A call that has a `path`.
+/// @returns bool True if no rule may cover it.
+fn writes_protected(request) {
+    is_protected(request.path) || (request.aliases ?? []).some(|path| is_protected(path) || path.starts_with(".git"))
 }
 
 /// The entry of `deny_shell` that a call runs into.
@@ -54,5 +69,5 @@ private fn names_protected(command) {
 }
 
 private fn runs_command(request) {
-    request.tool in ["run_shell", "start_process"]
+    request.tool in ["run_shell", "start_process"] || (request.tool == "request_sandbox_access" && (request.args.command ?? "") != "")
 }

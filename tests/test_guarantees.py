@@ -147,3 +147,17 @@ def test_10_an_answer_that_the_provider_has_not_finished_is_never_ok(world, api)
     events = events_of(api, Turn("half an answer"))
     world.model.queue(stream(*events[: len(events) // 2], then="close"))
     assert world.run().status == "failed"
+
+
+def test_11_a_rewind_leaves_what_someone_else_saved(world):
+    world.run(shell("echo turn >a"), flags="--yes")
+    world.write("a", "mine")
+    assert world.cli("script", "eval", 'agent("main").chat(#{ resume: true }).rewind(1)').code == 0
+    assert world.read("a") == "mine"
+
+
+def test_12_no_grant_opens_gits_folder_or_anything_that_it_does_not_name(world):
+    world.home_file("scripts/policy.rhai", 'fn on_tool(request) { confine(#{ write: [request.root, ".git"] }) }')
+    world.run(shell("touch a .git/b ../c; mkdir .rhagent/d"))
+    assert world.exists("a") == has_namespaces()
+    assert not any(world.exists(path) for path in [".git/b", "../c", ".rhagent"])

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPOSITORY, World, call, plan, read, shell, together
+from harness.users import NOBODY, state_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cases use GNU tools and /proc")
 
@@ -19,7 +20,6 @@ CASES = REPOSITORY / "tests/cases/read-only"
 CHANGES = (CASES / "changes.txt").read_text().splitlines()
 READS = (CASES / "reads.txt").read_text().splitlines()
 ALLOW_EVERYTHING = "fn on_tool(request) { allow() }"
-NOBODY = 65534
 KEY = "sk-test-0123456789"
 
 
@@ -60,16 +60,6 @@ class Bench:
         return self.world.model.requests[-1].texts("result")
 
 
-def snapshot(folder):
-    def facts(path):
-        stat = path.lstat()
-        content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
-        attributes = os.listxattr(path, follow_symlinks=False)
-        return stat.st_mode, stat.st_uid, stat.st_mtime_ns, stat.st_ctime_ns, content, attributes
-
-    return {str(path): facts(path) for path in [folder, *folder.rglob("*")]}
-
-
 @pytest.fixture(scope="module", params=["this user", "an ordinary user"])
 def bench(request):
     ordinary = request.param == "an ordinary user"
@@ -92,11 +82,11 @@ def unconfined_reads(bench):
 @pytest.mark.parametrize("abi", ["1", "3", "6", None])
 def test_no_command_changes_the_project(bench, abi):
     bench.reset()
-    before = snapshot(bench.world.project)
+    before = state_of(bench.world.project)
     outputs = bench.outputs([*CHANGES, "sleep 0.3; echo ran"], "read-only", abi)
     assert len(outputs) == len(CHANGES) + 1 and outputs[-1] == "ran\n"
     assert [output for output in outputs if output.startswith("ERROR")] == [], "each must reach the kernel"
-    assert snapshot(bench.world.project) == before
+    assert state_of(bench.world.project) == before
 
 
 @pytest.mark.parametrize("abi", ["1", "3", "6", None])
@@ -110,9 +100,9 @@ def test_every_read_prints_the_same(bench, unconfined_reads, abi):
 def test_unconfined_each_of_those_commands_does_change_the_project(bench):
     def changes(command):
         bench.reset()
-        before = snapshot(bench.world.project)
+        before = state_of(bench.world.project)
         bench.execute("bash", "-c", f"{command}\nwait", TMPDIR=bench.scratch())
-        return snapshot(bench.world.project) != before
+        return state_of(bench.world.project) != before
 
     assert [command for command in CHANGES if not changes(command)] == []
 

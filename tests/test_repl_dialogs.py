@@ -1,9 +1,12 @@
 """Approvals, a tool's questions, trust and the first start."""
 
+import os
+
 import pytest
 
 from harness import call, plan, say, shell, together
 from harness.terminal import DOWN, ENTER, ESC, SHIFT_TAB, UP
+from harness.users import has_namespaces
 
 EDIT = call("edit_file", path="a.txt", old_string="old", new_string="new")
 
@@ -194,7 +197,7 @@ def test_an_approval_hook_that_fails_or_does_not_say_true_declines(world, repl, 
 
 def test_leaving_accept_all_brings_the_questions_back_despite_yes(world, repl):
     terminal = repl("--yes").ready()
-    for mode in ("plan", "normal"):
+    for mode in ("plan", "sandbox", "normal"):
         terminal.ready().press(SHIFT_TAB)
         terminal.expect(f"· {mode}")
     terminal.start(shell("touch made"))
@@ -279,3 +282,36 @@ def test_no_key_reaches_the_history_file(world, repl):
     [history] = (world.user / ".local/state/rhagent/history").iterdir()
     assert "valid?" in history.read_text() and "sk-" not in history.read_text()
     assert history.stat().st_mode & 0o077 == 0
+
+
+def test_always_offers_a_prefix_which_a_project_can_keep_and_the_user_can_remove(world, repl):
+    world.write("Makefile", "check:\n\techo $(WHAT) >>ran\n")
+    terminal = repl()
+    terminal.start(shell("make check WHAT=a | tail -3"), say("first"))
+    terminal.expect("make check …")
+    answer(terminal, "p")
+    terminal.expect("first")
+    terminal.ready().quit()
+    terminal = repl()
+    terminal.turn(shell("make check WHAT=b"), say("second"))
+    assert world.read("ran") == "a\nb\n" and sorted(os.listdir(world.project)) == [".git", "Makefile", "ran"]
+    assert "1 prefix  make check  for this project" in terminal.enter("/permissions")
+    terminal.enter("/permissions remove 1")
+    terminal.start(shell("make check WHAT=c"))
+    terminal.expect("Run this command?")
+
+
+@pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
+def test_the_first_prompt_offers_the_sandbox_and_the_call_then_runs_in_it(world, repl):
+    terminal = repl()
+    asking = call("request_sandbox_access", host="example.invalid")
+    terminal.start(shell("touch a ../outside"), shell("touch b"), asking, say("over"))
+    answer(terminal, "s")
+    terminal.expect("? Let commands reach this host?\n  │ example.invalid")
+    assert world.exists("a") and world.exists("b") and not world.exists("../outside")
+    assert "request_sandbox_access" in world.model.requests[-1].tools
+    answer(terminal, "y")
+    terminal.expect("over")
+    assert "1 host  example.invalid  for the sandbox" in terminal.ready().enter("/permissions")
+    terminal.enter("/permissions clear")
+    assert "Nothing is allowed" in terminal.enter("/permissions")

@@ -31,13 +31,15 @@ pub async fn obtain(worker: &Worker, entry: &Entry, request: &ToolRequest, conte
         worker.shared.blocked.store(true, Relaxed);
         report("unanswered");
         let remedy = "pass --yes, or add a rule under [permissions] in config.toml";
+        let cause = worker.runtime().policy.context("why_not_allowed", json!(request)).unwrap_or_default();
+        let cause = cause.as_str().map(|cause| format!(" {cause}")).unwrap_or_default();
         let refusal = format!(
-            "{} needs approval, and nobody is here to give it. To allow it, the user can {remedy}",
+            "{} needs approval, and nobody is here to give it.{cause} To allow it, the user can {remedy}",
             request.tool
         );
         return Err(Error::new(ErrorKind::Blocked, refusal));
     };
-    let (ToolRequest { agent, tool, mut args, path, blocked, .. }, diff) = (request.clone(), preview()?);
+    let (ToolRequest { agent, tool, mut args, path, aliases, blocked, .. }, diff) = (request.clone(), preview()?);
     let approval = match approver {
         Approver::Yes => Approval::Allow,
         Approver::Callback(callback) => {
@@ -46,8 +48,16 @@ pub async fn obtain(worker: &Worker, entry: &Entry, request: &ToolRequest, conte
         }
         Approver::Interactive(pending) => {
             args.values_mut().for_each(|value| keys.mask_value(value));
-            let event =
-                |request| EventKind::ApprovalRequest { request, id: id.clone(), tool, args, path, diff, blocked };
+            let event = |request| EventKind::ApprovalRequest {
+                request,
+                id: id.clone(),
+                tool,
+                args,
+                path,
+                aliases,
+                diff,
+                blocked,
+            };
             // Only `true` approves, so a missing or malformed answer declines.
             match pending.wait(|request| worker.emit(event(request))).await {
                 Value::Bool(true) => Approval::Allow,

@@ -33,6 +33,10 @@ impl Caller for Worker {
         &self.memory
     }
 
+    fn shared_memory(&self) -> &Memory {
+        &self.shared.memory
+    }
+
     fn stores(&self) -> Stores {
         self.stores(false)
     }

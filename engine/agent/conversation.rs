@@ -18,7 +18,8 @@ use super::runtime::Runtime;
 use super::transcript::{Record, Transcript};
 use super::turns::{self, Assignment};
 use super::worker::{Identity, Shared, Worker};
-use super::{compact, undo};
+use super::{changes, compact, undo};
+use crate::config::Config;
 use crate::types::text::random_id;
 use crate::types::{Approval, ApprovalRequest, Error, EventKind, Message, Result, RunResult, Usage, Values};
 
@@ -50,7 +51,7 @@ pub struct Conversation {
     source: Source,
     pub(crate) controls: Controls,
     history: Arc<tokio::sync::Mutex<History>>,
-    log: Arc<Mutex<Log>>,
+    pub(super) log: Arc<Mutex<Log>>,
     state: Arc<Mutex<State>>,
 }
 
@@ -87,6 +88,16 @@ impl Conversation {
     pub(crate) fn new(source: Source, below: &Controls, is_saved: bool) -> Self {
         let transcript = is_saved.then(|| Transcript::new(&source().config.paths));
         Self::of(source, below.with(Choices::default()), History::default(), Log::of(transcript))
+    }
+
+    /// Starts a run with no past, which nobody can rewind.
+    pub(crate) fn run_once(
+        source: Source,
+        below: &Controls,
+        prompt: impl Into<String>,
+        options: RunOptions,
+    ) -> Result<Run> {
+        Self::of(source, below.with(Choices::default()), History::default(), Log::default()).send(prompt, options)
     }
 
     /// Opens a saved conversation, or with no id the project's latest.
@@ -205,18 +216,20 @@ impl Conversation {
     }
 
     /// Takes back the last turn and the file tools' edits in it. It changes nothing if a file has changed since.
+    ///
+    /// [`rewind`](Self::rewind) also takes back what commands did.
     pub fn undo(&self) -> Result<Undone> {
         let (mut history, mut log) = (self.idle()?, self.log.lock());
-        let prompt = history.last_prompt().ok_or_else(|| Error::failed("there is no turn to undo"))?.to_owned();
+        let prompt = history.prompts().last().ok_or_else(|| Error::failed("there is no turn to undo"))?.to_owned();
         let files = undo::revert(log.last_edits())?;
         history.apply(Record::Undo {});
-        log.record(&Record::Undo {}, &(self.source)().config).map(|()| Undone { prompt, files })
+        log.record(&Record::Undo {}, &self.config()).map(|()| Undone { prompt, files })
     }
 
     /// A copy that goes its own way from here. It fails during a turn.
     pub fn fork(&self) -> Result<Self> {
         let (history, log) = (self.idle()?, self.log.lock());
-        Ok(Self::of(self.source.clone(), self.controls.forked(), history.forked(), log.fork(&(self.source)().config)?))
+        Ok(Self::of(self.source.clone(), self.controls.forked(), history.forked(), log.fork(&self.config())?))
     }
 
     /// The id to resume it by, if it is saved.
@@ -251,14 +264,14 @@ impl Conversation {
 
     /// What extensions keep with it.
     pub(crate) fn values(&self) -> Arc<dyn Values> {
-        Arc::new(LoggedValues {
-            log: Arc::downgrade(&self.log),
-            config: (self.source)().config.clone(),
-            starting: false,
-        })
+        Arc::new(LoggedValues { log: Arc::downgrade(&self.log), config: self.config(), starting: false })
     }
 
-    fn idle(&self) -> Result<tokio::sync::MutexGuard<'_, History>> {
+    pub(super) fn config(&self) -> Arc<Config> {
+        (self.source)().config.clone()
+    }
+
+    pub(super) fn idle(&self) -> Result<tokio::sync::MutexGuard<'_, History>> {
         self.history.try_lock().map_err(|_| Error::failed("the conversation is in the middle of a turn"))
     }
 
@@ -300,7 +313,9 @@ impl Conversation {
             let (worker, result) = match task {
                 Some(task) => {
                     let job = Assignment { agent, model, task, options: &shared.options, inbox: &inbox, note };
-                    turns::run(shared.clone(), id, &mut history, job).await
+                    let ended = turns::run(shared.clone(), id, &mut history, job).await;
+                    changes::end_turn(&ended.0).await;
+                    ended
                 }
                 None => {
                     let worker = Worker::new(shared.clone(), id, agent, Vec::new());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::gate;
+use super::log::Log;
 use super::options::RunOptions;
 use super::runtime::Runtime;
 use super::verdict::Call;
@@ -51,7 +52,8 @@ impl DirectCall {
             }
         };
         let (budgets, parent) = (runtime.budgets_of(&self.options), self.options.within.run.clone());
-        let (cancel, log) = (self.cancel, Arc::default());
+        let (cancel, log) = (self.cancel, Arc::<parking_lot::Mutex<Log>>::default());
+        log.lock().shared_memory = toolbox.environment.memory.clone();
         let shared = Shared::new(runtime.clone(), self.events, &log, self.options, cancel.clone());
         let id = Identity { run: random_id(), parent, call: None, budgets, cancel: cancel.clone() };
         let worker = Worker::new(shared, id, agent, tools);

@@ -11,12 +11,13 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::approval;
+use super::changes::{self, Watch};
 use super::hooks::{Hook, Subject};
 use super::live::LiveOutput;
 use super::order::Position;
 use super::verdict::{self, Call, Verdict};
 use super::worker::Worker;
-use crate::types::{Decision, Error, ErrorKind, EventKind, Output, Result, ToolContext, ToolRequest};
+use crate::types::{Confinement, Error, ErrorKind, EventKind, Output, Result, ToolContext, ToolRequest};
 
 /// How often a running command's output is passed on.
 const OUTPUT_INTERVAL: Duration = Duration::from_millis(100);
@@ -28,6 +29,7 @@ pub struct Admitted {
     context: ToolContext,
     verdict: Result<Verdict>,
     live: Arc<Mutex<LiveOutput>>,
+    watch: Mutex<Option<Watch>>,
 }
 
 /// Judges a call. The tool does not run and nobody is asked until [`Admitted::run`].
@@ -38,24 +40,24 @@ pub async fn admit(worker: &Arc<Worker>, mut call: Call) -> Admitted {
         caller: worker.clone(),
         id: call.id.as_str().into(),
         cancel: call.cancel.child_token(),
-        confined: true,
+        confinement: Some(Confinement::ReadOnly),
         nesting: call.nesting,
         by_model: call.by_model,
         on_output: Arc::new(move |bytes| output.lock().push(bytes, &config.keys)),
     };
     let verdict = verdict::judge(worker, &mut call, &context).await;
-    Admitted { worker: worker.clone(), call, context, verdict, live }
+    Admitted { worker: worker.clone(), call, context, verdict, live, watch: Mutex::default() }
 }
 
 impl Admitted {
     /// Whether it may run beside the calls around it.
     pub fn only_reads(&self) -> bool {
-        self.verdict.as_ref().map_or(true, |verdict| verdict.confined || verdict.entry.tool.runs_alongside())
+        self.verdict.as_ref().map_or(true, |verdict| is_read_only(verdict) || verdict.entry.tool.runs_alongside())
     }
 
-    /// Whether it starts confined, and could be run again unconfined.
+    /// Whether it starts read-only, and could be run again with more rights.
     pub fn may_escalate(&self) -> bool {
-        self.verdict.as_ref().is_ok_and(|verdict| verdict.confined && !verdict.request.read_only)
+        self.verdict.as_ref().is_ok_and(|verdict| is_read_only(verdict) && !verdict.request.read_only)
     }
 
     /// Runs the call, and reports it and its one result. The text of either outcome is masked and capped.
@@ -70,6 +72,8 @@ impl Admitted {
             Ok(verdict) => self.finish(verdict, self.watch(verdict, position.as_mut()).await).await,
             Err(error) => self.fit(Err(error.clone()), None),
         };
+        // Only now, so that what `on_result` does to a file, such as formatting it, counts as the call's.
+        self.end_watch().await;
         let diff = outcome.as_ref().ok().and_then(|output| output.diff.clone());
         let (text, is_error) = (text_of(&outcome), outcome.is_err());
         worker.emit(EventKind::ToolResult { id: call.id.clone(), tool, text, is_error, diff });
@@ -110,25 +114,26 @@ impl Admitted {
     }
 
     async fn attempt(&self, verdict: &Verdict, mut position: Option<&mut Position>) -> Result<Output> {
-        let Verdict { entry, request, confined, .. } = verdict;
-        let call = async |confined| {
-            entry.tool.call(request.args.clone(), &ToolContext { confined, ..self.context.clone() }).await
-        };
-        if !confined && let Some(position) = &position {
+        let Verdict { entry, request, .. } = verdict;
+        let mut confinement = verdict.confinement.clone();
+        if !is_read_only(verdict)
+            && let Some(position) = &position
+        {
             position.after_writers().await;
         }
         if verdict.needs_approval {
             self.approve(verdict, request).await?;
+            confinement = self.after_approval(verdict, request)?.or(confinement);
         }
-        let mut outcome = call(*confined).await;
-        if !self.may_escalate() {
+        let mut outcome = self.call(verdict, confinement.clone()).await;
+        if confinement.is_none() || request.read_only {
             return outcome;
         }
-        // A confined command changes nothing, so it need not wait. It is only run again if it started too early.
-        if let Some(position) = &position
+        // A read-only command changes nothing, so it need not wait. It is only run again if it started too early.
+        if let Some(position) = position.as_ref().filter(|_| is_read_only(verdict))
             && position.after_writers().await
         {
-            outcome = call(true).await;
+            outcome = self.call(verdict, confinement.clone()).await;
         }
         let mut output = outcome?;
         if !output.was_refused {
@@ -137,19 +142,55 @@ impl Admitted {
         if let Some(position) = &mut position {
             position.begin_writing().await;
         }
-        let request = ToolRequest { blocked: true, ..request.clone() };
-        let permitted = match verdict::decide(&self.worker, &request) {
-            Ok(ruling) if ruling.decision == Decision::Confine => return Ok(output),
-            Ok(ruling) if ruling.asks || ruling.decision == Decision::Confirm => self.approve(verdict, &request).await,
-            other => other.map(drop),
+        let request = ToolRequest { blocked: true, mode: self.worker.mode(), ..request.clone() };
+        let permitted = async {
+            let ruling = verdict::decide(&self.worker, &request)?;
+            let (needs_approval, next) = verdict::interpret(&self.worker, entry, &request, ruling)?;
+            if !needs_approval || next == confinement {
+                return Ok(next);
+            }
+            self.end_watch().await;
+            self.approve(verdict, &request).await?;
+            Ok::<_, Error>(self.after_approval(verdict, &request)?.or(next))
         };
-        match permitted {
-            Ok(()) => call(false).await,
+        match permitted.await {
+            Ok(next) if next == confinement || next == Some(Confinement::ReadOnly) => Ok(output),
+            Ok(next) => self.call(verdict, next).await,
             Err(refusal) => {
                 output.text += &format!("\n[Not run again unconfined: {refusal}]");
                 Ok(output)
             }
         }
+    }
+
+    async fn call(&self, verdict: &Verdict, confinement: Option<Confinement>) -> Result<Output> {
+        self.end_watch().await;
+        let watch = changes::before(&self.worker, verdict, confinement.as_ref()).await;
+        *self.watch.lock() = watch;
+        verdict
+            .entry
+            .tool
+            .call(verdict.request.args.clone(), &ToolContext { confinement, ..self.context.clone() })
+            .await
+    }
+
+    async fn end_watch(&self) {
+        let watch = self.watch.lock().take();
+        if let Some(watch) = watch {
+            changes::after(&self.worker, watch).await;
+        }
+    }
+
+    /// The sandbox, if the user answered by changing to a mode that has one.
+    fn after_approval(&self, verdict: &Verdict, request: &ToolRequest) -> Result<Option<Confinement>> {
+        let mode = self.worker.mode();
+        if mode == request.mode || !verdict.parts.is_empty() {
+            return Ok(None);
+        }
+        let request = ToolRequest { mode, blocked: true, ..request.clone() };
+        let ruling = verdict::decide(&self.worker, &request)?;
+        let (_, confinement) = verdict::interpret(&self.worker, &verdict.entry, &request, ruling)?;
+        Ok(confinement.filter(|confinement| *confinement != Confinement::ReadOnly))
     }
 
     async fn approve(&self, verdict: &Verdict, request: &ToolRequest) -> Result<()> {
@@ -211,6 +252,10 @@ impl Admitted {
     fn fit(&self, outcome: Result<Output>, lines: Option<usize>) -> Result<Output> {
         self.worker.runtime().toolbox.environment.fit(outcome, lines, &self.context)
     }
+}
+
+fn is_read_only(verdict: &Verdict) -> bool {
+    verdict.confinement == Some(Confinement::ReadOnly)
 }
 
 fn text_of(outcome: &Result<Output>) -> String {

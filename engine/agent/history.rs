@@ -30,6 +30,8 @@ pub struct History {
     call_ids: HashSet<String>,
     /// Replies before this one measured a history that has since been summarised.
     measured_from: usize,
+    /// As it was before the last rewind.
+    before_rewind: Option<Box<History>>,
 }
 
 /// What it takes to put the history back as it was before a turn.
@@ -63,6 +65,7 @@ impl History {
             }
             Record::Turn { agent, model, date, prompt } => {
                 self.settle();
+                self.before_rewind = None;
                 (self.agent, self.model) = (Some(agent), Some(model));
                 self.first_date = self.first_date.take().or(date.clone());
                 self.turns.push(Turn { start: self.messages.len(), prompt, date, ..Turn::default() });
@@ -77,17 +80,32 @@ impl History {
                 self.encoded = Memory::default();
             }
             Record::Undo {} => {
-                let Some(turn) = self.turns.pop() else { return };
-                self.unanswered.clear();
-                for old in turn.summarised.into_iter().rev() {
-                    Arc::make_mut(&mut self.messages).splice(..1, old);
+                self.before_rewind = None;
+                self.drop_last_turn();
+            }
+            Record::Rewind { turns, .. } => {
+                self.settle();
+                self.before_rewind = Some(Box::new(self.forked()));
+                (0..turns.min(self.turns.len())).for_each(|_| self.drop_last_turn());
+            }
+            Record::Redo {} => {
+                if let Some(before) = self.before_rewind.take() {
+                    *self = Self { cache_key: std::mem::take(&mut self.cache_key), ..before.forked() };
                 }
-                Arc::make_mut(&mut self.messages).truncate(turn.start);
-                self.encoded = Memory::default();
-                self.measured_from = self.measured_from.min(turn.start);
             }
             _ => {}
         }
+    }
+
+    fn drop_last_turn(&mut self) {
+        let Some(turn) = self.turns.pop() else { return };
+        self.unanswered.clear();
+        for old in turn.summarised.into_iter().rev() {
+            Arc::make_mut(&mut self.messages).splice(..1, old);
+        }
+        Arc::make_mut(&mut self.messages).truncate(turn.start);
+        self.encoded = Memory::default();
+        self.measured_from = self.measured_from.min(turn.start);
     }
 
     /// A copy that may grow differently.
@@ -116,9 +134,9 @@ impl History {
         }
     }
 
-    /// The prompt of the last turn, if there is one to take back.
-    pub fn last_prompt(&self) -> Option<&str> {
-        self.turns.last().map(|turn| turn.prompt.as_deref().unwrap_or_default())
+    /// The prompt of each turn that can be taken back.
+    pub fn prompts(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.turns.iter().map(|turn| turn.prompt.as_deref().unwrap_or_default())
     }
 
     /// The date that the model was last told.
@@ -174,7 +192,9 @@ mod tests {
 
     fn any_record(random: &mut fastrand::Rng, calls_made: &mut usize) -> Record {
         let call = |number: usize| ToolCall { id: format!("c{number}"), ..ToolCall::default() };
-        match random.u32(..10) {
+        match random.u32(..12) {
+            10 => Record::Rewind { turns: random.usize(..3), keeps_files: false, changes: Vec::new() },
+            11 => Record::Redo {},
             0 => Record::Turn { agent: "main".into(), model: "m".into(), date: None, prompt: None },
             1 => Record::Message(Message::user("hello")),
             2 => Record::Summary { text: "summary".into(), replaces: random.usize(..12) },

@@ -9,6 +9,7 @@ use super::budget::Spending;
 use super::transcript::{Record, Transcript};
 use super::undo::Edit;
 use crate::config::Config;
+use crate::snapshot::Change;
 use crate::tools::{Seen, SeenFiles};
 use crate::types::{Arguments, Error, Memory, Result, ValueMap, Values};
 
@@ -16,7 +17,16 @@ use crate::types::{Arguments, Error, Memory, Result, ValueMap, Values};
 #[derive(Clone)]
 struct Turn {
     edits: Vec<Edit>,
+    changes: Vec<Change>,
     values_before: ValueMap,
+}
+
+/// What it takes to undo a rewind.
+#[derive(Clone)]
+struct BeforeRewind {
+    turns: Vec<Turn>,
+    values: ValueMap,
+    changes: Vec<Change>,
 }
 
 #[derive(Default)]
@@ -24,16 +34,21 @@ pub struct Log {
     pub transcript: Option<Transcript>,
     pub spent: Spending,
     pub memory: Memory,
+    /// Its subagents and its hooks' work have this too.
+    pub shared_memory: Memory,
+    /// Someone may rewind it, so what its turns change is recorded.
+    pub takes_snapshots: bool,
     values: ValueMap,
     /// The values as they were when the turn was sent, since its first hook runs before it is recorded.
     values_at_send: Option<ValueMap>,
     turns: Vec<Turn>,
+    rewinds: Vec<BeforeRewind>,
     seen: Vec<SeenFiles>,
 }
 
 impl Log {
     pub fn of(transcript: Option<Transcript>) -> Self {
-        Self { transcript, ..Self::default() }
+        Self { transcript, takes_snapshots: true, ..Self::default() }
     }
 
     /// Fails once if the file cannot be written. From then on the conversation is in memory only.
@@ -48,10 +63,30 @@ impl Log {
         match record {
             Record::Turn { .. } => {
                 let values_before = self.values_at_send.take().unwrap_or_else(|| self.values.clone());
-                self.turns.push(Turn { edits: Vec::new(), values_before });
+                self.turns.push(Turn { edits: Vec::new(), changes: Vec::new(), values_before });
+                self.rewinds.clear();
             }
             Record::Edit(edit) => self.turns.last_mut().into_iter().for_each(|turn| turn.edits.push(edit.clone())),
-            Record::Undo {} => self.turns.pop().into_iter().for_each(|turn| self.values = turn.values_before),
+            Record::Changes(changes) => self.add_changes(changes),
+            Record::Undo {} => {
+                self.turns.pop().into_iter().for_each(|turn| self.values = turn.values_before);
+                self.rewinds.clear();
+            }
+            Record::Rewind { turns, keeps_files, changes } => {
+                let (values, stayed) = (self.values.clone(), self.changes(if *keeps_files { *turns } else { 0 }));
+                self.rewinds.push(BeforeRewind { turns: self.turns.clone(), values, changes: changes.clone() });
+                if let Some(first) = self.turns.drain(self.turns.len().saturating_sub(*turns)..).next() {
+                    self.values = first.values_before;
+                }
+                // Going further back must lead through whatever is now different on disk.
+                self.add_changes(if *turns == 0 { changes } else { &stayed });
+            }
+            Record::Redo {} => {
+                self.rewinds
+                    .pop()
+                    .into_iter()
+                    .for_each(|before| (self.turns, self.values) = (before.turns, before.values));
+            }
             Record::Seen(files) => self.seen.push(files.clone()),
             Record::Spent { usage, cost, .. } => self.spent.add(*usage, *cost),
             Record::Value { owner, key, value, starting } => {
@@ -77,12 +112,35 @@ impl Log {
         self.turns.last().map_or(&[], |turn| &turn.edits)
     }
 
+    fn add_changes(&mut self, changes: &[Change]) {
+        self.turns.last_mut().into_iter().for_each(|turn| turn.changes.extend_from_slice(changes));
+    }
+
+    fn last_turns(&self, count: usize) -> impl Iterator<Item = &Turn> {
+        self.turns.iter().skip(self.turns.len().saturating_sub(count))
+    }
+
+    /// What the last few turns did to files, oldest first.
+    pub fn changes(&self, turns: usize) -> Vec<Change> {
+        self.last_turns(turns).flat_map(|turn| turn.changes.clone()).collect()
+    }
+
+    pub fn edits_without_changes(&self, turns: usize) -> Vec<Edit> {
+        self.last_turns(turns).filter(|turn| turn.changes.is_empty()).flat_map(|turn| turn.edits.clone()).collect()
+    }
+
+    /// What the last rewind did to files, if it can still be taken back.
+    pub fn last_rewind(&self) -> Option<&[Change]> {
+        self.rewinds.last().map(|before| &before.changes[..])
+    }
+
     pub fn fork(&self, config: &Config) -> Result<Self> {
         let transcript = self.transcript.as_ref().map(|transcript| transcript.fork(&config.paths)).transpose()?;
         Ok(Self {
             spent: self.spent,
             values: self.values.clone(),
             turns: self.turns.clone(),
+            rewinds: self.rewinds.clone(),
             seen: self.seen.clone(),
             ..Self::of(transcript)
         })

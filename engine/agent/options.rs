@@ -12,6 +12,7 @@ use super::budget::Budget;
 use super::controls::Controls;
 use super::log::Log;
 use super::schema::Schema;
+use crate::snapshot::Tracker;
 use crate::types::{Agent, Arguments, Error, Image, Place, Result, ToolSet};
 
 /// The agent that the user talks to.
@@ -23,6 +24,8 @@ pub(crate) struct Within {
     pub run: Option<String>,
     /// The conversations that pay for it.
     pub(super) logs: Vec<Weak<Mutex<Log>>>,
+    /// What watches that run's changes.
+    pub(super) tracker: Option<Arc<Tracker>>,
     /// The extensions whose hooks it does not fire.
     pub muted: Vec<Arc<str>>,
 }

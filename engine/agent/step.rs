@@ -21,18 +21,16 @@ const MOST_SUMMARIES: u32 = 2;
 pub struct Preamble {
     pub system: String,
     tools: Vec<Arc<Contract>>,
+    /// The mode that the tools were chosen for.
+    mode: String,
     /// It leaves so little of the window that a summary would be followed by another at the next step.
     is_too_large: bool,
 }
 
 impl Preamble {
     pub fn new(worker: &Worker, model: &ResolvedModel, date: &str, max_steps: u32) -> Result<Self> {
-        let (runtime, mut tools) = (worker.runtime(), described_tools(worker));
-        let names = |tools: &[Arc<Contract>]| json!(tools.iter().map(|tool| &tool.name).collect::<Vec<_>>());
-        let chosen = runtime
-            .policy
-            .offered_tools(json!({ "agent": worker.agent.name, "model": model.name, "tools": names(&tools) }))?;
-        tools.retain(|tool| chosen.contains(&tool.name));
+        let (runtime, mode) = (worker.runtime(), worker.mode());
+        let tools = offered_tools(worker, model, &mode)?;
         let facts = json!({
             "agent": worker.agent.name,
             "prompt": worker.agent.prompt,
@@ -42,11 +40,11 @@ impl Preamble {
             "date": date,
             "max_steps": max_steps,
             "instructions": runtime.catalog.instructions,
-            "tools": names(&tools),
+            "tools": names_of(&tools),
             "limits": runtime.config.settings.limits,
         });
         let system = runtime.policy.context("system_prompt", runtime.toolbox.environment.with_prompt_facts(facts))?;
-        Ok(Self { system: plain(&system), tools, is_too_large: false })
+        Ok(Self { system: plain(&system), tools, mode, is_too_large: false })
     }
 
     fn tokens(&self) -> u64 {
@@ -89,6 +87,18 @@ impl Preamble {
     }
 }
 
+fn offered_tools(worker: &Worker, model: &ResolvedModel, mode: &str) -> Result<Vec<Arc<Contract>>> {
+    let mut tools = described_tools(worker);
+    let run = json!({ "agent": worker.agent.name, "model": model.name, "mode": mode, "tools": names_of(&tools) });
+    let chosen = worker.runtime().policy.offered_tools(run)?;
+    tools.retain(|tool| chosen.contains(&tool.name));
+    Ok(tools)
+}
+
+fn names_of(tools: &[Arc<Contract>]) -> Vec<&str> {
+    tools.iter().map(|tool| &*tool.name).collect()
+}
+
 /// What the model is told of its tools. With the index on, users' tools are only listed, under `run_script`.
 fn described_tools(worker: &Worker) -> Vec<Arc<Contract>> {
     let contract = |entry: &Entry| entry.tool.contract().clone();
@@ -96,7 +106,7 @@ fn described_tools(worker: &Worker) -> Vec<Arc<Contract>> {
     let Some(runner) = runner.filter(|_| worker.runtime().config.settings.tools.index) else {
         return worker.tools.iter().map(contract).collect();
     };
-    let (built_in, listed): (Vec<&Entry>, Vec<&Entry>) = worker.tools.iter().partition(|entry| entry.is_built_in());
+    let (built_in, listed): (Vec<&Entry>, Vec<&Entry>) = worker.tools.iter().partition(|entry| entry.is_shipped());
     let mut indexed = Contract::clone(runner.tool.contract());
     for contract in listed.into_iter().map(contract).filter(|contract| !contract.hidden) {
         indexed.description += &format!("\n- {}: {}", contract.name, shorten(first_line(&contract.description), 80));
@@ -114,6 +124,10 @@ pub async fn next_reply(
     result: &mut RunResult,
 ) -> Result<Reply> {
     let own_model = || worker.model.lock().clone().ok_or_else(|| Error::failed("this run has no model"));
+    let mode = worker.mode();
+    if mode != preamble.mode {
+        (preamble.tools, preamble.mode) = (offered_tools(worker, &*own_model()?, &mode)?, mode);
+    }
     preamble.make_room(worker, &own_model()?, history).await?;
     let mut summaries = 0;
     let mut reply = loop {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::undo::Edit;
 use crate::config::{Paths, disk};
+use crate::snapshot::Change;
 use crate::tools::SeenFiles;
 use crate::types::text::{first_line, random_id, shorten};
 use crate::types::{Error, Message, Result, Usage};
@@ -70,6 +71,17 @@ pub enum Record {
     Seen(SeenFiles),
     /// The last turn was taken back.
     Undo {},
+    /// What the turn did to files. Their contents are in the snapshot store.
+    Changes(Vec<Change>),
+    /// The last `turns` turns were taken back, and these changes were made to do so.
+    Rewind {
+        turns: usize,
+        /// What those turns did to files was left as it is.
+        keeps_files: bool,
+        changes: Vec<Change>,
+    },
+    /// The last rewind was taken back.
+    Redo {},
 }
 
 pub struct Transcript {
@@ -173,8 +185,21 @@ impl Transcript {
 }
 
 fn is_of_a_newer_kind(line: &[u8]) -> bool {
-    const KINDS: [&str; 10] =
-        ["seen", "value", "conversation", "turn", "message", "subagent", "summary", "edit", "spent", "undo"];
+    const KINDS: [&str; 13] = [
+        "changes",
+        "rewind",
+        "redo",
+        "seen",
+        "value",
+        "conversation",
+        "turn",
+        "message",
+        "subagent",
+        "summary",
+        "edit",
+        "spent",
+        "undo",
+    ];
     serde_json::from_slice::<serde_json::Map<String, Value>>(line)
         .is_ok_and(|record| record.len() == 1 && record.keys().all(|kind| !KINDS.contains(&kind.as_str())))
 }

@@ -16,7 +16,7 @@ const LARGEST_COPIED: usize = 16 << 10;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Edit {
-    path: String,
+    pub path: String,
     /// `None` for a file that did not exist.
     before_sha256: Option<String>,
     /// Empty for a file that was removed.

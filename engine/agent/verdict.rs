@@ -11,9 +11,11 @@ use tokio_util::sync::CancellationToken;
 use super::hooks::{Hook, Ruling, Subject};
 use super::worker::Worker;
 use crate::sandbox::confinement_status;
-use crate::tools::Entry;
+use crate::tools::{Entry, aliases_of, sandbox_problem};
 use crate::types::text::random_id;
-use crate::types::{Arguments, Decision, Error, ErrorKind, Gate, Result, ToolCall, ToolContext, ToolRequest, ToolSet};
+use crate::types::{
+    Arguments, Confinement, Decision, Error, ErrorKind, Gate, Mode, Result, ToolCall, ToolContext, ToolRequest, ToolSet,
+};
 
 /// How deep tools may call tools.
 const DEEPEST_NESTING: usize = 8;
@@ -49,13 +51,16 @@ pub struct Verdict {
     /// For a call that changes several files or places, each change as a request of its own.
     pub parts: Vec<ToolRequest>,
     pub needs_approval: bool,
-    pub confined: bool,
+    pub confinement: Option<Confinement>,
 }
 
 /// Judges a call, and leaves in it the arguments that it would run with.
 pub async fn judge(worker: &Worker, call: &mut Call, context: &ToolContext) -> Result<Verdict> {
     let entry = worker.tools.iter().find(|entry| entry.is_called(&call.name));
     let entry = entry.ok_or_else(|| Error::unknown("tool", &call.name, worker.tools.iter().map(Entry::name)))?.clone();
+    if let Some(rule) = worker.runtime().config.settings.permissions.deny_tools.iter().find(|rule| entry.fits(rule)) {
+        return Err(Error::failed(format!("denied: deny_tools forbids \"{rule}\"")));
+    }
     if let Some(cause) = &call.malformed {
         return Err(Error::failed(format!(
             "the call was not run, since its arguments are cut off or malformed: {cause}"
@@ -111,21 +116,37 @@ pub async fn judge(worker: &Worker, call: &mut Call, context: &ToolContext) -> R
             decision = ruling.decision;
         }
     }
-    let (needs_approval, confined) = match decision {
-        Decision::Confine if entry.name() != "run_shell" => {
+    let (needs_approval, confinement) = interpret(worker, &entry, &request, Ruling { decision, asks })?;
+    Ok(Verdict { entry, request, parts, needs_approval, confinement })
+}
+
+/// Whether a call needs approval under a ruling, and what it is then held to.
+pub fn interpret(
+    worker: &Worker,
+    entry: &Entry,
+    request: &ToolRequest,
+    Ruling { decision, asks }: Ruling,
+) -> Result<(bool, Option<Confinement>)> {
+    let can_be_confined = |confinement: &Confinement| {
+        entry.name() == "run_shell"
+            || (["start_process", "send_input"].contains(&entry.name()) && *confinement != Confinement::ReadOnly)
+    };
+    let (needs_approval, confinement) = match decision {
+        Decision::Confine(confinement) if !can_be_confined(&confinement) => {
             return Err(Error::failed("denied: only run_shell can be confined"));
         }
-        Decision::Confine if entry.is_built_in() && confinement_status().is_ok() => (asks, true),
-        // There is no sandbox, or an extension has replaced the shell. So it asks, if it may run unconfined at all.
-        Decision::Confine => {
-            decide(worker, &ToolRequest { blocked: true, ..request.clone() }).map(|_| (true, false))?
+        Decision::Confine(confinement) if entry.is_built_in() && confinement_status().is_ok() => {
+            (asks, Some(confinement))
         }
-        Decision::Allow => (asks, false),
-        _ => (true, false),
+        // There is no sandbox, or an extension has replaced the shell. So it asks, if it may run unconfined at all.
+        Decision::Confine(_) => {
+            decide(worker, &ToolRequest { blocked: true, ..request.clone() }).map(|_| (true, None))?
+        }
+        Decision::Allow => (asks, None),
+        _ => (true, None),
     };
-    // Whatever the policy said, a read-only agent's shell is confined.
-    let confined = confined || request.read_only;
-    Ok(Verdict { entry, request, parts, needs_approval, confined })
+    // Whatever the policy said, a read-only agent's shell is read-only.
+    Ok((needs_approval, if request.read_only { Some(Confinement::ReadOnly) } else { confinement }))
 }
 
 async fn on_call(worker: &Worker, request: &ToolRequest) -> Result<Subject> {
@@ -148,6 +169,7 @@ fn bind(worker: &Worker, entry: &Entry, args: &mut Arguments, context: &ToolCont
         read_only: worker.agent.tools == ToolSet::ReadOnly,
         blocked: false,
         path: None,
+        aliases: Vec::new(),
         subagent: worker.id.parent.is_some(),
         root: place.root.to_string_lossy().into(),
         cwd: place.cwd.to_string_lossy().into(),
@@ -162,11 +184,28 @@ fn bind(worker: &Worker, entry: &Entry, args: &mut Arguments, context: &ToolCont
 fn writing_to(worker: &Worker, real: &Path, request: ToolRequest) -> ToolRequest {
     let gate = if worker.runtime().toolbox.environment.is_scratch(real) { Gate::None } else { request.gate };
     let path = real.strip_prefix(&worker.shared.place.root).unwrap_or(real).to_string_lossy().into();
-    ToolRequest { path: Some(path), gate, ..request }
+    ToolRequest { path: Some(path), aliases: aliases_of(real, &worker.shared.place.root), gate, ..request }
 }
 
 /// Asks the policy, the mode and each `on_tool`. A denial and a fault in any of them are both errors.
 pub fn decide(worker: &Worker, request: &ToolRequest) -> Result<Ruling> {
+    let wants_sandbox = |ruling: &Ruling| matches!(ruling.decision, Decision::Confine(Confinement::Sandbox(_)));
+    let ruling = ask_scripts(worker, request)?;
+    let Some(why) = wants_sandbox(&ruling).then(|| sandbox_problem(&worker.shared.place.root)).flatten() else {
+        return Ok(ruling);
+    };
+    if !worker.shared.memory.get::<ToldOfNoSandbox>().0.swap(true, Relaxed) {
+        worker.notice("warning", &format!("there is no sandbox here, so commands ask as in auto-edit: {why}"));
+    }
+    let instead = ask_scripts(worker, &ToolRequest { mode: Mode::AutoEdit.name().into(), ..request.clone() })?;
+    let decision = if wants_sandbox(&instead) { Decision::Confirm } else { instead.decision };
+    Ok(Ruling { decision, asks: ruling.asks || instead.asks })
+}
+
+#[derive(Default)]
+struct ToldOfNoSandbox(std::sync::atomic::AtomicBool);
+
+fn ask_scripts(worker: &Worker, request: &ToolRequest) -> Result<Ruling> {
     let runtime = worker.runtime();
     let ruling = runtime.policy.on_tool(request).and_then(|decision| match decision {
         Decision::Deny(_) => Ok(Ruling { decision, asks: false }),

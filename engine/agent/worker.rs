@@ -19,6 +19,7 @@ use super::options::{RunOptions, Within};
 use super::runtime::Runtime;
 use super::transcript::Record;
 use crate::model::ResolvedModel;
+use crate::snapshot::{Store, Tracker};
 use crate::tools::Entry;
 use crate::types::{
     Agent, Decision, Error, ErrorKind, Event, EventKind, EventSink, Memory, Place, Result, Stores, Usage, ValueMap,
@@ -39,6 +40,9 @@ pub struct Shared {
     pub subagent_slots: Semaphore,
     pub ends_processes: CancellationToken,
     pub sink: EventSink,
+    /// The conversation's, or that of the one whose hook started this.
+    pub memory: Memory,
+    pub tracker: Option<Arc<Tracker>>,
     /// Weak, so that a conversation's file is free as soon as its last handle is dropped.
     log: Weak<Mutex<Log>>,
     cancel: CancellationToken,
@@ -58,8 +62,15 @@ impl Shared {
         let (paths, settings) = (&runtime.config.paths, &runtime.config.settings);
         let controls = runtime.controls_of(&options).clone();
         let effort = options.effort.clone().or_else(|| controls.get(|it| it.effort.clone()));
+        let place = options.place.clone().unwrap_or_else(|| Place { root: paths.root.clone(), cwd: paths.cwd.clone() });
+        let outermost = options.within.logs.iter().find_map(Weak::upgrade).unwrap_or_else(|| log.clone());
+        let memory = outermost.lock().shared_memory.clone();
+        let own_tracker = || Arc::new(Tracker::new(Store::new(runtime.config.clone(), &paths.root)));
+        let tracker = options.within.tracker.clone().or_else(|| log.lock().takes_snapshots.then(own_tracker));
         Arc::new(Self {
-            place: options.place.clone().unwrap_or_else(|| Place { root: paths.root.clone(), cwd: paths.cwd.clone() }),
+            tracker: tracker.filter(|_| place.root == paths.root),
+            place,
+            memory,
             effort: effort.or_else(|| settings.reasoning_effort.clone()),
             blocked: false.into(),
             subagent_slots: Semaphore::new(settings.limits.subagents.get() as usize),
@@ -192,7 +203,7 @@ impl Worker {
 
     /// Writes to its own conversation. What a hook's work spends or edits is written to the hook's too.
     pub fn write(&self, record: &Record) {
-        let is_passed_up = matches!(record, Record::Spent { .. } | Record::Edit(_));
+        let is_passed_up = matches!(record, Record::Spent { .. } | Record::Edit(_) | Record::Changes(_));
         let outer = self.shared.options.within.logs.iter().filter(|_| is_passed_up);
         for log in outer.chain([&self.shared.log]).filter_map(Weak::upgrade) {
             let written = log.lock().record(record, &self.runtime().config);
@@ -276,7 +287,12 @@ impl Worker {
             budgets: self.id.budgets.clone(),
             is_unattended: options.is_unattended,
             controls: Some(controls.clone()),
-            within: Within { run: Some(self.id.run.clone()), logs, muted: options.within.muted.clone() },
+            within: Within {
+                run: Some(self.id.run.clone()),
+                logs,
+                tracker: self.shared.tracker.clone(),
+                muted: options.within.muted.clone(),
+            },
             requester: options.requester,
             ends_processes: Some(ends_processes.clone()),
             ..RunOptions::new()

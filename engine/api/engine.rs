@@ -52,7 +52,7 @@ impl Engine {
     /// # Panics
     /// Outside a Tokio runtime.
     pub fn run(&self, prompt: impl Into<String>, options: RunOptions) -> Result<Run> {
-        self.conversation().send(prompt, options)
+        Conversation::run_once(self.source(), &self.services.controls, prompt, options)
     }
 
     /// Fails as [`run`](Self::run) would with these options, and starts nothing.

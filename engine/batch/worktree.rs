@@ -104,7 +104,7 @@ impl Worktrees {
 
     async fn git(&self, cwd: &Path, args: &[&str]) -> Result<String> {
         let argv = [&["git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"], args].concat();
-        let mut launch = Launch { merge_output: false, ..self.library.environment.launch(&argv, cwd, false) };
+        let mut launch = Launch { merge_output: false, ..Launch::new(&argv, cwd) };
         // Inside a git hook these would point every worktree at the user's own files and index.
         launch
             .env

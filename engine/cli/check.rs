@@ -25,12 +25,16 @@ pub async fn run(args: &Args, session: &Session) -> Result<Exit> {
     facts["sandbox"] = confinement_status()
         .unwrap_or_else(|why| format!("unavailable, so read-only agents have no shell: {why}"))
         .into();
+    let root = session.engine().map(|engine| engine.config().paths.root.clone()).unwrap_or_else(|_| ".".into());
+    facts["containment"] = crate::tools::sandbox_problem(&root)
+        .map_or("available, for --mode sandbox".into(), |why| format!("unavailable, so --mode sandbox asks: {why}"))
+        .into();
     let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
     if session.flags.json {
         facts["problems"] = json!(problems);
     } else {
         for (name, fact) in facts.as_object().into_iter().flatten() {
-            console::out(format_args!("{name:11}{}", in_words(fact)));
+            console::out(format_args!("{name:12}{}", in_words(fact)));
         }
         problems.iter().for_each(|problem| console::out(format_args!("\n{problem}")));
         console::out(format_args!("\n{}, {}", counted(errors, "error"), counted(problems.len() - errors, "warning")));

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::{Exit, Session};
 use crate::catalog::Extension;
 use crate::console;
+use crate::process::Launch;
 use crate::process::Program;
 use crate::tools::python::{site_folder, unpack_sdk};
 use crate::types::text::wire_safe;
@@ -105,7 +106,7 @@ async fn install_dependencies(requirements: &[String], session: &Session) -> Res
     ];
     argv.extend(requirements.iter().map(String::as_str));
     // `python -m` imports from the working directory, so that must not be a project.
-    let launch = environment.launch(&argv, &environment.config.paths.state, false);
+    let launch = Launch::new(&argv, &environment.config.paths.state);
     let finished = Program::new(launch, Duration::from_secs(3600), 2000).run(&environment.children).await?;
     if finished.code == Ok(0) {
         Ok(())

@@ -50,6 +50,10 @@ impl Keys {
         let by_variable = |value_of: &dyn Fn(&str) -> Option<String>| -> Named {
             variables.iter().filter_map(|(provider, variable)| Some((provider.clone(), value_of(variable)?))).collect()
         };
+        let mut faults = Vec::new();
+        let dotenv = paths.reads_project.then(|| read_dotenv(&paths.root.join(".env"), &variables, &mut faults));
+        let is_unreadable = !faults.is_empty();
+        problems.extend(faults.into_iter().map(Error::warning));
         let mut reported =
             |found: Result<Named>| found.map_err(|error| problems.push(error.warning())).unwrap_or_default();
 
@@ -59,11 +63,10 @@ impl Keys {
             let usable = found.is_empty() || is_users_own(file, paths) || trust.admits(definition(file, &found));
             sources.push((found, file.display().to_string(), usable));
         };
-        if paths.reads_project {
-            let file = paths.root.join(".env");
-            let values = reported(read_dotenv(&file, &variables));
+        if let Some(values) = dotenv {
+            let (file, values) = (paths.root.join(".env"), reported(values));
             let found = by_variable(&|name| values.get(name).filter(|value| !value.trim().is_empty()).cloned());
-            files.extend((!found.is_empty()).then(|| file.clone()));
+            files.extend((is_unreadable || !found.is_empty()).then(|| file.clone()));
             from_project(found, &file);
         }
         if let Some(file) = paths.project_dir.as_ref().map(|folder| folder.join("secrets.toml")) {
@@ -113,6 +116,11 @@ impl Keys {
         self.secrets.read().iter().fold(Cow::Borrowed(text), |text, secret| {
             if text.contains(secret) { Cow::Owned(text.replace(secret, MASK)) } else { text }
         })
+    }
+
+    /// Whether a file's bytes hold a known key.
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        self.secrets.read().iter().any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())
     }
 
     /// The mask, if `new` holds it more often than `old` does: it was then copied from masked text, in a key's place.
@@ -196,7 +204,7 @@ fn names_secret(name: &str) -> bool {
 }
 
 /// Reads only the lines that set one of `variables`: the rest of a `.env` is the project's own business.
-fn read_dotenv(file: &Path, variables: &Named) -> Result<Named> {
+fn read_dotenv(file: &Path, variables: &Named, faults: &mut Vec<Error>) -> Result<Named> {
     let bytes = if file.is_file() { disk::read_bytes(file, disk::DEFINITION_LIMIT) } else { Ok(Vec::new()) };
     let bytes = bytes.map_err(|error| Error::config(format!("cannot read it: {error}")).in_file(file))?;
     // Keys are ASCII, so the encoding of the other lines does not matter.
@@ -206,11 +214,20 @@ fn read_dotenv(file: &Path, variables: &Named) -> Result<Named> {
         let name = line.trim().trim_start_matches("export ").split('=').next().unwrap_or_default().trim();
         if variables.values().any(|variable| variable == name) {
             let fault = || Error::config(format!("cannot read {name}")).in_file(file).at_line(index + 1);
-            let pair = dotenvy::from_read_iter(line.as_bytes()).next().and_then(|pair| pair.ok());
-            values.extend([pair.ok_or_else(|| fault().help("write it as NAME=value or NAME=\"value\""))?]);
+            match dotenvy::from_read_iter(with_literal_dollars(line).as_bytes()).next().and_then(|pair| pair.ok()) {
+                Some(pair) => values.extend([pair]),
+                None => faults.push(fault().help("write it as NAME=value or NAME=\"value\"")),
+            }
         }
     }
     Ok(values)
+}
+
+/// A `$` in the middle of a key is part of it. `$NAME` as the whole value, and `${NAME}`, still stand for a variable.
+fn with_literal_dollars(line: &str) -> Cow<'_, str> {
+    let value = line.split_once('=').map_or("", |(_, value)| value.trim_start().trim_start_matches('"'));
+    let stays = value.starts_with(['$', '\'']) || value.contains("${") || value.contains("\\$");
+    if stays { line.into() } else { line.replace('$', "\\$").into() }
 }
 
 fn read_secrets(file: &Path) -> Result<Named> {

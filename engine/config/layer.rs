@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use super::disk;
+use super::hosts::HostRule;
 use super::settings::Settings;
 use crate::types::text::line_at;
 use crate::types::{Error, Problem, Result, nearest};
@@ -35,15 +36,20 @@ impl Layer {
         unknown.retain(|keys: &Vec<String>| *keys != ["project_id"]);
         problems.extend(unknown.iter().map(|keys| unknown_setting(keys, text).in_file(file).warning()));
         let layer = Self { file: file.to_owned(), table };
-        if let Some(error) = layer.list("permissions", "allow_write").find_map(|glob| globset::Glob::new(glob).err()) {
-            let line = line_of(&["permissions".into(), "allow_write".into()], text);
-            return Err(Error::config(error).in_file(file).at_line(line).help("write a glob such as `docs/**`"));
+        let at_rule =
+            |rule: &str, fault: Error| fault.in_file(file).at_line(line_of(&["permissions".into(), rule.into()], text));
+        for rule in ["allow_write", "deny_read", "deny_write"] {
+            if let Some(error) = layer.list("permissions", rule).find_map(|glob| globset::Glob::new(glob).err()) {
+                return Err(at_rule(rule, Error::config(error)).help("write a glob such as `docs/**`"));
+            }
+        }
+        if let Some(error) = layer.list("permissions", "allow_hosts").find_map(|host| HostRule::parse(host).err()) {
+            return Err(at_rule("allow_hosts", Error::config(error)));
         }
         for rule in ["allow_shell", "deny_shell"] {
             for prefix in layer.list("permissions", rule).filter(|prefix| is_meant_as_pattern(prefix)) {
                 let literal =
-                    Error::config(format!("\"{prefix}\" is no pattern, and matches only itself")).in_file(file);
-                let literal = literal.at_line(line_of(&["permissions".into(), rule.into()], text));
+                    at_rule(rule, Error::config(format!("\"{prefix}\" is no pattern, and matches only itself")));
                 problems.push(literal.help("write the first words of a command, such as \"git push\"").warning());
             }
         }
@@ -59,7 +65,9 @@ impl Layer {
     /// The file, if it holds keys or headers and so must be hidden from agents.
     pub fn file_if_secret(&self) -> Option<PathBuf> {
         let mut providers = self.table.get("providers").and_then(Value::as_table).into_iter().flat_map(Table::values);
-        let secret = self.table.contains_key("api_keys") || providers.any(|provider| provider.get("headers").is_some());
+        // A provider has no setting `api_key`, but people write one.
+        let is_secret = |provider: &Value| ["headers", "api_key"].iter().any(|key| provider.get(key).is_some());
+        let secret = self.table.contains_key("api_keys") || providers.any(is_secret);
         secret.then(|| self.file.clone())
     }
 }

@@ -24,6 +24,7 @@ pub struct Limits {
     pub skill_index_bytes: usize,
     pub hook_seconds: NonZeroU64,
     pub stop_rounds: u32,
+    pub snapshot_megabytes: u64,
 }
 
 impl Default for Limits {
@@ -50,6 +51,7 @@ impl Default for Limits {
             skill_index_bytes: 12_000,
             hook_seconds: positive!(600),
             stop_rounds: 10,
+            snapshot_megabytes: 1024,
         }
     }
 }

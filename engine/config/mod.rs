@@ -3,11 +3,14 @@
 //! A project is untrusted: whatever it supplies passes [`Trust`] before it has any effect.
 
 pub(crate) mod disk;
+pub(crate) mod hosts;
 mod keys;
 mod layer;
 mod layout;
 mod limits;
+mod links;
 mod login;
+mod path_rules;
 mod paths;
 pub(crate) mod providers;
 mod servers;
@@ -21,6 +24,8 @@ use std::sync::Arc;
 
 pub(crate) use keys::Keys;
 pub(crate) use limits::Limits;
+pub(crate) use links::{git_folders, resolve, trail};
+pub(crate) use path_rules::PathRules;
 pub(crate) use paths::{Paths, Roots, expand as expand_path};
 pub(crate) use providers::{Api, ModelFacts};
 pub(crate) use servers::Server;
@@ -35,12 +40,16 @@ pub(crate) use layer::parse_toml;
 
 /// The settings that a project may choose without approval.
 const FREE_PROJECT_SETTINGS: [&str; 2] = ["model", "theme"];
+/// These only restrict, so a project's bind without approval, and no layer lifts another's.
+const DENIALS: [&str; 4] = ["deny_shell", "deny_read", "deny_write", "deny_tools"];
 
 /// Everything configured, as of one moment.
 pub(crate) struct Config {
     pub paths: Paths,
     pub settings: Settings,
     pub keys: Keys,
+    pub deny_read: PathRules,
+    pub deny_write: PathRules,
     pub trust: Trust,
     /// Every configured server, unapproved and shadowed ones too.
     pub servers: Vec<Server>,
@@ -79,6 +88,13 @@ impl Config {
 
         let servers = servers::collect(&paths, &trust, [&home, &project, &extra], &mut problems);
         let mut files_with_keys: Vec<_> = [&home, &project].into_iter().filter_map(Layer::file_if_secret).collect();
+        let [deny_shell, deny_read, deny_write, deny_tools] = DENIALS.map(|key| -> Vec<String> {
+            [&home, &project, &extra]
+                .iter()
+                .flat_map(|layer| layer.list("permissions", key))
+                .map(String::from)
+                .collect()
+        });
         restrict_project(&mut project, &paths, &trust, &mut problems);
 
         let folders = |section: &str| {
@@ -97,18 +113,28 @@ impl Config {
 
         let shipped = SHIPPED.get_file("providers.toml").and_then(|file| file.contents_utf8()).unwrap_or_default();
         let mut merged = shipped.parse().map_err(Error::config)?;
-        // Any other list replaces the one below it, but no layer lifts a denial.
-        let layers = [home, project, extra];
-        let denied =
-            layers.iter().flat_map(|layer| layer.list("permissions", "deny_shell")).map(String::from).collect();
-        for layer in layers {
+        for layer in [home, project, extra] {
             layer::merge(&mut merged, layer.table);
         }
         let mut settings: Settings = merged.try_into().map_err(Error::config)?;
-        settings.permissions.deny_shell = denied;
+        let rules = |rules: &[String]| PathRules::new(rules, &paths.root).map_err(Error::config);
+        let (read_rules, write_rules) = (rules(&deny_read)?, rules(&deny_write)?);
+        settings.permissions =
+            settings::Permissions { deny_shell, deny_read, deny_write, deny_tools, ..settings.permissions };
         files_with_keys.extend(paths.other_secrets());
         let keys = Keys::load(&paths, &settings, &trust, files_with_keys, &mut problems);
-        Ok(Self { paths, settings, keys, trust, servers, agent_dirs, skill_dirs, problems })
+        Ok(Self {
+            paths,
+            settings,
+            keys,
+            deny_read: read_rules,
+            deny_write: write_rules,
+            trust,
+            servers,
+            agent_dirs,
+            skill_dirs,
+            problems,
+        })
     }
 
     /// The Python to run: a name to look up, or a path, which starts from the home and so never from a project.
@@ -145,9 +171,18 @@ fn restrict_project(project: &mut Layer, paths: &Paths, trust: &Trust, problems:
     let is_free = |key: &str| stays_inside && FREE_PROJECT_SETTINGS.contains(&key);
     let mut guarded = project.table.clone();
     guarded.retain(|key, _| !is_free(key));
-    if !guarded.is_empty()
-        && !trust.admits(Definition::new("settings", "config.toml", &project.file, guarded.to_string()))
-    {
+    let definition = |table: &toml::Table| Definition::new("settings", "config.toml", &project.file, table.to_string());
+    // The first release's approvals cover the denials too.
+    if trust.has_approved(&definition(&guarded)) {
+        return;
+    }
+    if let Some(permissions) = guarded.get_mut("permissions").and_then(toml::Value::as_table_mut) {
+        permissions.retain(|key, _| !DENIALS.contains(&key));
+        if permissions.is_empty() {
+            guarded.remove("permissions");
+        }
+    }
+    if !guarded.is_empty() && !trust.admits(definition(&guarded)) {
         project.table.retain(|key, _| is_free(key));
     }
 }

@@ -109,7 +109,9 @@ pub fn expand(path: &str, base: &Path) -> PathBuf {
 
 fn own_folder(parent: &Path) -> PathBuf {
     let [ours, theirs] = FOLDER_NAMES.map(|name| parent.join(name));
-    if !ours.is_dir() && theirs.is_dir() { theirs } else { ours }
+    // An empty one may be the sandbox's placeholder.
+    let is_used = |folder: &Path| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    if theirs.is_dir() && is_used(&theirs) && !is_used(&ours) { theirs } else { ours }
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

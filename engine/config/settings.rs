@@ -46,6 +46,10 @@ pub struct Permissions {
     pub allow_write: Vec<String>,
     pub allow_tools: Vec<String>,
     pub write_roots: Vec<String>,
+    pub allow_hosts: Vec<String>,
+    pub deny_read: Vec<String>,
+    pub deny_write: Vec<String>,
+    pub deny_tools: Vec<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

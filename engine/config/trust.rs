@@ -99,13 +99,16 @@ impl Trust {
 
     /// Whether `definition` is approved as it stands. If not, it joins the pending ones.
     pub fn admits(&self, definition: Definition) -> bool {
-        let hash = definition.hash();
-        let stored = self.stored.approved.get(&definition.key());
-        let approved = self.grants.cover(&hash) || stored.is_some_and(|approved| approved.sha256 == hash);
+        let approved = self.grants.cover(&definition.hash()) || self.has_approved(&definition);
         if !approved {
             self.pending.lock().push(definition);
         }
         approved
+    }
+
+    /// Whether an approval of `definition` is stored.
+    pub fn has_approved(&self, definition: &Definition) -> bool {
+        self.stored.approved.get(&definition.key()).is_some_and(|approved| approved.sha256 == definition.hash())
     }
 
     pub fn pending(&self) -> Vec<Definition> {

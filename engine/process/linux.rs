@@ -24,6 +24,7 @@ struct Plan {
     argv: Vec<*const c_char>,
     envp: Vec<*const c_char>,
     streams: [RawFd; 3],
+    has_input: bool,
     file_limit: Option<libc::rlimit>,
     sandbox: Option<Arc<dyn Sandbox>>,
     failure: Option<Failure>,
@@ -51,6 +52,22 @@ pub(super) fn open_pidfd(pid: pid_t) -> Option<OwnedFd> {
     (handle >= 0).then(|| unsafe { OwnedFd::from_raw_fd(handle as RawFd) })
 }
 
+/// Has the kernel kill a process group when the returned pipe closes, as it does even if we get SIGKILL.
+///
+/// An end of a pipe signals its owner when the other end closes. Both are set, since either may close first.
+pub(super) fn tie_to_this_process(group: pid_t) -> Option<[OwnedFd; 2]> {
+    const F_SETSIG: c_int = 10;
+    let (reader, writer) = io::pipe().ok()?;
+    let ends: [OwnedFd; 2] = [reader.into(), writer.into()];
+    for end in &ends {
+        for (command, value) in [(libc::F_SETOWN, -group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)] {
+            // SAFETY: takes plain numbers.
+            unsafe { libc::fcntl(end.as_raw_fd(), command, value) };
+        }
+    }
+    Some(ends)
+}
+
 /// Starts the leader of a new session.
 pub(super) fn start(launch: &Launch, streams: Streams, sandbox: Option<Arc<dyn Sandbox>>) -> io::Result<pid_t> {
     let args = [&launch.program].into_iter().chain(&launch.args).map(|arg| c_string(arg.as_bytes()));
@@ -65,6 +82,7 @@ pub(super) fn start(launch: &Launch, streams: Streams, sandbox: Option<Arc<dyn S
         argv: pointers(&args),
         envp: pointers(&env),
         streams: streams.each_ref().map(AsRawFd::as_raw_fd),
+        has_input: launch.stdin,
         file_limit: ORIGINAL_FILE_LIMIT.get().copied(),
         sandbox,
         failure: None,
@@ -110,7 +128,7 @@ fn clone_and_execute(plan: &mut Plan) -> io::Result<pid_t> {
 }
 
 /// Sets this thread's mask and returns the old one. The C library's wrapper would leave out its own signals.
-fn set_signal_mask(mask: u64) -> u64 {
+pub fn set_signal_mask(mask: u64) -> u64 {
     let mut old = 0u64;
     // SAFETY: both pointers are to live sets of the stated size.
     unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut old, 8usize) };
@@ -137,12 +155,16 @@ impl Plan {
             }
             check(Step::Prepare, libc::setsid())?;
             check(Step::EnterFolder, libc::chdir(self.cwd.as_ptr()))?;
+            let mut streams = self.streams;
             if let Some(sandbox) = &self.sandbox {
                 sandbox.enter().map_err(|part| Failure { step: Step::Confine(part), errno: last_errno() })?;
+                // Ours was opened on a writable mount, through which root could change the device's mode.
+                if !self.has_input {
+                    streams[0] = check(Step::Prepare, libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY))? as RawFd;
+                }
             }
 
             // If the host closed its own stdin, a stream may sit where another one has to go.
-            let mut streams = self.streams;
             for stream in streams.iter_mut().filter(|stream| **stream < 3) {
                 *stream = check(Step::Prepare, libc::fcntl(*stream, libc::F_DUPFD_CLOEXEC, 3))? as RawFd;
             }

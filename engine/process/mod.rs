@@ -26,6 +26,8 @@ pub mod tests;
 pub use capture::Capture;
 pub use children::{Child, Children};
 pub use launch::{Confinement, Launch, Sandbox, is_hangup_ignored, raise_open_file_limit};
+#[cfg(target_os = "linux")]
+pub use linux::set_signal_mask;
 pub use memory::resident_bytes;
 pub use orphans::{adopt_orphans, end_descendants};
 pub use program::{Finished, Program, exit_code};

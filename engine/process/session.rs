@@ -27,13 +27,22 @@ pub(super) struct Session {
     sandbox: Mutex<Option<Arc<dyn Sandbox>>>,
     /// An empty session can never be joined again, so it need not be searched again.
     empty: AtomicBool,
+    #[cfg(target_os = "linux")]
+    _tie: Option<[OwnedFd; 2]>,
 }
 
 impl Session {
     pub(super) fn start(mut launch: Launch, streams: Streams) -> io::Result<Self> {
         let sandbox = launch.confinement.take().map(|confinement| confinement.prepare(&mut launch)).transpose()?;
         let leader = orphans::start_leader(|| start(&launch, streams, sandbox.clone()))?;
-        Ok(Self { leader, confined: sandbox.is_some(), sandbox: Mutex::new(sandbox), empty: AtomicBool::new(false) })
+        Ok(Self {
+            leader,
+            confined: sandbox.is_some(),
+            sandbox: Mutex::new(sandbox),
+            empty: AtomicBool::new(false),
+            #[cfg(target_os = "linux")]
+            _tie: super::linux::tie_to_this_process(leader),
+        })
     }
 
     /// How the leader ended, if it has.

@@ -51,6 +51,23 @@ impl Conversation {
         Ok(json!({ "prompt": undone.prompt, "files": files }).to_string())
     }
 
+    fn prompts(&self) -> Result<Vec<String>> {
+        self.0.prompts()
+    }
+
+    fn rewind(&self, python: Python<'_>, turns: usize, what: &str) -> Result<String> {
+        Ok(python.detach(|| self.0.rewind(turns, what.parse()?))?.to_json().to_string())
+    }
+
+    fn redo(&self, python: Python<'_>) -> Result<String> {
+        Ok(python.detach(|| self.0.redo())?.to_json().to_string())
+    }
+
+    #[pyo3(signature = (turns))]
+    fn diff(&self, python: Python<'_>, turns: Option<usize>) -> Result<String> {
+        python.detach(|| self.0.diff(turns))
+    }
+
     fn fork(&self, python: Python<'_>) -> Result<Self> {
         python.detach(|| self.0.fork().map(Self))
     }

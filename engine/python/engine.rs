@@ -135,10 +135,10 @@ impl Engine {
         self.with(python, |engine| {
             let (prompt, fields, sends_events): (Option<String>, Arguments, bool) = read(request)?;
             let options = RunOptions { requester: job, ..RunOptions::new() }.with_fields(&fields)?;
-            let conversation = within.map_or_else(|| engine.conversation(), |conversation| conversation.0.clone());
-            let run = match prompt {
-                Some(prompt) => conversation.send(prompt, options)?,
-                None => conversation.compact(options)?,
+            let run = match (within, prompt) {
+                (Some(conversation), Some(prompt)) => conversation.0.send(prompt, options)?,
+                (Some(conversation), None) => conversation.0.compact(options)?,
+                (None, prompt) => engine.run(prompt.unwrap_or_default(), options)?,
             };
             let (mailbox, cancel) = (self.mailbox.clone(), CancellationToken::new());
             let result = run.watch_until(cancel.clone().cancelled_owned(), move |event| {

@@ -50,11 +50,16 @@ const OPAQUE: &[Call] = &[
 
 #[rustfmt::skip]
 const BEYOND_THE_COMMAND: &[Call] = &[
-    ("ptrace", 101, 117), ("process_vm_readv", 310, 270), ("process_vm_writev", 311, 271), ("pidfd_getfd", 438, 438),
-    ("process_madvise", 440, 440), ("process_mrelease", 448, 448),
+    ("pidfd_getfd", 438, 438), ("process_madvise", 440, 440), ("process_mrelease", 448, 448),
     ("add_key", 248, 217), ("request_key", 249, 218), ("keyctl", 250, 219),
     ("bpf", 321, 280), ("perf_event_open", 298, 241), ("userfaultfd", 323, 282), ("open_by_handle_at", 304, 265),
     ("unshare", 272, 97), ("setns", 308, 268),
+];
+
+/// In a container, Landlock and the IPC namespace keep these among the command's own processes.
+#[rustfmt::skip]
+const BETWEEN_PROCESSES: &[Call] = &[
+    ("ptrace", 101, 117), ("process_vm_readv", 310, 270), ("process_vm_writev", 311, 271),
     ("shmget", 29, 194), ("shmat", 30, 196), ("shmctl", 31, 195), ("shmdt", 67, 197),
     ("semget", 64, 190), ("semop", 65, 193), ("semctl", 66, 191), ("semtimedop", 220, 192),
     ("msgget", 68, 186), ("msgsnd", 69, 189), ("msgrcv", 70, 188), ("msgctl", 71, 187),
@@ -124,14 +129,13 @@ impl Architecture {
     }
 }
 
-/// The seccomp program that goes with a version of Landlock.
-pub(super) fn program(architecture: Architecture, landlock_abi: i32) -> Vec<Instruction> {
-    let verdicts = rules(landlock_abi).into_iter().map(|(call, verdict)| (architecture.number(call), verdict));
+pub(super) fn program(architecture: Architecture, rules: Vec<(Call, Verdict)>) -> Vec<Instruction> {
+    let verdicts = rules.into_iter().map(|(call, verdict)| (architecture.number(call), verdict));
     let verdicts: BTreeMap<u32, Verdict> = verdicts.filter(|(number, _)| *number != ABSENT).collect();
     bpf::compile(architecture as u32, &verdicts, NEWEST, &ENOSYS)
 }
 
-/// Each restricted call, once.
+/// Each call that is restricted for a read-only command, once.
 pub(super) fn rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
     let mut rules = Vec::new();
     let mut rule = |calls: &[Call], verdict: Verdict| rules.extend(calls.iter().map(|call| (*call, verdict.clone())));
@@ -141,6 +145,7 @@ pub(super) fn rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
     rule(NETWORK, EACCES);
     rule(OPAQUE, ENOSYS);
     rule(BEYOND_THE_COMMAND, EPERM);
+    rule(BETWEEN_PROCESSES, EPERM);
     rule(TUNING, only_zero(0));
     rule(&[("setpriority", 141, 140)], when(0, &[PRIO_PROCESS], only_zero(1), EPERM));
     rule(&[("ioprio_set", 251, 30)], when(0, &[IOPRIO_WHO_PROCESS], only_zero(1), EPERM));
@@ -169,6 +174,26 @@ pub(super) fn rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
         rule(&[("kill", 62, 129)], when(0, &[0], Allow, only_zero(1)));
         rule(AIMED_SIGNALS, EPERM);
     }
+    rules
+}
+
+/// The same for a command in a container, whose mounts and network already bound what it changes and reaches.
+pub(super) fn contained_rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
+    const OF_THE_NETWORK_NAMESPACE: [u32; 3] = [2, 10, 16]; // AF_INET, AF_INET6 and AF_NETLINK
+    const TIOCSTI: u32 = 0x5412;
+    // A socket in the file tree belongs to no namespace. From ABI 9, Landlock closes those that were made outside.
+    let has_unix_sockets = landlock_abi >= 9;
+    let families: Vec<u32> = OF_THE_NETWORK_NAMESPACE.into_iter().chain(has_unix_sockets.then_some(AF_UNIX)).collect();
+    let is_kept = |call: &Call| {
+        OPAQUE.contains(call)
+            || BEYOND_THE_COMMAND.contains(call)
+            || ["clone", "setsid", "prlimit64", "fcntl"].contains(&call.0)
+            || (call.0 == "socketpair" && !has_unix_sockets)
+    };
+    let mut rules = rules(landlock_abi);
+    rules.retain(|(call, _)| is_kept(call));
+    rules.push((("socket", 41, 198), when(0, &families, Allow, EACCES)));
+    rules.push((("ioctl", 16, 29), when(1, &[TIOCSTI], EPERM, Allow)));
     rules
 }
 

@@ -1,57 +1,142 @@
-//! Confines a process on Linux, with Landlock and seccomp.
+//! Confines a process on Linux: with Landlock and seccomp, and in namespaces if it may write.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::bpf::Instruction;
 use super::filter::{self, Architecture};
-use super::ruleset;
+use super::layout::{Layout, Shared};
+use super::mounts::{Kind, Plan};
+use super::namespaces::{Namespaces, run_in_child};
+use super::ruleset::{self, Rights};
 use super::scratch::Scratch;
+use super::steps::{Step, Steps, c_path};
 use crate::process::{Launch, Sandbox};
 
-struct Prepared {
+/// `CAP_DAC_READ_SEARCH`, so that root can read what it could.
+const ROOT_READS: u32 = 0b100;
+/// With `CAP_CHOWN`, `CAP_DAC_OVERRIDE`, `CAP_FOWNER` and `CAP_FSETID`, none of which passes a read-only mount.
+const ROOT_WRITES: u32 = 0b1_1111;
+
+struct Prepared<T> {
+    steps: Steps,
     rules: OwnedFd,
     filter: &'static [Instruction],
-    _scratch: Scratch,
+    capabilities: u32,
+    /// What must last as long as the command.
+    _held: T,
 }
 
-impl Sandbox for Prepared {
+impl<T: Send + Sync> Sandbox for Prepared<T> {
     fn enter(&self) -> Result<(), &'static str> {
-        confine(self.rules.as_raw_fd(), self.filter)
+        self.steps.run()?;
+        confine(self.rules.as_raw_fd(), self.filter, self.capabilities)
     }
 }
 
 /// `hidden` holds real paths.
-pub(super) fn prepare(launch: &mut Launch, hidden: &[PathBuf], scratch: Scratch) -> io::Result<Arc<dyn Sandbox>> {
+pub(super) fn read_only(launch: &mut Launch, hidden: &[PathBuf], scratch: Scratch) -> io::Result<Arc<dyn Sandbox>> {
     let abi = ruleset::abi().map_err(io::Error::other)?;
-    let rules = ruleset::build(abi, hidden, scratch.path(), &launch.cwd)?;
-    Ok(Arc::new(Prepared { rules, filter: seccomp_program(abi).map_err(io::Error::other)?, _scratch: scratch }))
+    let rules = ruleset::read_only(abi, hidden, scratch.path(), &launch.cwd)?;
+    let filter = seccomp_program(abi, false).map_err(io::Error::other)?;
+    Ok(Arc::new(Prepared { steps: Steps::default(), rules, filter, capabilities: ROOT_READS, _held: scratch }))
+}
+
+/// The namespaces of one container.
+pub(super) struct Isolation(Namespaces);
+
+impl Isolation {
+    pub const HAS_OWN_NETWORK: bool = true;
+
+    pub fn new() -> io::Result<Self> {
+        Namespaces::with_network().map(Self)
+    }
+
+    pub fn status() -> Result<(), String> {
+        confinement_status()?;
+        if ruleset::abi()? < 2 {
+            return Err("this kernel's Landlock cannot let files move between folders; use Linux 5.19 or later".into());
+        }
+        let trial = Self::new().and_then(|isolation| {
+            let mut steps = isolation.0.joined();
+            steps.push(Step::ReadOnly(None));
+            run_in_child(&steps)
+        });
+        trial.map(drop).map_err(|error| format!("user namespaces are refused ({error}); {}", remedy()))
+    }
+
+    pub fn socket(&self) -> io::Result<tokio::net::TcpSocket> {
+        self.0.socket().map(|socket| tokio::net::TcpSocket::from_std_stream(socket.into()))
+    }
+
+    pub fn overlay(&self, lower: &Path, place: &Path) -> io::Result<PathBuf> {
+        self.0.overlay(lower, place)
+    }
+
+    pub fn prepare(&self, launch: &mut Launch, layout: &Layout, shared: &Shared) -> io::Result<Arc<dyn Sandbox>> {
+        let abi = ruleset::abi().map_err(io::Error::other)?;
+        let (plan, rules) = (Plan::new(layout, shared)?, ruleset::contained(abi, &launch.cwd)?);
+        let writable = plan.mounts.iter().filter(|mount| mount.kind == Kind::Writable);
+        let mut grants: Vec<_> = writable.map(|mount| (mount.target.clone(), Rights::Write)).collect();
+        // A right reaches into all that is mounted below, where the host may have sockets.
+        grants.extend((!plan.shares_tmp(shared)).then(|| (shared.folder.join("tmp"), Rights::Own)));
+        let mut steps = self.0.joined();
+        let placeholders = plan.write(&mut steps)?;
+        if Path::new("/dev/pts").is_dir() {
+            // Terminals of its own, for tests that need one. The user's stay out of reach.
+            let options = c"newinstance,ptmxmode=0666".into();
+            steps.push(Step::Mount { kind: c"devpts", target: c"/dev/pts".into(), options });
+            grants.extend(["/dev/pts", "/dev/ptmx"].map(|path| (path.into(), Rights::Write)));
+        }
+        steps.push(Step::Enter(c_path(&launch.cwd)?));
+        for (path, rights) in grants {
+            let rights = rights.bits(abi, path.is_dir());
+            steps.push(Step::Allow { ruleset: rules.as_raw_fd(), path: c_path(&path)?, rights });
+        }
+        let filter = seccomp_program(abi, true).map_err(io::Error::other)?;
+        Ok(Arc::new(Prepared { steps, rules, filter, capabilities: ROOT_WRITES, _held: placeholders }))
+    }
+}
+
+/// What would let this machine's user make namespaces.
+fn remedy() -> String {
+    let settings = [
+        ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+        ("kernel.unprivileged_userns_clone", "0", "1"),
+        ("user.max_user_namespaces", "0", "15000"),
+    ];
+    let value_of = |name: &str| std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")));
+    match settings.into_iter().find(|(name, refusing, _)| value_of(name).is_ok_and(|it| it.trim() == *refusing)) {
+        Some((name, _, allowing)) => format!("allow them with `sudo sysctl {name}={allowing}`"),
+        None => "in a container, allow them in its seccomp and AppArmor profiles".into(),
+    }
 }
 
 pub(super) fn confinement_status() -> Result<String, String> {
     let abi = ruleset::abi()?;
-    seccomp_program(abi)?;
+    seccomp_program(abi, false)?;
     Ok(format!("Landlock (ABI {abi}) and seccomp"))
 }
 
-fn seccomp_program(abi: i32) -> Result<&'static [Instruction], String> {
-    static PROGRAMS: [OnceLock<Vec<Instruction>>; 7] = [const { OnceLock::new() }; 7];
+fn seccomp_program(abi: i32, is_contained: bool) -> Result<&'static [Instruction], String> {
+    static PROGRAMS: [[OnceLock<Vec<Instruction>>; 2]; 10] = [const { [const { OnceLock::new() }; 2] }; 10];
     let architecture = Architecture::native().ok_or("confinement needs an x86_64 or aarch64 processor")?;
     let refuse = libc::SECCOMP_RET_ERRNO;
     // SAFETY: only reads the number behind the pointer.
     if unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0usize, &raw const refuse) } != 0 {
         return Err(format!("this kernel offers no seccomp filters ({})", io::Error::last_os_error()));
     }
-    // The filter is the same from ABI 6 on.
-    Ok(PROGRAMS[abi.clamp(0, 6) as usize].get_or_init(|| filter::program(architecture, abi)))
+    let rules = || if is_contained { filter::contained_rules(abi) } else { filter::rules(abi) };
+    // The filters are the same from ABI 9 on.
+    Ok(PROGRAMS[abi.clamp(0, 9) as usize][usize::from(is_contained)]
+        .get_or_init(|| filter::program(architecture, rules())))
 }
 
 /// Confines the calling process for good.
-fn confine(rules: RawFd, program: &[Instruction]) -> Result<(), &'static str> {
+fn confine(rules: RawFd, program: &[Instruction], capabilities: u32) -> Result<(), &'static str> {
     const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
-    const DAC_READ_SEARCH: u32 = 1 << 2;
     fn check(step: &'static str, result: impl Into<libc::c_long>) -> Result<(), &'static str> {
         if result.into() < 0 { Err(step) } else { Ok(()) }
     }
@@ -67,7 +152,7 @@ fn confine(rules: RawFd, program: &[Instruction]) -> Result<(), &'static str> {
         // This also stops `execve` from giving root its capabilities back.
         check("no_new_privs", libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize))?;
         check("capabilities", libc::syscall(libc::SYS_capget, header.as_mut_ptr(), held.as_mut_ptr()))?;
-        let kept = [held[0] & DAC_READ_SEARCH, held[1] & DAC_READ_SEARCH, 0, 0, 0, 0];
+        let kept = [held[0] & capabilities, held[1] & capabilities, 0, 0, 0, 0];
         check("capabilities", libc::syscall(libc::SYS_capset, header.as_mut_ptr(), kept.as_ptr()))?;
         check("Landlock", libc::syscall(libc::SYS_landlock_restrict_self, rules, 0usize))?;
         let installed = libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0usize, &raw const program);

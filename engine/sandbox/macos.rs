@@ -2,11 +2,13 @@
 //!
 //! Only portable calls are used, so that tests on Linux build and run this too.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
 
+use super::layout::{Layout, Shared};
 use super::profile;
 use super::scratch::Scratch;
 use crate::process::{Launch, Sandbox};
@@ -30,7 +32,7 @@ pub(super) fn confinement_status() -> Result<String, String> {
 }
 
 struct Prepared {
-    _scratch: Scratch,
+    _scratch: Option<Scratch>,
 }
 
 impl Sandbox for Prepared {
@@ -42,10 +44,41 @@ impl Sandbox for Prepared {
 }
 
 /// `hidden` holds real paths.
-pub(super) fn prepare(launch: &mut Launch, hidden: &[PathBuf], scratch: Scratch) -> io::Result<Arc<dyn Sandbox>> {
+pub(super) fn read_only(launch: &mut Launch, hidden: &[PathBuf], scratch: Scratch) -> io::Result<Arc<dyn Sandbox>> {
+    wrap(launch, profile::arguments(hidden, scratch.path()), Some(scratch))
+}
+
+fn wrap(launch: &mut Launch, arguments: Vec<OsString>, scratch: Option<Scratch>) -> io::Result<Arc<dyn Sandbox>> {
     confinement_status().map_err(io::Error::other)?;
     let program = launch.find_program()?.into();
-    launch.args.splice(..0, profile::arguments(hidden, scratch.path()).into_iter().chain([program]));
+    launch.args.splice(..0, arguments.into_iter().chain([program]));
     launch.program = SANDBOX_EXEC.into();
     Ok(Arc::new(Prepared { _scratch: scratch }))
+}
+
+/// There are no namespaces here, so a container is only a profile.
+pub(super) struct Isolation;
+
+impl Isolation {
+    pub const HAS_OWN_NETWORK: bool = false;
+
+    pub fn new() -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub fn status() -> Result<(), String> {
+        confinement_status().map(drop)
+    }
+
+    pub fn socket(&self) -> io::Result<tokio::net::TcpSocket> {
+        tokio::net::TcpSocket::new_v4()
+    }
+
+    pub fn overlay(&self, _lower: &Path, _place: &Path) -> io::Result<PathBuf> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn prepare(&self, launch: &mut Launch, layout: &Layout, shared: &Shared) -> io::Result<Arc<dyn Sandbox>> {
+        wrap(launch, profile::contained_arguments(layout, &shared.ports), None)
+    }
 }

@@ -43,15 +43,45 @@ pub(super) fn abi() -> Result<i32, String> {
 }
 
 /// Rules that let a command read all but `hidden`, which are real paths, and write only in `scratch`.
-pub(super) fn build(abi: i32, hidden: &[PathBuf], scratch: &Path, cwd: &Path) -> io::Result<OwnedFd> {
-    let abi = ABI::from(abi);
-    let mut rules = deny_everything(abi).map_err(io::Error::other)?;
+pub(super) fn read_only(abi: i32, hidden: &[PathBuf], scratch: &Path, cwd: &Path) -> io::Result<OwnedFd> {
+    build(ABI::from(abi), hidden, Some(scratch), cwd)
+}
+
+/// Rules that let a command read everything, and use its own network. What it may write is added once it is mounted.
+pub(super) fn contained(abi: i32, cwd: &Path) -> io::Result<OwnedFd> {
+    build(ABI::from(abi), &[], None, cwd)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Rights {
+    Write,
+    /// Also connecting to the sockets there that other commands have made.
+    Own,
+}
+
+impl Rights {
+    pub(super) fn bits(self, abi: i32, is_folder: bool) -> u64 {
+        let abi = ABI::from(abi);
+        let mut rights = if is_folder { AccessFs::from_all(abi) } else { AccessFs::from_file(abi) };
+        rights.remove(AccessFs::MakeChar | AccessFs::MakeBlock);
+        if matches!(self, Self::Write) {
+            rights.remove(AccessFs::ResolveUnix);
+        }
+        rights.bits()
+    }
+}
+
+/// With a `scratch` folder, that is all that the command has: no network either.
+fn build(abi: ABI, hidden: &[PathBuf], scratch: Option<&Path>, cwd: &Path) -> io::Result<OwnedFd> {
+    let mut rules = deny_everything(abi, scratch.is_some()).map_err(io::Error::other)?;
     let mut grant = |file: File, rights| (&mut rules).add_rule(PathBeneath::new(file, rights)).map(drop);
 
     // Executing a file takes the right to read it too.
     grant(open(Path::new("/"))?, AccessFs::ReadDir | AccessFs::Execute).map_err(io::Error::other)?;
-    let all_but_devices = AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
-    grant(open(scratch)?, all_but_devices).map_err(io::Error::other)?;
+    if let Some(scratch) = scratch {
+        let all_but_devices = AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
+        grant(open(scratch)?, all_but_devices).map_err(io::Error::other)?;
+    }
 
     // From here on a failure only leaves something closed, such as a file that was removed a moment ago.
     for device in WRITABLE_DEVICES.iter().filter_map(|path| open(Path::new(path)).ok()) {
@@ -61,14 +91,15 @@ pub(super) fn build(abi: i32, hidden: &[PathBuf], scratch: &Path, cwd: &Path) ->
     Option::<OwnedFd>::from(rules).ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))
 }
 
-fn deny_everything(abi: ABI) -> Result<RulesetCreated, landlock::RulesetError> {
+fn deny_everything(abi: ABI, with_network: bool) -> Result<RulesetCreated, landlock::RulesetError> {
     let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let mut rules = rules.handle_access(AccessFs::from_all(abi))?;
-    if abi >= ABI::V4 {
+    if abi >= ABI::V4 && with_network {
         rules = rules.handle_access(AccessNet::from_all(abi))?;
     }
     if abi >= ABI::V6 {
-        rules = rules.scope(Scope::from_all(abi))?;
+        // A container's abstract sockets are those of its own network.
+        rules = rules.scope(if with_network { Scope::from_all(abi) } else { Scope::Signal.into() })?;
     }
     rules.create()
 }

@@ -57,6 +57,7 @@ pub fn of_policy(runtime: &Runtime) -> Option<Problem> {
             cwd: runtime.config.paths.cwd.to_string_lossy().into(),
             usage: Default::default(),
             cost: Some(0.0),
+            aliases: Vec::new(),
             was_assigned: Default::default(),
         };
         let fault = runtime.policy.on_tool(&request).and_then(|_| runtime.policy.on_result(&request, "text")).err()?;

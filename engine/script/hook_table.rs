@@ -31,7 +31,7 @@ impl HookInfo {
                 matches!(self.hook, Start | Call | Tool | Confirm | Result | Dispatch)
             }
             HookAnswer::Decision(Decision::Allow | Decision::Confirm) => matches!(self.hook, Call | Tool | Confirm),
-            HookAnswer::Decision(Decision::Confine) => false,
+            HookAnswer::Decision(Decision::Confine(_)) => false,
             HookAnswer::Stop(_) => self.hook == Step,
             HookAnswer::Text(text) if self.hook == Stop => !text.trim().is_empty(),
             HookAnswer::Text(_) => matches!(self.hook, ModelError | Compact | Result),

@@ -15,7 +15,7 @@ use super::library::Library;
 use super::natives::HookArgument;
 use crate::agent::{Hook, HookAnswer, Hooks, Ruling, Runtime, Site, Subject};
 use crate::types::text::{first_line, shorten};
-use crate::types::{Decision, Error, ErrorKind, EventKind, Result, ToolRequest};
+use crate::types::{Confinement, Decision, Error, ErrorKind, EventKind, Result, ToolRequest};
 
 const BUILT_IN_MODES: [(&str, &str); 3] = [
     ("normal", "Reading is free, and changes ask"),
@@ -81,8 +81,10 @@ impl Hooks for Extensions {
         let ask = |extension: &Extension, function: &str, wanted: &str| {
             let began = Instant::now();
             let returned = call(&invocation, &engine, extension, function, vec![Dynamic::from(request.clone())])?;
-            let answer =
-                returned.clone().try_cast::<Decision>().filter(|it| function != "on_tool" || *it != Decision::Confine);
+            let answer = returned
+                .clone()
+                .try_cast::<Decision>()
+                .filter(|it| function != "on_tool" || !matches!(it, Decision::Confine(_)));
             if answer.is_none() && !returned.is_unit() {
                 return Err(wrong_answer(&invocation, extension, function, 1, wanted));
             }
@@ -96,8 +98,8 @@ impl Hooks for Extensions {
             let (extension, function) =
                 defining.ok_or_else(|| Error::config(format!("unknown mode `{}`", request.mode)))?;
             let of_mode = ask(extension, &function.name, "allow(), confirm(), confine() or deny(reason)")?;
-            // Only `allow()` lifts the policy's wish for approval.
-            asks = of_mode == Some(Decision::Confine) && decision == Decision::Confirm;
+            // A mode lifts the policy's wish for approval only by granting something.
+            asks = of_mode == Some(Decision::Confine(Confinement::ReadOnly)) && decision == Decision::Confirm;
             decision = of_mode.unwrap_or(decision);
         }
         for extension in self.with(Hook::Tool).filter(|it| !is_muted(&invocation, it)) {

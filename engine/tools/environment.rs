@@ -7,13 +7,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::guarded::Finder;
 use super::paths::{absolute, note_directory, resolve, working_directory};
 use super::storage::Storage;
 use super::suggest;
-use crate::config::{Config, disk};
-use crate::process::{Children, Launch};
-use crate::sandbox::ReadOnly;
-use crate::types::{Error, Output, Place, Result, ToolContext};
+use crate::config::{Config, disk, git_folders};
+use crate::process::Children;
+use crate::sandbox::is_held_placeholder;
+use crate::types::{Error, Memory, Output, Place, Result, ToolContext};
 
 pub struct Environment {
     pub config: Arc<Config>,
@@ -21,6 +22,9 @@ pub struct Environment {
     /// Held from reading a file to writing it back, so that agents working side by side lose no edit.
     pub(super) editing: parking_lot::Mutex<()>,
     pub(super) storage: Storage,
+    pub(super) finder: Finder,
+    /// Stands in for a conversation's, in calls that belong to none.
+    pub memory: Memory,
 }
 
 /// Recognises the files that hold keys, also under another name.
@@ -39,7 +43,14 @@ impl Hidden {
 
 impl Environment {
     pub fn new(config: Arc<Config>, children: Children) -> Self {
-        Self { storage: Storage::new(&config.paths), config, children, editing: Default::default() }
+        Self {
+            storage: Storage::new(&config.paths),
+            config,
+            children,
+            editing: Default::default(),
+            finder: Finder::default(),
+            memory: Memory::default(),
+        }
     }
 
     /// Adds what the system prompt should know of the tools' surroundings.
@@ -68,8 +79,15 @@ impl Environment {
         )
     }
 
-    /// Opens a regular file that holds none of our keys.
-    pub fn open(&self, path: &Path, shown: &str) -> Result<File> {
+    /// Refuses a path that `deny_read` covers, in the project at `root`.
+    pub fn check_readable(&self, root: &Path, path: &Path, shown: &str) -> Result<()> {
+        let denied = || Error::failed(format!("{shown} is hidden from agents by `deny_read`"));
+        if self.config.deny_read.covers(path, root) { Err(denied()) } else { Ok(()) }
+    }
+
+    /// Opens a regular file that agents may read.
+    pub fn open(&self, root: &Path, path: &Path, shown: &str) -> Result<File> {
+        self.check_readable(root, path, shown)?;
         let file = disk::open_regular(path).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => self.missing("file", path, shown),
             _ => Error::failed(format!("cannot read {shown}: {error}")),
@@ -94,16 +112,26 @@ impl Environment {
 
     /// The real path that writing to `path` would change, if the file tools may change it.
     pub fn writable(&self, place: &Place, path: &str) -> Result<PathBuf> {
-        let real = resolve(&absolute(place, path))?;
+        let given = absolute(place, path);
+        let real = resolve(&given)?;
         let paths = &self.config.paths;
         let refuse = |why: &str| Err(Error::failed(format!("cannot write {path}: {why}")));
-        if real.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
+        let holds = |folder: &PathBuf| resolve(folder).is_ok_and(|folder| real.starts_with(folder));
+        let is_gits = git_folders(&place.root.join(".git")).iter().any(holds);
+        if is_gits || real.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
             return refuse("it is inside .git; use git commands instead");
+        }
+        for (name, rules) in [("deny_write", &self.config.deny_write), ("deny_read", &self.config.deny_read)] {
+            if rules.covers(&given, &place.root) {
+                return refuse(&format!("`{name}` covers it"));
+            }
         }
         if self.is_scratch(&real) {
             return Ok(real);
         }
-        let holds = |folder: &PathBuf| resolve(folder).is_ok_and(|folder| real.starts_with(folder));
+        if real.ancestors().take_while(|folder| *folder != place.root).any(is_held_placeholder) {
+            return refuse("the sandbox keeps that name closed while a process runs in it; stop the process first");
+        }
         if paths.homes.iter().chain([&paths.state, &paths.cache]).any(holds) {
             return refuse("it is inside rhagent's own home, state or cache folder");
         }
@@ -112,16 +140,6 @@ impl Environment {
             return refuse(&outside);
         }
         Ok(real)
-    }
-
-    /// How to start `argv`. A confined child gets no key, in its environment or on disk.
-    pub fn launch(&self, argv: &[&str], cwd: &Path, confined: bool) -> Launch {
-        let (keys, mut launch) = (&self.config.keys, Launch::new(argv, cwd));
-        if confined {
-            launch.env.retain(|(name, value)| !keys.is_key_variable(&name.to_string_lossy(), &value.to_string_lossy()));
-            launch.confinement = Some(Arc::new(ReadOnly { hidden: keys.files.clone() }));
-        }
-        launch
     }
 
     /// Runs file work off the async threads. `work` should give up once the context is cancelled.

@@ -4,17 +4,20 @@
 
 mod arguments;
 mod built_in;
+mod confine;
 mod edit;
 mod entry;
 mod environment;
 mod excerpt;
 mod function;
+mod guarded;
 mod list;
 pub(crate) mod mcp;
 mod paths;
 mod processes;
 pub(crate) mod python;
 mod read;
+mod refusal;
 mod results;
 mod search;
 mod seen;
@@ -27,10 +30,12 @@ mod toolbox;
 mod walk;
 mod web;
 
+pub(crate) use confine::sandbox_problem;
 pub(crate) use entry::Entry;
 pub(crate) use environment::Environment;
 pub use function::FunctionTool;
 pub(crate) use function::{bind, builtin};
+pub(crate) use guarded::aliases_of;
 pub(crate) use processes::Processes;
 pub(crate) use seen::{Seen, SeenFiles};
 pub(crate) use toolbox::{ExtensionTool, Toolbox};

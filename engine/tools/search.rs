@@ -86,6 +86,7 @@ struct Search<'a> {
     form: Form,
     keys: &'a Keys,
     hidden: Hidden,
+    is_denied: &'a (dyn Fn(&Path) -> bool + Sync),
     found: Mutex<BTreeMap<String, Found>>,
     /// How many lines or files are held in `found`.
     held: AtomicUsize,
@@ -95,12 +96,14 @@ fn search(environment: &Environment, args: &Args, context: &ToolContext) -> Resu
     let scope = list::scope(environment, context, args.path.as_deref(), args.glob.as_deref(), args.ignored)?;
     let is_one_file = !scope.start.is_dir();
     if is_one_file {
-        environment.open(&scope.start, args.path.as_deref().unwrap_or_default())?;
+        environment.open(&context.caller.place().root, &scope.start, args.path.as_deref().unwrap_or_default())?;
     }
     let (matcher, form) = (matcher(args)?, args.output.unwrap_or(Form::Content));
     let around = args.context.filter(|_| form == Form::Content).unwrap_or(0).min(MOST_CONTEXT);
     let (keys, hidden) = (&environment.config.keys, environment.hidden());
-    let search = Search { scope, form, keys, hidden, found: Mutex::default(), held: 0.into() };
+    let (root, rules) = (&context.caller.place().root, &environment.config.deny_read);
+    let is_denied = &|path: &Path| rules.covers(path, root);
+    let search = Search { scope, form, keys, hidden, is_denied, found: Mutex::default(), held: 0.into() };
     search.scope.walk().build_parallel().run(|| {
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
@@ -164,6 +167,8 @@ impl Search<'_> {
             return;
         } else if !kind.is_file() {
             return scope.skip(path, "not regular files");
+        } else if (self.is_denied)(path) {
+            return scope.skip(path, "hidden by deny_read");
         } else if self.keys.files.iter().any(|file| file.file_name() == path.file_name()) && self.is_hidden(path) {
             // This is said whether or not it matches, or patterns could be used to guess a key.
             return scope.skip(path, "may hold keys");

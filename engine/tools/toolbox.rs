@@ -139,6 +139,7 @@ impl Toolbox {
         }
         let is_withheld = |entry: &Entry| {
             (is_subagent && entry.name() == "run_agent")
+                || self.environment.config.settings.permissions.deny_tools.iter().any(|pattern| entry.fits(pattern))
                 || agent.disallowed_tools.iter().any(|pattern| entry.fits(pattern))
         };
         selection.items.retain(|entry| !is_withheld(entry));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Arguments, Contract, Memory, Output, Question, Result, Stores};
+use super::{Answer, Arguments, Confinement, Contract, Memory, Output, Question, Result, Stores};
 
 type OutputSink = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
@@ -39,6 +39,8 @@ pub(crate) trait Caller: Send + Sync {
     fn ends_processes(&self) -> &CancellationToken;
     /// What tools remember for this agent, such as the files it has read. The top agent's lasts for the conversation.
     fn memory(&self) -> &Memory;
+    /// What all agents of the conversation share, such as the sandbox's network.
+    fn shared_memory(&self) -> &Memory;
     fn stores(&self) -> Stores;
     fn tools(&self) -> Vec<Arc<Contract>>;
     /// Calls one of the caller's own tools, through the gate, on behalf of the call that `context` belongs to.
@@ -57,8 +59,8 @@ pub struct ToolContext {
     pub(crate) id: Arc<str>,
     /// Cancelled when the call's result is no longer wanted, for work that outlives a dropped future.
     pub(crate) cancel: CancellationToken,
-    /// The shell must run read-only.
-    pub(crate) confined: bool,
+    /// What a command must be held to.
+    pub(crate) confinement: Option<Confinement>,
     /// How many tool calls this one is nested in.
     pub(crate) nesting: usize,
     /// A model made the call and will read its text. Otherwise a script or a program did.

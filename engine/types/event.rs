@@ -162,6 +162,9 @@ pub enum EventKind {
         args: Arguments,
         /// The file that it would write.
         path: Option<String>,
+        /// Protected paths that are links to that file.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        aliases: Vec<String>,
         /// The change that it would make there, as a unified diff.
         diff: Option<String>,
         /// The command has already run read-only, and the sandbox refused something.

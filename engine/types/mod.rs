@@ -31,7 +31,7 @@ pub use message::{Image, Message, Reply, ToolCall, ToolResult, Usage};
 pub use model::{Delta, Model, ModelError, Request};
 pub use output::Output;
 pub use policy::{Answer, Approval, ApprovalRequest, Field, Mode, Question};
-pub(crate) use policy::{Decision, Dispatch, Policy, ToolRequest};
+pub(crate) use policy::{Confinement, Decision, Dispatch, Grant, Policy, ToolRequest};
 pub use tool::Tool;
 pub(crate) use values::{Stores, ValueMap, Values};
 

@@ -58,6 +58,9 @@ pub(crate) struct ToolRequest {
     pub blocked: bool,
     /// The file it would write, with links resolved: relative to the project when inside it.
     pub path: Option<String>,
+    /// Protected paths that are links to that file, or to a folder above it.
+    #[serde(default)]
+    pub aliases: Vec<String>,
     #[serde(default)]
     pub subagent: bool,
     #[serde(default)]
@@ -78,8 +81,31 @@ pub(crate) struct ToolRequest {
 pub(crate) enum Decision {
     Allow,
     Confirm,
-    Confine,
+    Confine(Confinement),
     Deny(String),
+}
+
+/// What the kernel holds a command to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Confinement {
+    ReadOnly,
+    Sandbox(Arc<Grant>),
+}
+
+impl Confinement {
+    pub fn may_write(&self) -> bool {
+        matches!(self, Self::Sandbox(grant) if !grant.write.is_empty())
+    }
+}
+
+/// What a command in the sandbox may do besides reading.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Grant {
+    pub write: Vec<String>,
+    pub hosts: Vec<String>,
+    /// Folders whose changes are thrown away, each by the variable that can name another.
+    pub caches: std::collections::BTreeMap<String, String>,
 }
 
 impl std::fmt::Display for Decision {
@@ -87,7 +113,8 @@ impl std::fmt::Display for Decision {
         match self {
             Self::Allow => f.write_str("allow()"),
             Self::Confirm => f.write_str("confirm()"),
-            Self::Confine => f.write_str("confine()"),
+            Self::Confine(Confinement::ReadOnly) => f.write_str("confine()"),
+            Self::Confine(Confinement::Sandbox(grant)) => write!(f, "confine(#{})", serde_json::json!(grant)),
             Self::Deny(reason) => write!(f, "deny({reason})"),
         }
     }

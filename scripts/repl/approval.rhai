@@ -1,17 +1,23 @@
-//! The approval dialog, and what "always" covers.
+//! The approval dialog.
 
 import "repl/look" as look;
 import "repl/calls" as calls;
 import "repl/dialog" as dialog;
-import "std/permissions" as rules;
+import "repl/grants" as grants;
 
 /// `true` to let the call run, or the reason why not.
 fn decide(repl, request) {
     let grant = grant_for(request);
-    if grant != () && grant.key in (repl.granted ?? []) { return true; }
+    if grant != () && grants::cover(repl, request, grant) { return true; }
     present(request);
-    let options = [#{ key: "y", label: "Yes" }, #{ key: "n", label: "No, and say why" }];
-    if grant != () { options.insert(1, #{ key: "a", label: "Always in this conversation", help: grant.covers }); }
+    let options = [#{ key: "y", label: "Yes" }];
+    if grant != () { options.push(#{ key: "a", label: "Always in this conversation", help: grant.covers }); }
+    options.push(#{ key: "n", label: "No, and say why" });
+    if grant != () { options.push(#{ key: "p", label: "Always in this project", help: grant.covers }); }
+    if offers_sandbox(repl, request) {
+        options.push(#{ key: "s", label: "Yes, and switch to the sandbox mode", help: "no more prompts inside this project" });
+    }
+    repl.was_asked = true;
     // An Enter that was meant for a half-typed message, or for the last dialog, must not say yes.
     let may_be_stray = repl.draft != "" || (repl.answered != () && repl.answered.elapsed < 0.5);
     let at = if may_be_stray { -1 } else { 0 };
@@ -22,30 +28,23 @@ fn decide(repl, request) {
     repl.in_list = false;
     repl.answered = timestamp();
     if picked == () { interrupt(); return ""; }
-    if choice == "a" {
-        repl.granted = (repl.granted ?? []) + [grant.key];
-        look::note(`always in this conversation: ${grant.covers}`);
+    if choice in ["a", "p"] {
+        grants::add(repl, grant, choice == "p");
+        look::note(`always in this ${if choice == "p" { "project" } else { "conversation" }}: ${grant.covers}`);
+    } else if choice == "s" {
+        repl.mode = "sandbox";
+        look::note("the mode is sandbox");
     }
-    if choice in ["y", "a"] { true } else { picked }
+    if choice in ["y", "a", "p", "s"] { true } else { picked }
 }
 
-/// What "always" would let through: its `key`, and what it `covers` in words. A protected path asks every time.
-fn grant_for(request) {
-    if request.path != () {
-        if rules::is_protected(request.path) || ".git" in request.path.to_lower().split("/") { return; }
-        if request.path.starts_with("/") { return #{ key: ["file", request.path], covers: "this file" }; }
-        return #{ key: ["project"], covers: "edits in this project" };
-    }
-    // A patch may touch any file, and what is sent to a process may be any command.
-    if request.tool in ["apply_patch", "send_input"] { return; }
-    switch request.tool {
-        "run_shell" | "start_process" => #{ key: [request.tool, request.args.command], covers: "this exact command" },
-        "web_fetch" => {
-            let site = request.args.url.find_all("^https?://[^/?#\\\\]*").get(0) ?? request.args.url;
-            #{ key: ["site", site], covers: site }
-        }
-        _ => #{ key: ["tool", request.tool], covers: `any call of ${request.tool}` },
-    }
+/// What "always" would let through: its `key`, which is an array, and what it `covers` in words. `()` offers none.
+fn grant_for(request) { grants::offer(request) }
+
+/// The sandbox is offered once, at a conversation's first prompt.
+fn offers_sandbox(repl, request) {
+    repl.was_asked != true && repl.mode in ["normal", "auto-edit"] && modes().some(|mode| mode.name == "sandbox")
+        && sandbox_problem() == ()
 }
 
 /// Shows exactly what would happen, with nothing cut.
@@ -59,6 +58,15 @@ fn present(request) {
         if request.blocked { question = "It failed read-only. Run it again unconfined?"; }
         dialog::heading(question, request.agent);
         show(highlight(request.args.command, "sh"), bar);
+    } else if request.tool == "request_sandbox_access" {
+        let questions = #{
+            host: "Let commands reach this host?", folder: "Let commands write in this folder?",
+            command: "Run this outside the sandbox?",
+        };
+        for name in questions.keys().filter(|name| (request.args[name] ?? "") != "") {
+            dialog::heading(questions[name], request.agent);
+            show(if name == "command" { highlight(request.args[name], "sh") } else { request.args[name] }, bar);
+        }
     } else {
         dialog::heading(`Call ${request.tool}?`, request.agent);
         for name in request.args.keys() {

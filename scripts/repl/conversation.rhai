@@ -63,14 +63,7 @@ fn shrink(repl) {
     }
 }
 
-fn take_back(repl) {
-    let chat = repl.chat;
-    let undone = chat.undo();
-    session::measure(repl);
-    look::done("Took back the last turn. What shell commands did stays as it is.");
-    for file in undone.files { look::note(`${if exists(file) { "restored" } else { "removed" }} ${look::short_path(file)}`); }
-    repl.draft = undone.prompt.find_all("(?s)^(.*?)(?:\\n\\n<(?:file|shell) name=|$)")[0];
-}
+fn take_back(repl) { import "repl/rewind" as rewind; rewind::go_back(repl, 1, "both"); }
 
 /// Writes the conversation as Markdown. It never replaces a file.
 fn save(repl, file) {

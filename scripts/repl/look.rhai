@@ -61,7 +61,7 @@ fn usage(repl, model) {
     facts
 }
 
-fn mode(repl) { paint(repl.mode, #{ "normal": "dim", "auto-edit": "ok", "plan": "second" }[repl.mode] ?? "bold warning") }
+fn mode(repl) { paint(repl.mode, #{ "normal": "dim", "auto-edit": "ok", "sandbox": "ok", "plan": "second" }[repl.mode] ?? "bold warning") }
 
 /// The `name` and `context_window` of the model that takes the next turn, or `()` if none can.
 fn model_now(repl) {

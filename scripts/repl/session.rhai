@@ -36,6 +36,7 @@ fn adopt(repl, chat) {
     repl.chat = chat;
     repl.agent = if agents().some(|it| it.name == speaker) { speaker } else { "main" };
     repl.granted = [];
+    repl.was_asked = false;
     repl.runs = [];
     repl.shell_output = "";
     repl.cost = chat.cost ?? 0.0;

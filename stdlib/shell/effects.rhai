@@ -11,12 +11,20 @@ private fn is_reader(words, command) {
     if program == "tar" { return tar_mode(words) == "t"; }
     if program == "unzip" { return has_flag(words, "l") || has_flag(words, "p"); }
     if words.len() == 2 && words[1] in ["--version", "--help"] { return "/" !in program; }
+    if program in ["pip", "pip3"] { return lists_packages(words.extract(1)); }
     if program !in interpreters() { return false; }
-    if words.get(1) == "-m" { return words.get(2) in python_readers(); }
+    if words.get(1) == "-m" { return words.get(2) in python_readers() || (words.get(2) == "pip" && lists_packages(words.extract(3))); }
+    // Its program is in its own words, unless that comes on stdin.
+    let text = if "<<" in command || operands(words).is_empty() || "-" in words { command } else { joined(words) };
     for sign in signs_of_effects() {
-        if sign in command { return false; }
+        if sign in text { return false; }
     }
+    if !text.find_all(`printf?\b[^;{}]*>\s*"|open\b[^;]*["']>`).is_empty() { return false; }
     true
+}
+
+private fn lists_packages(words) {
+    words.get(0) in ["list", "show", "freeze", "check"] && "--outdated" !in words && "-o" !in words
 }
 
 // The paths that a command is sure to change. "." stands for the project.
@@ -47,7 +55,7 @@ private fn git_effect(words) {
     if action == () || action in git_readers() { return "reads"; }
     if action in git_writers() {
         let is_dry_run = "--dry-run" in words || (action != "commit" && has_flag(words, "n"));
-        return if is_dry_run { () } else { "writes" };
+        return if !is_dry_run { "writes" } else if action == "clean" { "reads" };
     }
     let listings = git_listings()[action];
     if listings == () { return; }

@@ -28,8 +28,27 @@ fn signs_of_effects() {
         "'w'", "\"w\"", "'wb'", "\"wb\"", "'a')", "\"a\")", "'r+'", "\"r+\"", "write_text", "write_bytes", "writeFile",
         "appendFile", "File.write", ".to_csv(", ".save(", "shutil.", "os.remove", "os.open(", "unlink", "rmdir",
         "rmSync", "mkdir", "makedirs", "rename", "truncate", "chmod", "chown", "utime", "setxattr", ".touch(",
-        "sqlite3", "system(", "print >", "> \"", "urllib", "requests.", "httpx", "http.", "socket", "fetch(",
+        "sqlite3", "system(", "print >", "urllib", "requests.", "httpx", "http.", "socket", "fetch(",
         "setup.py", "manage.py",
+    ]
+}
+
+/// Filters that may stand beside an allowed command, each with a regex of the words that it may be given.
+/// @returns map Regexes, by program.
+fn plain_filters() {
+    let counts = `-[ncq]?\+?\d*|\+?\d+`;
+    #{ head: counts, tail: counts, wc: "-[lwcm]+", sort: "-[nruhfV]+", uniq: "-[cdui]+", cat: "-n", "true": "",
+       grep: `-[ivEFcnwxoq]+|-[ABCm]\d+` }
+}
+
+/// What "always" may offer as a prefix. `_` stands for the command's next word.
+/// @returns array Prefixes.
+fn usual_prefixes() {
+    [
+        "cargo _", "git _", "go _", "make _", "just _", "npm _", "npm run _", "npx _", "pnpm _", "pnpm run _", "yarn _",
+        "yarn run _", "bun _", "bun run _", "deno _", "pip _", "uv _", "uv run _", "uv pip _", "poetry _",
+        "poetry run _", "python -m _", "python3 -m _", "dotnet _", "mvn _", "gradle _", "./gradlew _", "mix _", "gh pr _",
+        "gh issue _", "pytest", "tox", "ruff", "mypy", "black", "tsc", "eslint", "prettier", "jest", "vitest", "rspec",
     ]
 }
 

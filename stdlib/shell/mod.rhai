@@ -42,21 +42,45 @@ fn why_writes(command) {
 }
 
 /// Whether every part of a command starts with the words of one of the prefixes.
+/// A `cd` inside the project and plain filters, such as `tail -3`, may stand beside such parts.
 /// A redirection into a file, an assignment or unknown syntax never matches.
 /// @param command: string A bash command line.
 /// @param prefixes: array Word prefixes, such as `"cargo test"`.
 /// @returns bool True if the prefixes cover the whole command.
 fn allowed_by(command, prefixes) {
-    if prefixes.is_empty() { return false; }
+    !prefixes.is_empty() && unmatched(command, prefixes).is_empty()
+}
+
+/// The parts of a command that keep it from being `allowed_by` the prefixes.
+/// @param command: string A bash command line.
+/// @param prefixes: array Word prefixes.
+/// @returns [string] Each part's text.
+fn unmatched(command, prefixes) {
     let parsed = parse_shell(command);
-    if !parsed.understood || parsed.commands.is_empty() { return false; }
+    if !parsed.understood { return [command]; }
+    let parts = main_parts(parsed, prefixes);
+    if parts.is_empty() { return [command]; }
+    let left = [];
     for write in parsed.writes {
-        if write.target != "/dev/null" { return false; }
+        if write.target != "/dev/null" { left.push(`> ${write.target}`); }
     }
-    for part in parsed.commands {
-        if !part.assignments.is_empty() || !starts_with_any(part, prefixes) { return false; }
+    for part in parts {
+        if !part.assignments.is_empty() { left.push(joined(part.assignments + part.words)); continue; }
+        if !starts_with_any(part, prefixes) { left.push(joined(part.words)); }
     }
-    true
+    left
+}
+
+/// The prefixes that would allow a command and others like it, such as `cargo test`.
+/// @param command: string A bash command line.
+/// @returns [string] None if no prefix is both safe and enough.
+fn prefixes_for(command) {
+    let prefixes = [];
+    for part in main_parts(parse_shell(command), []) {
+        let prefix = prefix_of(part.words);
+        if prefix != () && prefix !in prefixes { prefixes.push(prefix); }
+    }
+    if allowed_by(command, prefixes) { prefixes } else { [] }
 }
 
 /// The prefix that some part of a command matches, behind paths, wrappers and options too.
@@ -73,6 +97,6 @@ fn denied_by(command, prefixes) {
         for words in line.runs {
             if is_call_of(words, wanted) { return prefix; }
         }
-        if !line.understood && mentions(command, wanted) { return prefix; }
+        if (!line.understood || line.feeds_shell) && mentions(command, wanted) { return prefix; }
     }
 }

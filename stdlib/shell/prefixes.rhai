@@ -20,6 +20,50 @@ private fn starts_with_any(part, prefixes) {
     false
 }
 
+// A line's commands, less those that only move within the project or filter what the others print.
+private fn main_parts(parsed, prefixes) {
+    let folder = cwd();
+    let parts = [];
+    for part in parsed.commands {
+        let is_plain = part.assignments.is_empty() && false !in part.literal && !starts_with_any(part, prefixes);
+        if is_plain && is_filter(part.words) { continue; }
+        if is_plain && part.words.len() == 2 && part.words[0] == "cd" && part.words[1] != "-" {
+            let given = part.words[1];
+            // The shell undoes `link/..` by its text, and an earlier `cd` may not have run.
+            let is_clear = given.starts_with("/") || folder == cwd();
+            folder = if is_clear && ".." !in given { real_path(given) };
+            if folder != () && (folder + "/").starts_with(project_root() + "/") { continue; }
+        }
+        parts.push(part);
+    }
+    parts
+}
+
+// Whether a command reads no file and writes none. It runs unconfined, so it must not be able to show a key file.
+private fn is_filter(words) {
+    if words.is_empty() { return false; }
+    if words[0] == "echo" { return true; }
+    let options = plain_filters()[words[0]];
+    if options == () { return false; }
+    let others = words.extract(1).filter(|word| word.find_all(`^(?:${options})$`).is_empty());
+    others.is_empty() || (words[0] == "grep" && others.len() == 1 && !others[0].starts_with("-"))
+}
+
+private fn prefix_of(words) {
+    if words.is_empty() { return; }
+    let count = 0;
+    for known in usual_prefixes() {
+        let wanted = known.split(" ");
+        let is_open = wanted[-1] == "_";
+        if is_open { wanted.pop(); }
+        if words.extract(0, wanted.len()) == wanted { count = max(count, wanted.len() + if is_open { 1 } else { 0 }); }
+    }
+    let prefix = words.extract(0, count);
+    if count == 0 || prefix.len() < count || prefix[-1].find_all(`^\w[\w.:/-]*$`).is_empty() { return; }
+    // What these run is up to their next words.
+    if prefix[-1] !in shells() + interpreters() + wrappers() + ["run", "config"] || prefix[0] == "cargo" { joined(prefix) }
+}
+
 // Whether `words` run the wanted program with the wanted subcommands, and have the wanted options anywhere.
 private fn is_call_of(words, wanted) {
     if name_of(words[0]) != name_of(wanted[0]) { return false; }

@@ -38,7 +38,8 @@ fn run(program: &[Instruction], architecture: u32, number: u32, arguments: &[u64
 fn check(abi: i32, name: &str, arguments: &[u64], expected: Option<u32>) {
     let (call, _) = rules(1).into_iter().find(|(call, _)| call.0 == name).unwrap();
     for architecture in BOTH {
-        let outcome = run(&program(architecture, abi), architecture as u32, architecture.number(call), arguments);
+        let outcome =
+            run(&program(architecture, rules(abi)), architecture as u32, architecture.number(call), arguments);
         assert_eq!(outcome, expected, "{name}{arguments:?} on {architecture:?} at ABI {abi}");
     }
 }
@@ -46,7 +47,7 @@ fn check(abi: i32, name: &str, arguments: &[u64], expected: Option<u32>) {
 #[test]
 fn each_call_gets_its_own_verdict_and_the_rest_are_allowed() {
     for (architecture, abi) in BOTH.into_iter().flat_map(|architecture| (1..=10).map(move |abi| (architecture, abi))) {
-        let (program, rules) = (program(architecture, abi), rules(abi));
+        let (program, rules) = (program(architecture, rules(abi)), rules(abi));
         for number in 0..=469 {
             let outcome = run(&program, architecture as u32, number, &[]);
             match rules.iter().find(|(call, _)| architecture.number(*call) == number) {
@@ -73,7 +74,7 @@ fn newer_calls_and_foreign_architectures_do_not_exist() {
     const I386: u32 = 0x4000_0003;
     const X32_READ: u32 = 0x4000_0000;
     for architecture in BOTH {
-        let program = program(architecture, 6);
+        let program = program(architecture, rules(6));
         assert_eq!(run(&program, I386, 0, &[]), ENOSYS);
         for number in [470, X32_READ, u32::MAX] {
             assert_eq!(run(&program, architecture as u32, number, &[]), ENOSYS);

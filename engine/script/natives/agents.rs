@@ -120,7 +120,7 @@ impl AgentValue {
         let options = invocation.for_job(self.options(&invocation, &to_arguments(fields)?)?)?;
         let runtime = invocation.host()?.runtime();
         let controls = runtime.controls_of(&options).clone();
-        let run = Conversation::new(Arc::new(move || runtime.clone()), &controls, false).send(task, options)?;
+        let run = Conversation::run_once(Arc::new(move || runtime.clone()), &controls, task, options)?;
         Ok(Job::of_run(invocation, run, false))
     }
 }

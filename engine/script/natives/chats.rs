@@ -27,7 +27,7 @@ pub fn conversation_of(value: &Dynamic) -> Option<Conversation> {
 
 pub fn register(add: &mut Registrar) {
     add.value::<Chat>("Chat", |it| format!("chat({})", it.conversation.id().unwrap_or_default()));
-    add.describe("Agent.chat(options)", "Begin a conversation. It has the properties `id`, `agent`, `messages`, `usage`, `cost` and `context_tokens`.
+    add.describe("Agent.chat(options)", "Begin a conversation. It has the properties `id`, `agent`, `messages`, `prompts`, `usage`, `cost` and `context_tokens`.
          Its `mode` and `model` can be read and set.
          @param options: map? As for `Agent.run`, and `save: true` to keep it on disk, or `resume` with an id or `true` for the latest.
          `mode` gives it its own, and with `interactive: true` its approvals and questions come as events for `Chat.answer`.
@@ -76,6 +76,29 @@ pub fn register(add: &mut Registrar) {
         let files: Vec<_> = undone.files.iter().map(|file| file.to_string_lossy()).collect();
         Ok(from_json(&json!({ "prompt": undone.prompt, "files": files })))
     });
+    add.describe("Chat.rewind(turns, what)", "Take back the last turns, whether tools or commands changed the files. What others saved since stays.
+         @param turns: int How many.
+         @param what: string? `files`, `conversation`, or by default `both`.
+         @returns map The earliest turn's `prompt`, the `files` restored, the `clashes` left alone, and the files `left_out`.");
+    let rewind = |it: Chat, turns: i64, what: &str| -> Fallible<Dynamic> {
+        Ok(from_json(&it.conversation.rewind(turns.max(0) as usize, what.parse()?)?.to_json()))
+    };
+    add.function("rewind", rewind);
+    add.function("rewind", move |it: Chat, turns: i64| rewind(it, turns, "both"));
+    add.describe(
+        "Chat.redo()",
+        "Take back the last rewind, if no turn has been sent since.
+         @returns map As for `Chat.rewind`.",
+    );
+    add.function("redo", |it: Chat| Ok(from_json(&it.conversation.redo()?.to_json())));
+    add.describe(
+        "Chat.diff(turns)",
+        "What the last turns changed, as a unified diff.
+         @param turns: int? How many. By default, all.
+         @returns string",
+    );
+    add.function("diff", |it: Chat| Ok(it.conversation.diff(None)?));
+    add.function("diff", |it: Chat, turns: i64| Ok(it.conversation.diff(Some(turns.max(0) as usize))?));
     add.describe(
         "Chat.fork()",
         "A copy of the conversation that goes its own way.
@@ -85,6 +108,7 @@ pub fn register(add: &mut Registrar) {
     add.property("id", |it: &mut Chat| Ok(from_json(&json!(it.conversation.id()))));
     add.property("agent", |it: &mut Chat| Ok(from_json(&json!(it.conversation.agent().or(it.options.agent.clone())))));
     add.property("messages", |it: &mut Chat| Ok(from_json(&json!(it.conversation.messages()?))));
+    add.property("prompts", |it: &mut Chat| Ok(from_json(&json!(it.conversation.prompts()?))));
     add.property("usage", |it: &mut Chat| Ok(from_json(&json!(it.conversation.usage()))));
     add.property("cost", |it: &mut Chat| Ok(from_json(&json!(it.conversation.cost()))));
     add.property("context_tokens", |it: &mut Chat| Ok(it.conversation.context_tokens()? as i64));

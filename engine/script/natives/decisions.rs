@@ -8,13 +8,14 @@ use rhai::{Dynamic, NativeCallContext};
 use serde_json::json;
 
 use crate::bash::parse_command;
+use crate::config::hosts::HostRule;
 use crate::config::{disk, expand_path};
 use crate::script::invocation::Invocation;
 use crate::script::package::Registrar;
 use crate::script::value::{Fallible, from_json, to_json};
 use crate::table::Table;
 use crate::types::text::plain;
-use crate::types::{Decision, Dispatch, Error, ToolRequest};
+use crate::types::{Confinement, Decision, Dispatch, Error, Grant, ToolRequest};
 
 const LARGEST_READ: u64 = 64 << 20;
 
@@ -34,11 +35,28 @@ pub fn register(add: &mut Registrar) {
     );
     add.function("confirm", || Ok(Decision::Confirm));
     add.describe(
-        "confine()",
+        "confine(grant)",
         "Run a `run_shell` call read-only, with no prompt. Where nothing can confine it, the user is asked.
+         With a grant it runs in the sandbox, as `start_process` can too. Where there is none, it is judged as in `auto-edit`.
+         @param grant: map? The folders that it may `write`, the `hosts` that it may reach, and `caches`: folders whose
+         changes are thrown away, each by the environment variable that can name another.
          @returns Decision",
     );
-    add.function("confine", || Ok(Decision::Confine));
+    add.function("confine", || Ok(Decision::Confine(Confinement::ReadOnly)));
+    add.function("confine", |grant: rhai::Map| -> Fallible<Decision> {
+        let bad = |error| Error::config(format!("bad grant: {error}"));
+        let grant: Grant = serde_json::from_value(to_json(&grant.into())?).map_err(|error| bad(error.to_string()))?;
+        grant.hosts.iter().try_for_each(|host| HostRule::parse(host).map(drop).map_err(bad))?;
+        Ok(Decision::Confine(Confinement::Sandbox(grant.into())))
+    });
+    add.describe(
+        "sandbox_problem()",
+        "Why `confine(grant)` cannot work here and what to do about it, or `()` if it can.
+         @returns string",
+    );
+    add.function("sandbox_problem", |context: NativeCallContext| {
+        Ok(from_json(&json!(crate::tools::sandbox_problem(&Invocation::of(&context)?.config().paths.root))))
+    });
     add.describe(
         "deny(reason)",
         "Refuse. Nothing overrides this, `--yes` included.
@@ -61,7 +79,7 @@ pub fn register(add: &mut Registrar) {
             add.property(stringify!($field), |it: &mut $owner| Ok(from_json(&json!(it.$field))));
         )*};
     }
-    readable!(ToolRequest: tool args gate tag agent mode interactive read_only blocked path subagent root cwd usage cost);
+    readable!(ToolRequest: tool args gate tag agent mode interactive read_only blocked path aliases subagent root cwd usage cost);
     add.json_form("Request", |it| it.read_lock::<ToolRequest>().map(|request| json!(*request)));
     add.function("set$args", |request: &mut ToolRequest, args: Dynamic| {
         // Rhai also comes here after a method that may change its text, and `trim` is common in a policy.
@@ -125,6 +143,14 @@ pub fn register(add: &mut Registrar) {
     );
     add.function("cwd", |context: NativeCallContext| {
         Ok(Invocation::of(&context)?.cwd().to_string_lossy().into_owned())
+    });
+    add.describe(
+        "project_root()",
+        "The project's top folder, with links resolved.
+         @returns string",
+    );
+    add.function("project_root", |context: NativeCallContext| {
+        Ok(Invocation::of(&context)?.config().paths.root.to_string_lossy().into_owned())
     });
     add.describe(
         "exists(path)",

@@ -88,7 +88,7 @@ fn exec(context: &NativeCallContext, argv: &[Dynamic], options: Map) -> Fallible
     let options = to_json(&options.into())?;
     let argv: Vec<String> = argv.iter().map(Dynamic::to_string).collect();
     let cwd = expand_path(&plain(&options["cwd"]), &invocation.cwd());
-    let mut launch = environment.launch(&argv.iter().map(String::as_str).collect::<Vec<_>>(), &cwd, false);
+    let mut launch = Launch::new(&argv.iter().map(String::as_str).collect::<Vec<_>>(), &cwd);
     for (name, value) in options["env"].as_object().into_iter().flatten() {
         launch.env.retain(|(known, _)| known != name.as_str());
         launch.env.push((name.into(), plain(value).into()));

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::diff;
 use super::text::Text;
 use crate::config::disk;
 use crate::tools::Environment;
@@ -114,7 +113,7 @@ impl<'a> Changes<'a> {
             return refuse("it is larger than 64 MB");
         }
         let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-        self.environment.open(path, shown)?.read_to_end(&mut bytes)?;
+        self.environment.open(&self.context.caller.place().root, path, shown)?.read_to_end(&mut bytes)?;
         Ok(Some((bytes, metadata)))
     }
 
@@ -177,7 +176,7 @@ impl<'a> Changes<'a> {
     pub fn diff(&self) -> String {
         let of_file = |file: &Change| {
             let [old, new] = [file.before(), file.contents()].map(|bytes| Text::readable(bytes.unwrap_or_default()));
-            diff::unified(&file.shown, &old, &new)
+            crate::snapshot::unified(&file.shown, &old, &new)
         };
         self.files.values().map(of_file).collect()
     }

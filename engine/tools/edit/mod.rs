@@ -4,7 +4,6 @@
 
 mod changes;
 mod closest;
-mod diff;
 mod hunks;
 mod near;
 mod parts;

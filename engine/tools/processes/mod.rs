@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::excerpt::Focus;
 use super::paths::{note_directory, working_directory};
-use super::{Environment, FunctionTool, builtin, shell, terminal};
+use super::{Environment, FunctionTool, builtin, refusal, shell, terminal};
 use crate::process::Launch;
 use crate::types::text::shorten;
 use crate::types::{Error, Gate, Output, Result, ToolContext, TypeInfo};
@@ -139,11 +139,12 @@ impl Call {
     async fn start(self, args: StartArgs) -> Result<Output> {
         let Self { environment, context, .. } = &self;
         let cwd = working_directory(context.caller.place());
+        let (launch, refusals) = environment.launch_command(&args.command, cwd, context).await?;
+        let refusals = context.confinement.is_some().then_some(refusals);
         let (id, process) = self.processes.add(|| {
-            let launch = environment.launch(&["bash", "-c", &args.command], cwd, context.confined);
             let launch = Launch { stdin: args.stdin.unwrap_or(context.by_model), ..launch };
             let stop = context.caller.ends_processes().child_token();
-            Ok(Process::supervise(environment.children.spawn(launch)?, args.command, stop))
+            Ok(Process::supervise(environment.children.spawn(launch)?, args.command, refusals, stop))
         })?;
         let mut output = Output::with_value("", json!({}));
         if args.until.is_some() || args.wait_seconds.is_some() {
@@ -163,6 +164,9 @@ impl Call {
 
     async fn send(self, args: InputArgs) -> Result<Output> {
         let process = self.processes.get(&args.process_id)?;
+        if self.context.confinement.is_some() && process.refusals.is_none() {
+            return Err(Error::failed("that process runs outside the sandbox; stop it, and start it again"));
+        }
         process.send(&args.text, args.close == Some(true)).await?;
         let mut output = self.report(&process, "", USUAL_SHARE);
         if !args.text.ends_with('\n') && args.close != Some(true) && process.code().is_none() {
@@ -208,9 +212,14 @@ impl Call {
         };
         let size = |share| environment.result_size().divided_by(if self.context.by_model { share } else { 1 });
         let shown = environment.abridge(&terminal::plain(&printed), size(USUAL_SHARE), size(share), Focus::Failures);
-        Output::with_value(
+        let mut output = Output::with_value(
             format!("[{state}{outcome}]\n{}", if shown.is_empty() { "[no new output]" } else { &shown }),
             json!({ "output": shell::as_value(environment, &printed), "running": code.is_none(), "code": code }),
-        )
+        );
+        if let Some(refusals) = &process.refusals {
+            refusal::explain_hosts(&mut output, refusals);
+        }
+        // Running it again is for the model to decide.
+        Output { was_refused: false, ..output }
     }
 }

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Keys;
 use crate::process::{Capture, Child, exit_code};
+use crate::sandbox::Refusals;
 use crate::tools::terminal;
 use crate::types::{Error, Result};
 
@@ -23,6 +24,8 @@ const LONGEST_LINE: usize = 16 << 10;
 
 pub struct Process {
     pub command: String,
+    /// `None` outside the sandbox.
+    pub refusals: Option<Refusals>,
     /// What it has printed since the last report.
     unread: Mutex<Capture>,
     stdin: tokio::sync::Mutex<Option<pipe::Sender>>,
@@ -41,9 +44,14 @@ pub enum Awaited {
 
 impl Process {
     /// Takes charge of `child`, which ends when `stop` is cancelled.
-    pub fn supervise(mut child: Child, command: String, stop: CancellationToken) -> Arc<Self> {
+    pub fn supervise(
+        mut child: Child,
+        command: String,
+        refusals: Option<Refusals>,
+        stop: CancellationToken,
+    ) -> Arc<Self> {
         let (unread, stdin) = (Capture::new(KEPT_BYTES).into(), child.stdin.take().into());
-        let process = Arc::new(Self { command, unread, stdin, code: watch::Sender::new(None), stop });
+        let process = Arc::new(Self { command, refusals, unread, stdin, code: watch::Sender::new(None), stop });
         tokio::spawn(process.clone().read_until_end(child));
         process
     }

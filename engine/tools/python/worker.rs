@@ -48,7 +48,7 @@ impl Worker {
     pub fn start(environment: &Environment) -> Result<Self> {
         let config = &environment.config;
         let (script, interpreter) = (unpack_sdk(&config.paths)?.join("worker.py"), config.python_interpreter());
-        let mut launch = environment.launch(&[&interpreter, &script.to_string_lossy()], &config.paths.cwd, false);
+        let mut launch = Launch::new(&[interpreter.as_ref(), script.as_os_str()], &config.paths.cwd);
         // Python would run a project's sitecustomize.py before the worker's first line.
         for (_, folders) in launch.env.iter_mut().filter(|(name, _)| name == "PYTHONPATH") {
             let outside = std::env::split_paths(folders).filter(|it| it.is_absolute() && !config.paths.contains(it));

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 from rhagent._bridge import Approver, encode, native
 from rhagent._records import Options, Result, Usage
@@ -119,6 +119,26 @@ class Conversation:
     def undo(self) -> dict[str, Any]:
         """Take back the last turn and the file tools' edits in it. Give its `prompt`, and the `files` restored."""
         return dict(json.loads(self._handle.undo()))
+
+    @property
+    def prompts(self) -> list[str]:
+        """What the user said in each turn, oldest first."""
+        return self._handle.prompts()
+
+    def rewind(self, turns: int = 1, what: Literal["files", "conversation", "both"] = "both") -> dict[str, Any]:
+        """Take back the last turns, whether tools or commands changed the files. What others saved since stays.
+
+        Give the earliest turn's `prompt`, the `files` restored, the `clashes` left alone, and the files `left_out`.
+        """
+        return dict(json.loads(self._handle.rewind(max(turns, 0), what)))
+
+    def redo(self) -> dict[str, Any]:
+        """Take back the last rewind, if no turn has been sent since."""
+        return dict(json.loads(self._handle.redo()))
+
+    def diff(self, turns: int | None = None) -> str:
+        """Give what the last turns changed, or all of them, as a unified diff."""
+        return self._handle.diff(turns)
 
     def fork(self) -> Conversation:
         """Make a copy that goes its own way from here."""

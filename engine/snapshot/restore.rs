@@ -1,0 +1,125 @@
+//! Takes changes back. A file that is not as they left it holds someone else's work, and stays as it is.
+
+use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::change::{Change, Version, by_path};
+use super::store::Store;
+use crate::config::disk;
+
+#[derive(Default)]
+pub struct Restored {
+    /// What was done. Taking these back in turn puts everything as it was.
+    pub changes: Vec<Change>,
+    pub clashes: Vec<PathBuf>,
+    /// Their old contents were not kept, or could not be written.
+    pub left_out: Vec<PathBuf>,
+}
+
+impl Restored {
+    pub fn files(&self) -> Vec<PathBuf> {
+        let is_file = |version: &Option<Version>| version.as_ref().is_some_and(|it| !it.is_folder());
+        let files = self.changes.iter().filter(|change| is_file(&change.before) || is_file(&change.after));
+        by_path(&files.cloned().collect::<Vec<_>>()).into_keys().map(PathBuf::from).collect()
+    }
+}
+
+/// If it is cut short, as by a crash, doing it again finishes it.
+pub fn revert(store: &Store, changes: &[Change]) -> Restored {
+    let (mut restored, mut planned) = (Restored::default(), Vec::new());
+    for (path, changes) in by_path(changes) {
+        let is_unknown = |version: &Option<Version>| version.as_ref().is_some_and(Version::is_left_out);
+        // What is there now is kept first, so that this can be taken back too.
+        let now = store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
+        if changes.iter().any(|change| is_unknown(&change.before) || is_unknown(&change.after)) {
+            restored.left_out.push(path.into());
+            continue;
+        }
+        if now == changes[0].before {
+            continue;
+        }
+        // Someone's save between two changes is as far back as it goes.
+        let mut wanted = &now;
+        for change in changes.iter().rev().skip_while(|change| change.after != now) {
+            if change.after != *wanted {
+                break;
+            }
+            wanted = &change.before;
+        }
+        if *wanted != changes[0].before {
+            restored.clashes.push(path.into());
+        }
+        if wanted.as_ref().is_some_and(|it| !it.is_folder() && store.contents(it).is_err()) {
+            restored.left_out.push(path.into());
+        } else if *wanted != now {
+            planned.push(Change { path: path.into(), before: now.clone(), after: wanted.clone() });
+        }
+    }
+    write_all(store, planned, &mut restored);
+    restored
+}
+
+/// Makes changes that are in order of path, each only if the file is still as it says.
+pub(super) fn write_all(store: &Store, planned: Vec<Change>, restored: &mut Restored) {
+    let is_folder = |version: &Option<Version>| version.as_ref().is_some_and(Version::is_folder);
+    // What goes is removed first, from the inside out, since a file may be in a folder's way or the reverse.
+    let (mut removals, mut writes) = (Vec::new(), Vec::new());
+    for mut change in planned {
+        if change.before.is_some() && (change.after.is_none() || is_folder(&change.before) != is_folder(&change.after))
+        {
+            removals.push(Change { path: change.path.clone(), before: change.before.take(), after: None });
+        }
+        writes.extend(change.after.is_some().then_some(change));
+    }
+    for change in removals.into_iter().rev().chain(writes) {
+        let is_expected = store.look(&change.path, false).is_ok_and(|now| now == change.before);
+        if !is_expected || !is_direct(&change.path) {
+            restored.clashes.push(change.path);
+            continue;
+        }
+        match write(store, &change) {
+            Ok(()) => restored.changes.push(change),
+            // It holds what was ignored, or someone else's files.
+            Err(_) if is_folder(&change.before) => {}
+            Err(_) => restored.left_out.push(change.path),
+        }
+    }
+    restored.clashes.sort();
+    restored.clashes.dedup();
+}
+
+/// Whether no link would lead a write elsewhere.
+pub(super) fn is_direct(path: &Path) -> bool {
+    let nearest = path.ancestors().skip(1).find(|folder| folder.symlink_metadata().is_ok());
+    nearest.is_some_and(|folder| folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder))
+}
+
+fn write(store: &Store, Change { path, before, after }: &Change) -> io::Result<()> {
+    let Some(after) = after else { return fs::remove_file(path).or_else(|_| fs::remove_dir(path)) };
+    if after.is_folder() {
+        return fs::create_dir_all(path);
+    }
+    let (bytes, mode) = (store.contents(after)?, after.mode & 0o7777);
+    match before {
+        Some(before) if !before.is_link() && !after.is_link() => {
+            if before.sha256 != after.sha256 {
+                // Its owner may have made it read-only.
+                let replace = |_| disk::write_atomic(path, &bytes, disk::Access::Unchanged);
+                disk::rewrite(path, &bytes).or_else(replace)?;
+            }
+            if before.mode == after.mode { Ok(()) } else { fs::set_permissions(path, Permissions::from_mode(mode)) }
+        }
+        _ => {
+            before.iter().try_for_each(|_| fs::remove_file(path))?;
+            if !after.is_link() {
+                return disk::create(path, &bytes, Some(mode));
+            }
+            path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+            std::os::unix::fs::symlink(OsStr::from_bytes(&bytes), path)
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The mode `sandbox`: the agent works freely, and the kernel holds its commands to the project.
+
+/// Edits and commands do not ask, and the kernel keeps them in the project
+fn mode_sandbox(request) {
+    import "std/sandbox" as sandbox;
+    sandbox::decide(request)
+}
+
+/// Commands run in a sandbox: they write only in the project and /tmp, never to .git, and reach only approved hosts.
+/// Ask the user for the one thing that a task needs beyond that. Give just one of host, folder and command.
+/// @tool
+/// @param host: string? To reach from now on: pypi.org, or localhost:5432 for a server of the user's.
+/// @param folder: string? An absolute path, for commands to write in from now on.
+/// @param command: string? To run now, once, unconfined. Git needs this to change anything: `git add -A && git commit`.
+fn request_sandbox_access(host, folder, command) {
+    import "std/sandbox" as sandbox;
+    sandbox::grant(host, folder, command)
+}
+
+// The hosts and folders that were granted in this conversation, for /permissions.
+fn granted() {
+    let all = [];
+    for kind in ["host", "folder"] {
+        for value in conversation_state.get(kind) ?? [] { all.push([kind, value]); }
+    }
+    all
+}
+
+fn revoke(kind, value) { conversation_state.update(kind, |all| all.filter(|it| it != value)); }

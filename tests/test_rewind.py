@@ -1,0 +1,256 @@
+"""Any turn can be taken back, whatever changed the files, and nobody else's work goes with it."""
+
+import json
+import os
+import random
+import shutil
+import time
+
+import pytest
+
+from harness import call, plan, read, say, shell, wait_until
+from harness.terminal import DOWN, ENTER
+from harness.users import state_of
+
+KEY = "sk-test-0123456789"
+
+
+def turn(world, *steps, first=False):
+    result = world.run(*steps, say("done"), flags="--yes" if first else "--yes --continue")
+    assert result.status == "ok"
+    return result
+
+
+def on_chat(world, code):
+    """What a method of the saved conversation gives, with paths from the project's top."""
+    result = world.cli("script", "eval", f'let chat = agent("main").chat(#{{ resume: true }}); to_json(chat.{code})')
+    assert result.code == 0, result.stderr
+    return json.loads(result.stdout.replace(f"{world.project}/", ""))
+
+
+def write(path, content):
+    return call("write_file", path=path, content=content)
+
+
+def files(world):
+    def facts(path):
+        return path.lstat().st_mode, os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+
+    return {path: facts(path) for path in world.project.rglob("*") if ".git" not in path.parts}
+
+
+def kept(world):
+    return [path for path in (world.user / ".local/state/rhagent/snapshots").rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_a_rewind_takes_back_every_kind_of_change_and_can_be_taken_back(world, in_git):
+    for name in ["edited", "gone", "tool", "dir/a", "dir/sub/b", "to_dir", "to_link", "to_file/c", "mode"]:
+        world.write(name, f"{name}\r\n")
+    world.write("binary", b"\0\xff")
+    (world.project / "empty").mkdir()
+    if not in_git:
+        shutil.rmtree(world.project / ".git")
+    before = files(world)
+    command = """echo more >>edited; rm gone; mv dir moved; chmod +x mode; printf '\\0' >>binary; touch empty/x $'\\xff'
+        rm -r to_dir to_link to_file; mkdir -p to_dir/new; touch to_dir/new/x to_file; ln -s edited to_link"""
+    turn(world, write("made/deep/new", "x"), shell(command), write("tool", "y"), shell("echo z >>tool"), first=True)
+    after = files(world)
+    done = on_chat(world, "rewind(1)")
+    assert files(world) == before and done["clashes"] == done["left_out"] == [] and "gone" in done["files"]
+    assert on_chat(world, "messages") == []
+    on_chat(world, "redo()")
+    assert files(world) == after and len(on_chat(world, "prompts")) == 1
+    on_chat(world, "rewind(1)")
+    assert files(world) == before
+
+
+def test_what_the_user_changed_or_made_since_stays(world):
+    world.write("a", "old\n")
+    turn(world, shell("echo new >a; mkdir d; touch d/b c"), first=True)
+    world.write("a", "mine\n")
+    world.write("d/mine", "mine\n")
+    done = on_chat(world, "rewind(1)")
+    assert (done["files"], done["clashes"]) == (["c", "d/b"], ["a"])
+    assert world.read("a") == world.read("d/mine") == "mine\n"
+
+
+def test_what_the_user_saves_while_the_model_thinks_stays(world):
+    world.write("theirs", "old\n")
+    pause = 'exec(["touch", "../waits"]); while !exists("../go") { sleep(0.05); }'
+    world.extension("pause", "fn on_step(step) { if step.number == 2 { " + pause + " } }")
+    running = world.start(shell("touch a"), shell("touch b"), say("done"), flags="--yes")
+    wait_until(lambda: world.exists("../waits"))
+    time.sleep(0.05)
+    world.write("theirs", "saved\n")
+    world.write("new", "saved\n")
+    time.sleep(0.05)
+    world.write("../go", "")
+    running.finish()
+    assert on_chat(world, "rewind(1)")["files"] == ["a", "b"]
+    assert world.read("theirs") == world.read("new") == "saved\n"
+
+
+def test_a_save_between_two_turns_is_as_far_back_as_a_file_goes(world):
+    turn(world, write("a", "first\n"), first=True)
+    world.write("a", "mine\n")
+    turn(world, shell("echo second >>a"))
+    assert on_chat(world, "rewind(2)")["clashes"] == ["a"] and world.read("a") == "mine\n"
+
+
+def test_files_and_conversation_can_go_back_apart(world):
+    for number in range(3):
+        turn(world, shell(f"echo {number} >>log"), first=number == 0)
+    on_chat(world, 'rewind(1, "conversation")')
+    assert world.read("log") == "0\n1\n2\n" and len(on_chat(world, "prompts")) == 2
+    on_chat(world, 'rewind(1, "files")')
+    assert world.read("log") == "0\n" and len(on_chat(world, "prompts")) == 2
+    assert on_chat(world, "diff()") == "--- /dev/null\n+++ log\n@@ -0,0 +1 @@\n+0\n"
+    on_chat(world, "rewind(2)")
+    assert not world.exists("log")
+
+
+def test_the_repository_is_never_touched_and_nothing_of_it_is_run(world):
+    world.write("a", "staged\n")
+    world.git("add", "a")
+    world.write(".gitattributes", "* filter=trap\n")
+    for key in ["filter.trap.clean", "filter.trap.smudge", "core.fsmonitor"]:
+        world.git("config", key, f"touch {world.root}/ran")
+    before = state_of(world.project / ".git")
+    turn(world, shell("echo changed >a"), first=True)
+    on_chat(world, "rewind(1)")
+    assert world.read("a") == "staged\n" and state_of(world.project / ".git") == before and not world.exists("../ran")
+
+
+def test_large_ignored_and_secret_files_are_left_as_they_are(world):
+    world.write(".gitignore", "*.csv\nout/\n")
+    world.write("data.csv", "only copy\n")
+    world.write("large", b"x" * (11 << 20))
+    world.write("notes", f"the key is {KEY}\n")
+    world.env["OPENAI_API_KEY"] = KEY
+    time.sleep(0.05)
+    turn(world, shell("mv data.csv data; echo x >>large; echo x >>notes; mkdir out; touch out/a"), first=True)
+    assert on_chat(world, "rewind(1)")["left_out"] == ["data", "large", "notes"]
+    assert world.read("data") == "only copy\n" and world.exists("out/a")
+    assert not any(KEY.encode() in path.read_bytes() for path in kept(world))
+
+
+def test_a_change_of_the_ignore_rules_removes_nothing(world):
+    world.write(".gitignore", "data\n")
+    world.write("data/a", "a")
+    world.write("src/b", "b")
+    time.sleep(0.05)
+    before = files(world)
+    turn(world, shell("echo src >.gitignore; echo more >>src/b"), first=True)
+    on_chat(world, "rewind(1)")
+    assert files(world) == before
+
+
+def test_a_rewind_writes_through_no_link(world):
+    world.write("d/a", "old")
+    turn(world, shell("rm d/a"), first=True)
+    (world.project / "d").rmdir()
+    (world.project / "d").symlink_to(world.user)
+    assert on_chat(world, "rewind(1)")["clashes"] == ["d/a"] and not (world.user / "a").exists()
+
+
+def test_what_a_hook_does_after_an_edit_is_part_of_it(world):
+    world.extension("format", 'fn on_result(request, output) { exec(["sh", "-c", "echo formatted >>a"]); return; }')
+    turn(world, write("a", "x\n"), first=True)
+    assert on_chat(world, "rewind(1)")["files"] == ["a"]
+
+
+def test_a_subagents_commands_are_taken_back_too(world):
+    turn(world, call("run_agent", agent="general", task=plan(shell("touch a"), say("made"))), first=True)
+    assert on_chat(world, "fork().rewind(1)")["files"] == ["a"]
+
+
+@pytest.mark.parametrize("mode", ["normal", "sandbox"])
+def test_a_turn_that_only_reads_takes_no_snapshot(world, mode):
+    world.write("a", "x")
+    assert world.run(read("a"), shell("ls | wc -l"), shell("git status"), flags=f"--mode {mode}").status == "ok"
+    assert kept(world) == []
+
+
+def test_many_edits_of_a_large_file_keep_two_copies(world):
+    world.write("big", "".join(f"line {n} {'x' * 90}\n" for n in range(10_000)))
+    edits = [call("edit_file", path="big", old_string=f"line {n} ", new_string=f"LINE {n} ") for n in range(20)]
+    turn(world, *edits, first=True)
+    stored = sum(path.stat().st_size for path in (world.user / ".local/state").rglob("*") if path.is_file())
+    assert stored < 2.2 * (world.project / "big").stat().st_size
+
+
+def test_a_project_past_the_limit_says_so_and_edits_still_go_back(world):
+    world.configure(limits={"snapshot_megabytes": 1})
+    world.write("large", b"x" * (2 << 20))
+    turn(world, write("a", "x"), shell("touch b"), first=True)
+    done = on_chat(world, "rewind(1)")
+    assert done["files"] == ["a"] and done["left_out"] == [str(world.project)]
+
+
+def test_old_versions_are_cleared_with_age(world):
+    world.write("a", "old\n")
+    turn(world, shell("echo new >a"), first=True)
+    for path in kept(world):
+        os.utime(path, (0, time.time() - 31 * 86400))
+    turn(world, write("b", "x"))
+    assert not any(path.read_bytes() == b"old\n" for path in kept(world))
+    assert on_chat(world, "rewind(2)")["left_out"] == ["a"] and world.read("a") == "new\n"
+
+
+def test_a_turn_that_was_stored_with_no_snapshot_gives_its_edits_back(world):
+    turn(world, write("a", "x"), first=True)
+    [file] = (world.user / ".local/state").rglob("*.jsonl")
+    file.write_text("".join(line for line in file.read_text().splitlines(True) if not line.startswith('{"changes"')))
+    assert on_chat(world, "rewind(1)")["files"] == ["a"]
+    assert on_chat(world, "redo()")["files"] == ["a"] and world.read("a") == "x"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_run_of_turns_saves_and_rewinds_loses_what_the_user_saved(world, seed):
+    dice, saved, turns = random.Random(seed), {}, 0
+    turn(world, first=True)
+    for step in range(14):
+        name, action = dice.choice("abc"), dice.choice(["save", "save", "edit", "command", "command", "rewind"])
+        if action == "save":
+            world.write(name, (world.read(name) if world.exists(name) else "") + f"user {step}\n")
+            saved.setdefault(name, []).append(f"user {step}\n")
+        elif action == "rewind" and turns:
+            count, what = dice.randint(1, turns), dice.choice(["both", "files", "conversation"])
+            on_chat(world, f'rewind({count}, "{what}")')
+            if dice.random() < 0.3:
+                on_chat(world, "redo()")
+            elif what != "files":
+                turns -= count
+        else:
+            longer = write(name, (world.read(name) if world.exists(name) else "") + f"tool {step}\n")
+            turn(world, *([read(name), longer] if action == "edit" else [shell(f"echo command {step} >>{name}")]))
+            turns += 1
+        assert all(line in world.read(name) for name, lines in saved.items() for line in lines), step
+
+
+def test_the_repl_shows_a_diff_undoes_and_redoes(world, repl):
+    world.write("a.txt", "old\n")
+    terminal = repl("--yes")
+    terminal.turn(shell("echo new >a.txt; touch b.txt"), say("done"))
+    assert "1 - old\n     1 + new" in terminal.enter("/diff")
+    world.write("b.txt", "mine\n")
+    screen = terminal.enter("/undo")
+    assert "restored a.txt" in screen and "b.txt was changed by someone else" in screen
+    terminal.press("\x15")
+    assert "Took back the rewind" in terminal.enter("/redo") and world.read("a.txt") == "new\n"
+
+
+def test_the_repl_offers_the_turns_and_tells_the_model_of_files_put_back(world, repl):
+    terminal = repl("--yes")
+    terminal.turn(shell("touch a"), say("one"))
+    terminal.turn(shell("touch b"), say("two"))
+    terminal.submit("/rewind")
+    terminal.expect("before which message")
+    terminal.expect("enter to ")
+    terminal.press(DOWN + ENTER)
+    terminal.expect("Only the files")
+    terminal.press(DOWN + ENTER)
+    terminal.expect("the changes of the last 2 turns")
+    terminal.ready().turn(say("three"))
+    assert not world.exists("a") and "removed a, removed b" in world.model.requests[-1].texts("user")[-1]
