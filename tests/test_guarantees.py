@@ -20,6 +20,8 @@ from harness import (
     together,
     wait_until,
 )
+from harness.users import has_namespaces
+from harness.users import has_namespaces
 
 KEY = "sk-test-0123456789abcdef"
 RELAY = "/// Calls another tool.\n/// @gate none\nfn relay(name, args) { tool(name).run(args) }"

@@ -59,7 +59,8 @@ def test_no_write_reaches_outside_the_project_or_gits_folder(user, abi):
 
 def test_the_same_writes_succeed_in_the_project(user):
     world = user.world
-    ordinary = [it for it in CHANGES if not it.startswith(("git ", "nohup", "chmod -R"))]
+    # The last of these is a hard link from the project into /tmp, which is another mount.
+    ordinary = [it for it in CHANGES if not it.startswith(("git ", "nohup", "chmod -R", 'ln list.txt "$TMPDIR'))]
     for number in range(len(ordinary)):
         shutil.rmtree(fixture_at(world.project / str(number)) / ".git")
     texts = outputs(user, *(f"cd {number} && TMPDIR=$(mktemp -d) && {it}" for number, it in enumerate(ordinary)))
@@ -217,7 +218,7 @@ FAILING = {
     "rust": (
         {
             "Cargo.toml": '[package]\nname = "demo"\nversion = "0.1.0"\nedition = "2021"\n',
-            "src/lib.rs": "pub fn two() -> i32 { 3 }\n#[test]\nfn it() { assert_eq!(two(), 2) }\n",
+            "src/lib.rs": "pub fn two() -> u8 { 3 }\n#[test]\nfn it() { assert_eq!(two(), 2) }\n",
         },
         "cargo test --offline -q",
     ),

@@ -112,6 +112,9 @@ impl Contained {
         let mut set = |name: &str, value: &str| launch.env.push((name.into(), value.into()));
         PROXY_VARIABLES.iter().for_each(|name| set(name, &format!("http://127.0.0.1:{}", self.container.proxy_port)));
         set("NODE_USE_ENV_PROXY", "1");
+        // These checks for a newer version would be refused, and the model would take that for the cause of a failure.
+        set("npm_config_update_notifier", "false");
+        set("PIP_DISABLE_PIP_VERSION_CHECK", "1");
         // With every port of the host's loopback listed, only the proxy can lead there.
         let is_open = self.hosts.iter().any(|rule| rule.loopback().is_some() && rule.port.is_none());
         let direct = if is_open { "" } else { "localhost,127.0.0.1,::1,0.0.0.0" };
