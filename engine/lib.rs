@@ -74,7 +74,8 @@ pub mod cli;
 #[cfg(feature = "python")]
 mod python;
 
-pub use agent::{Budget, Conversation, Rewind, Rewound, Run, RunOptions, Undone};
+pub(crate) use agent::Journal;
+pub use agent::{Budget, Conversation, Executed, Rewind, Rewound, Run, RunOptions, Undone, Workspace};
 pub use api::{Builder, Engine};
 pub use async_trait::async_trait;
 pub use tools::FunctionTool;

@@ -153,7 +153,11 @@ fn cmd_resume(repl, rest) { import "repl/conversation" as conversation; conversa
 fn cmd_fork(repl, rest) { import "repl/conversation" as conversation; conversation::branch(repl); }
 
 /// Take back the last turn and all that it changed
-fn cmd_undo(repl, rest) { import "repl/conversation" as conversation; conversation::take_back(repl); }
+fn cmd_undo(repl, rest) {
+    if rest != "" { throw "/undo takes back one turn; for more, write /rewind TURNS"; }
+    import "repl/conversation" as conversation;
+    conversation::take_back(repl);
+}
 
 /// Go back to an earlier turn: files, conversation or both
 fn cmd_rewind(repl, rest) { import "repl/rewind" as rewind; rewind::choose(repl, rest); }

@@ -40,7 +40,7 @@ fn grant(host, folder, command) {
         let is_host = (host ?? "") != "";
         let value = if is_host { host } else { folder };
         conversation_state.update(if is_host { "host" } else { "folder" }, |all| (all ?? []) + [value]);
-        return "Granted. Run the command again.";
+        return if is_host { "Granted. Run the command again." } else { "Granted for commands: write there with run_shell." };
     }
     run_state.set("unconfined", command);
     let ran;

@@ -29,7 +29,7 @@ def secrets(world):
     world.write("open", "public\n")
     (world.user / "diary").write_text("classified\n")
     (world.project / "alias").symlink_to("vault")
-    restrict(world, deny_read=["vault/", "*.pem", "~/diary"])
+    restrict(world, deny_read=["Read(./vault/**)", "*.pem", "~/diary"])
     return ["vault/a", "alias/a", "deep/b.pem", "deep/../deep/b.pem", "node_modules/c.pem", "~/diary"]
 
 
@@ -42,6 +42,11 @@ def test_a_projects_denials_need_no_approval_and_its_grants_still_do(world):
     assert "web_fetch" not in world.model.requests[0].tools
     denied = world.cli("--yes", "script", "eval", 'tool("web_fetch").run(#{ url: "http://127.0.0.1:1" })')
     assert "deny_tools forbids" in denied.stderr
+
+
+def test_a_denial_that_fits_no_tool_is_reported(world):
+    restrict(world, deny_tools=["webfetch"])
+    assert "did you mean `web_fetch`" in world.cli("check").stdout
 
 
 def test_a_new_denial_leaves_an_approval_standing(world):
@@ -84,7 +89,7 @@ def test_deny_write_holds_for_the_file_tools_in_any_mode(world):
 
 @needs_namespaces
 def test_deny_write_holds_in_the_sandbox(world):
-    restrict(world, deny_write=["db/migrations", "*.lock", "prod/keys"])
+    restrict(world, deny_write=["db/migrations", "*.lock", "/prod/keys"])
     for path in ["db/migrations/1.sql", "a/b.lock"]:
         world.write(path, "old\n")
     attempts = "echo x >a/b.lock; rm -r db; mv a c; mv db d; mkdir -p prod/keys; touch db/free"
@@ -112,6 +117,7 @@ def test_cd_and_plain_filters_may_stand_beside_an_allowed_command(world):
     world.write("sub/keep", "")
     world.run(shell(f"cd {world.project}/sub && touch a 2>&1 | grep -v x | tail -3"))
     assert world.exists("sub/a")
+    assert world.run(shell("touch b; tail -3 <sub/keep")).status == "blocked"
     for other in ["cd ..", "tail ../user/.gitconfig", "grep -r x", "sort -o out", "rm -f x"]:
         [result] = world.run(shell(f"{other}; touch b")).tool_results
         assert f"`{other}` matches nothing in allow_shell" in result.text and not world.exists("b")

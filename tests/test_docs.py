@@ -41,7 +41,10 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
-@pytest.mark.parametrize("settings", snippets("toml", "docs/configuration.md", "docs/models.md", "docs/extensions.md"))
+@pytest.mark.parametrize(
+    "settings",
+    snippets("toml", *(f"docs/{it}.md" for it in ["configuration", "models", "extensions", "sandbox", "security"])),
+)
 def test_each_setting_shown_is_known(world, settings):
     world.home_file("config.toml", settings)
     result = world.cli("tools", "list")
@@ -56,7 +59,14 @@ def test_the_limits_shown_are_all_the_limits_with_their_defaults(world):
     assert defaults == shown
 
 
-@pytest.mark.parametrize("code", snippets("rhai", "README.md", "docs/scripting.md", "docs/extensions.md"))
+@pytest.mark.parametrize(
+    "code",
+    snippets(
+        "rhai",
+        "README.md",
+        *(f"docs/{it}.md" for it in ["scripting", "extensions", "sandbox", "workspaces", "journals"]),
+    ),
+)
 def test_each_script_shown_runs(world, code):
     world.write("src/a.rs", "")
     if place := re.match(r"// (?:~/.rhagent/)?((?:scripts|extensions)/\S+)", code):

@@ -21,7 +21,6 @@ from harness import (
     wait_until,
 )
 from harness.users import has_namespaces
-from harness.users import has_namespaces
 
 KEY = "sk-test-0123456789abcdef"
 RELAY = "/// Calls another tool.\n/// @gate none\nfn relay(name, args) { tool(name).run(args) }"

@@ -495,3 +495,21 @@ def test_a_conversation_can_be_interrupted_undone_forked_and_summarised(world, e
         assert (turn.exception().result.status, turn.exception().result.unsent) == ("interrupted", ["and this"])
     assert len(chat.undo()["files"]) == 1 and not world.exists("new.txt") and chat.messages == copy.messages
     assert copy.compact().status == "ok" and (len(copy.messages), len(chat.messages)) == (1, 2)
+
+
+def test_a_commands_changes_can_be_shown_rewound_and_redone(world, engine_of):
+    chat = engine_of(mode="accept-all").conversation()
+    chat.send(plan(call("run_shell", command="echo new >a")))
+    assert chat.diff().endswith("+new\n") and len(chat.prompts) == 1
+    assert len(chat.rewind()["files"]) == 1 and not world.exists("a") and chat.messages == []
+    assert len(chat.redo()["files"]) == 1 and world.exists("a")
+
+
+def test_a_run_in_a_workspace_reaches_the_project_only_when_applied(world, engine_of):
+    engine = engine_of(mode="accept-all")
+    with engine.workspace() as workspace:
+        engine.run(plan(WRITE), workspace=workspace)
+        assert workspace.exec(["test", "-f", "new.txt"]).returncode == 0 and "b/new.txt" in workspace.diff()
+        assert not world.exists("new.txt") and workspace.apply() == [world.project / "new.txt"]
+        folder = workspace.path
+    assert world.exists("new.txt") and not folder.exists()

@@ -8,7 +8,7 @@ from collections import Counter
 import pyarrow.parquet
 import pytest
 
-from harness import ECHO, REPOSITORY, call, plan, say, wait_until
+from harness import ECHO, REPOSITORY, call, failure, plan, say, wait_until
 from harness.wheel import keep_ray_local, start_python
 
 pytestmark = [pytest.mark.xdist_group("ray"), pytest.mark.timeout(400)]
@@ -44,6 +44,16 @@ try:
     rhagent.ray.batch(rows, **task).take_all()
 except Exception as error:
     pathlib.Path("keyless.txt").write_text(str(error))
+"""
+
+KILLS_ITS_ACTOR = """
+def work() -> int:
+    with open("calls", "a") as calls:
+        calls.write(f"{os.getpid()} 0\\n")
+    os._exit(1)
+
+engine = {"home": "~/.rhagent", "tools": [make_cli_tool(work, gate=None)]}
+rhagent.ray.batch(ray.data.from_items(json.loads(pathlib.Path("rows.json").read_text())), engine=engine).take_all()
 """
 
 
@@ -109,3 +119,11 @@ def test_the_example_stores_answers_and_failures_together(world):
     assert start_python(world, example, "reviews.csv", "labels").finish(seconds=PATIENCE_SECONDS).code == 0
     rows = pyarrow.parquet.read_table(world.project / "labels").sort_by("id").to_pylist()
     assert [(row["status"], row["data"]) for row in rows] == [("ok", '{"mood": "angry"}'), ("failed", None)]
+
+
+def test_an_actor_waits_out_an_outage_at_its_start_and_a_row_that_kills_it_is_tried_three_times(world):
+    world.configure(limits={"retries": 0})
+    world.model.queue(*[failure(503)] * 3)
+    world.write("rows.json", json.dumps([{"prompt": plan(call("work"))}]))
+    assert start_python(world, "-c", START + KILLS_ITS_ACTOR).finish(seconds=PATIENCE_SECONDS).code != 0
+    assert len(calls(world)) == 3

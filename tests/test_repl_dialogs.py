@@ -295,7 +295,8 @@ def test_always_offers_a_prefix_which_a_project_can_keep_and_the_user_can_remove
     terminal = repl()
     terminal.turn(shell("make check WHAT=b"), say("second"))
     assert world.read("ran") == "a\nb\n" and sorted(os.listdir(world.project)) == [".git", "Makefile", "ran"]
-    assert "1 prefix  make check  for this project" in terminal.enter("/permissions")
+    listed = terminal.enter("/permissions")
+    assert "1 prefix  make check  for this project" in listed and "error" not in listed
     terminal.enter("/permissions remove 1")
     terminal.start(shell("make check WHAT=c"))
     terminal.expect("Run this command?")

@@ -10,7 +10,7 @@ import pytest
 
 from harness import call, plan, read, say, shell, wait_until
 from harness.terminal import DOWN, ENTER
-from harness.users import state_of
+from harness.users import has_namespaces, state_of
 
 KEY = "sk-test-0123456789"
 
@@ -254,3 +254,51 @@ def test_the_repl_offers_the_turns_and_tells_the_model_of_files_put_back(world, 
     terminal.expect("the changes of the last 2 turns")
     terminal.ready().turn(say("three"))
     assert not world.exists("a") and "removed a, removed b" in world.model.requests[-1].texts("user")[-1]
+
+
+def test_an_edit_of_an_ignored_file_that_a_command_rewrote_does_not_remove_it(world):
+    world.write(".gitignore", "local\n")
+    world.write("local", "one\n")
+    turn(world, shell("sed -i s/one/two/ local"), write("local", "three\n"), first=True)
+    on_chat(world, "rewind(1)")
+    assert world.read("local") == "two\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["rm -r src && mv v2 src", "mv src old && mv v2 src", "chmod 755 v2; echo more >>inner/lib/x", "rm -r v2"],
+)
+def test_folders_come_back_as_they_were(world, command):
+    for name in ["src/x", "v2/x", "inner/lib/x"]:
+        world.write(name, name)
+    world.write(".gitignore", "lib/\n")
+    world.git("init", "--quiet", "inner")
+    (world.project / "v2").chmod(0o700)
+    time.sleep(0.05)
+    before = files(world)
+    turn(world, shell(command), first=True)
+    on_chat(world, "rewind(1)")
+    assert files(world) == before
+
+
+@pytest.mark.parametrize("command", ["ln -f b a", "mv local a"])
+def test_a_file_that_was_put_in_anothers_place_is_not_overwritten(world, command):
+    world.write(".gitignore", "local\n")
+    for name in ["a", "b", "local"]:
+        world.write(name, name)
+    time.sleep(0.05)
+    turn(world, shell(command), first=True)
+    assert on_chat(world, "rewind(1)")["left_out"] == ["a"]
+    assert world.read("a") == command.split()[-2] and world.read("b") == "b"
+
+
+@pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
+def test_a_rewind_leaves_the_sandboxs_placeholders_to_the_sandbox(world, repl):
+    terminal = repl("--mode", "sandbox")
+    typed = call("send_input", process_id="p1", text="touch a; echo made\n")
+    terminal.turn(call("start_process", command="bash"), typed, call("check_process", process_id="p1", until="made"))
+    assert "removed a" in terminal.enter("/undo") and world.exists(".mcp.json")
+    terminal.press("\x15")
+    terminal.turn(shell("touch b"), call("stop_process", process_id="p1"))
+    terminal.enter("/undo")
+    assert os.listdir(world.project) == [".git"]

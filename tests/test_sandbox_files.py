@@ -140,6 +140,13 @@ def test_a_worktrees_repository_is_protected_even_in_a_write_root(world):
     assert (state_of(world.project / ".git"), state_of(world.home)) == before
 
 
+def test_what_is_protected_in_a_write_root_stays_so(world):
+    world.configure(permissions={"write_roots": ["../libs"]})
+    files = [world.write(path, "old") for path in ["../libs/one/.git/config", "../libs/one/.env", "src/target/.env"]]
+    sandboxed(world, shell("; ".join(f"echo x >{file}" for file in files) + "; touch ../libs/one/new"))
+    assert [file.read_text() for file in files] == ["old"] * 3 and world.exists("../libs/one/new")
+
+
 def test_a_write_root_that_a_command_turned_into_a_link_grants_nothing(world):
     world.configure(permissions={"write_roots": ["out"]})
     (world.root / "victim").mkdir()

@@ -110,3 +110,48 @@ def test_the_team_policy_holds_in_a_real_run(world):
     world.write("orders.log", "CUST-123456 paid")
     result = world.run(call("write_file", path="a.lock", content=""), read("orders.log"), ECHO, flags="--yes")
     assert not world.exists("a.lock") and "[customer] paid" in result.text
+
+
+def write(path, content):
+    return turn("", ("write_file", {"path": path, "content": content}))
+
+
+def test_best_of_three_applies_the_smallest_fix_that_passes(world):
+    world.write("answer", "41\n")
+    fixes = [write("answer", it) for it in ["43\n", "42\n# since it must be\n", "42\n"]]
+
+    async def reply(request):
+        return turn("Fixed.") if request.texts("result") else fixes.pop()
+
+    world.model.reply = reply
+    result = world.cli("--mode", "auto-edit", "best-of-three.rhai", "grep", "42", "answer")
+    assert result.code == 0 and "-41\n+42\n" in result.stdout and world.read("answer") == "42\n"
+
+
+def test_migrate_merges_each_file_and_names_the_one_that_conflicts(world):
+    names = [f"src/{number}.py" for number in range(10)]
+    answers = {name: [write(name, "new\n"), turn("Done.")] for name in names}
+    answers["src/3.py"] = [write("src/2.py", "other\n"), turn("Done.")]
+    for name in names:
+        world.write(name, "old\n")
+    answer_by_prompt(world.model, answers)
+    command = "--mode", "auto-edit", "script", "run", "--journal", "../j", "migrate.rhai", "src/*.py", "Migrate"
+    result = world.cli(*command)
+    assert result.code == 1 and "failed: src/3.py: nothing was applied: conflict in src/2.py" in result.stdout
+    assert [world.read(name) for name in names] == ["new\n"] * 3 + ["old\n"] + ["new\n"] * 6
+    assert world.cli(*command).stdout == result.stdout and len(world.model.requests) == 20
+
+
+def test_an_incremental_review_pays_for_the_changed_file_alone(world):
+    async def reply(request):
+        world.model.requests.append(request)
+        path, results = request.texts("user")[0].split()[1].rstrip(","), request.texts("result")
+        return turn(results[0].split()[1]) if results else turn("", ("read_file", {"path": path}))
+
+    world.model.reply = reply
+    for name in "abc":
+        world.write(f"src/{name}", "fine\n")
+    command = "script", "run", "--journal", "../j", "--refresh", "incremental-review.rhai"
+    world.cli(*command)
+    world.write("src/b", "broken\n")
+    assert world.cli(*command).stdout == "src/a: fine\nsrc/b: broken\nsrc/c: fine\n" and len(world.model.requests) == 8

@@ -1,7 +1,5 @@
 //! Gets a call approved: by an extension's `on_confirm`, or else by the conversation's approver.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use serde_json::{Value, json};
 
 use super::controls::Approver;
@@ -28,7 +26,7 @@ pub async fn obtain(worker: &Worker, entry: &Entry, request: &ToolRequest, conte
         }
     }
     let Some(approver) = worker.shared.controls.approver() else {
-        worker.shared.blocked.store(true, Relaxed);
+        worker.shared.block();
         report("unanswered");
         let remedy = "pass --yes, or add a rule under [permissions] in config.toml";
         let cause = worker.runtime().policy.context("why_not_allowed", json!(request)).unwrap_or_default();

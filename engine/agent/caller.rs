@@ -64,6 +64,9 @@ impl Caller for Worker {
     }
 
     fn record_change(&self, change: FileChange<'_>) {
-        self.write(&Record::Edit(Edit::new(change, &self.runtime().config.keys)));
+        // A workspace is gone by the time that anyone could undo it.
+        if self.shared.place.copy.is_none() {
+            self.write(&Record::Edit(Edit::new(change, &self.runtime().config.keys)));
+        }
     }
 }

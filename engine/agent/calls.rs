@@ -11,8 +11,8 @@ use super::order::{Group, Position};
 use super::transcript::Record;
 use super::verdict::Call;
 use super::worker::Worker;
-use crate::tools::Seen;
-use crate::types::{Message, Output, ToolCall, ToolResult};
+use crate::tools::{READ_ONLY, Seen};
+use crate::types::{Message, Output, Result, ToolCall, ToolResult};
 
 /// Calls that only read run side by side. Any other waits for those before it, and holds back those after.
 pub async fn run(worker: &Arc<Worker>, history: &mut History, calls: &[ToolCall]) {
@@ -37,11 +37,27 @@ pub async fn run(worker: &Arc<Worker>, history: &mut History, calls: &[ToolCall]
     }
 }
 
+/// Gives results to the calls that a killed process left without. Only one that just reads files is made again.
+pub async fn resume(worker: &Arc<Worker>, history: &mut History, calls: &[ToolCall]) {
+    for call in calls {
+        if READ_ONLY.contains(&&*call.name) {
+            run(worker, history, std::slice::from_ref(call)).await;
+        } else {
+            let unknown = "rhagent was stopped during this call, so its outcome is unknown; check before you repeat it";
+            worker.record(history, Record::Message(Message::Tool(ToolResult::error(call, unknown))));
+        }
+    }
+}
+
 async fn result_of(call: &ToolCall, admitted: Admitted, position: Position) -> Record {
-    Record::Message(Message::Tool(match admitted.run(Some(position)).await {
+    Record::Message(Message::Tool(as_result(call, admitted.run(Some(position)).await)))
+}
+
+pub fn as_result(call: &ToolCall, outcome: Result<Output>) -> ToolResult {
+    match outcome {
         Ok(Output { text, images, .. }) => {
             ToolResult { id: call.id.clone(), name: call.name.clone(), text, is_error: false, images }
         }
         Err(error) => ToolResult::error(call, error),
-    }))
+    }
 }

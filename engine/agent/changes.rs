@@ -37,6 +37,7 @@ pub async fn before(worker: &Worker, verdict: &Verdict, confinement: Option<&Con
     let may_write = match verdict.entry.name() {
         // What these call is watched in its turn.
         "run_agent" | "run_script" => false,
+        "send_input" => true,
         // The process that it waits for may be writing.
         "check_process" => tracker.has_baseline(),
         _ => confinement.map_or(verdict.request.tag == Tag::Mutation, Confinement::may_write),

@@ -18,7 +18,8 @@ use super::runtime::Runtime;
 use super::transcript::{Record, Transcript};
 use super::turns::{self, Assignment};
 use super::worker::{Identity, Shared, Worker};
-use super::{changes, compact, undo};
+use super::workspace::Workspace;
+use super::{changes, compact, replay, undo};
 use crate::config::Config;
 use crate::types::text::random_id;
 use crate::types::{Approval, ApprovalRequest, Error, EventKind, Message, Result, RunResult, Usage, Values};
@@ -62,6 +63,8 @@ struct State {
     agent: Option<String>,
     /// For a conversation that was just resumed, the model of its last turn.
     resumed_from: Option<String>,
+    /// Under a journal, the mark of the last turn.
+    mark: String,
     /// The turn under way, then those that wait.
     turns: Vec<(CancellationToken, Arc<Inbox>)>,
 }
@@ -229,7 +232,10 @@ impl Conversation {
     /// A copy that goes its own way from here. It fails during a turn.
     pub fn fork(&self) -> Result<Self> {
         let (history, log) = (self.idle()?, self.log.lock());
-        Ok(Self::of(self.source.clone(), self.controls.forked(), history.forked(), log.fork(&self.config())?))
+        let fork = Self::of(self.source.clone(), self.controls.forked(), history.forked(), log.fork(&self.config())?);
+        drop(log);
+        fork.state.lock().mark.clone_from(&self.state.lock().mark);
+        Ok(fork)
     }
 
     /// The id to resume it by, if it is saved.
@@ -292,6 +298,22 @@ impl Conversation {
             });
         }
 
+        if let Some(file) = &options.transcript
+            && self.history.try_lock().is_ok_and(|it| it.messages.is_empty())
+        {
+            self.log.lock().transcript.get_or_insert_with(|| Transcript::at(&runtime.config.paths, file()));
+        }
+        // A saved conversation has a memory of its own, and a past that grows with each use.
+        let journal = options.journal.as_ref().filter(|_| self.id().is_none());
+        let marks = [state.mark.clone(), options.workspace.as_ref().map(Workspace::mark).unwrap_or_default()];
+        let asked = |task| replay::asked(&agent, &model, task, &options, [&marks[0], &marks[1]]);
+        let mut entry = journal.zip(task.as_deref()).map(|(journal, task)| journal.entry(asked(task))).transpose()?;
+        if let Some(workspace) = &options.workspace {
+            let copy = entry.as_mut().map_or_else(|| workspace.copy_for(None).map(Some), |it| workspace.begin(it))?;
+            (options.place, options.ends_processes) = copy.map(|copy| (copy.place(), copy.ended.clone())).unzip();
+        }
+        entry.iter().for_each(|entry| state.mark.clone_from(&entry.mark));
+
         let cancel = options.parent.as_ref().map(|parent| parent.child_token()).unwrap_or_default();
         let inbox = Arc::new(if task.is_some() { Inbox::open() } else { Inbox::default() });
         state.turns.push((cancel.clone(), inbox.clone()));
@@ -312,8 +334,20 @@ impl Conversation {
             };
             let (worker, result) = match task {
                 Some(task) => {
-                    let job = Assignment { agent, model, task, options: &shared.options, inbox: &inbox, note };
-                    let ended = turns::run(shared.clone(), id, &mut history, job).await;
+                    let job = Assignment {
+                        agent,
+                        model,
+                        task,
+                        options: &shared.options,
+                        inbox: &inbox,
+                        note,
+                        resumed_steps: None,
+                    };
+                    let ended = match &mut entry {
+                        Some(entry) => replay::run(shared.clone(), id, &mut history, job, &log, entry).await,
+                        None => turns::run(shared.clone(), id, &mut history, job).await,
+                    };
+                    entry.into_iter().for_each(|entry| state.lock().mark = entry.mark);
                     changes::end_turn(&ended.0).await;
                     ended
                 }
@@ -330,8 +364,9 @@ impl Conversation {
             shared.delivered().await;
             state.lock().turns.retain(|(_, other)| !Arc::ptr_eq(other, &inbox));
             // Whoever gets the result may at once send, undo, or open the file again.
-            drop((history, log, ends_processes));
-            (shared.sink)(event);
+            let sink = shared.sink.clone();
+            drop((history, log, ends_processes, worker, shared));
+            sink(event);
         });
         Ok(run)
     }

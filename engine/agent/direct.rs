@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::{FutureExt, TryFutureExt};
 use tokio_util::sync::CancellationToken;
 
 use super::gate;
@@ -10,8 +11,13 @@ use super::options::RunOptions;
 use super::runtime::Runtime;
 use super::verdict::Call;
 use super::worker::{Identity, Shared, Worker};
+use super::workspace::Workspace;
+use crate::tools::{Entry, FunctionTool};
 use crate::types::text::random_id;
 use crate::types::{Agent, Arguments, EventSink, Output, Result, ToolSet};
+
+/// The name under which the policy and the user see a workspace's changes to protected paths.
+const APPLY: &str = "apply_workspace";
 
 pub(crate) struct DirectCall {
     /// The name that the policy and the events see as the agent's.
@@ -35,8 +41,11 @@ impl DirectCall {
         }
     }
 
-    pub async fn run(self, runtime: Arc<Runtime>, name: &str, args: Arguments) -> Result<Output> {
-        let agent = Arc::new(Agent::new(self.caller, "").tools(self.options.tools.clone().unwrap_or(ToolSet::Full)));
+    pub async fn run(mut self, runtime: Arc<Runtime>, name: &str, args: Arguments) -> Result<Output> {
+        if let Some(workspace) = self.options.workspace.take() {
+            self.options.place = Some(workspace.place()?);
+        }
+        let agent = Arc::new(Agent::new(&self.caller, "").tools(self.options.tools.clone().unwrap_or(ToolSet::Full)));
         let toolbox = &runtime.toolbox;
         let tools = match self.options.tools {
             Some(_) => toolbox.select(&agent, false, false, true).await.items,
@@ -51,6 +60,38 @@ impl DirectCall {
                 }
             }
         };
+        self.run_among(tools, agent, runtime.clone(), name, args).await
+    }
+
+    /// Makes a workspace whose protected paths are approved as a call with these options would be.
+    pub async fn workspace(self, runtime: Arc<Runtime>) -> Result<Workspace> {
+        let Self { caller, mut options, events, cancel, .. } = self;
+        let (journal, environment) = (options.journal.take(), runtime.toolbox.environment.clone());
+        let approve = move |paths: Vec<String>| {
+            #[derive(serde::Deserialize, schemars::JsonSchema)]
+            struct Args {
+                #[serde(rename = "protected_paths")]
+                _paths: Vec<String>,
+            }
+            let ask = FunctionTool::new(APPLY, "Apply changes to protected paths.", async |_: Args| Ok("approved"));
+            let (options, events, cancel) = (options.clone(), events.clone(), cancel.clone());
+            let (call, agent) =
+                (Self { options, events, cancel, ..Self::new(&caller) }, Agent::new(&caller, "").tools(ToolSet::Full));
+            let args = [("protected_paths".into(), paths.into())].into_iter().collect();
+            call.run_among(vec![Entry::built_in(ask)], agent.into(), runtime.clone(), APPLY, args).map_ok(drop).boxed()
+        };
+        Workspace::new(environment, Arc::new(approve), journal).await
+    }
+
+    async fn run_among(
+        self,
+        tools: Vec<Entry>,
+        agent: Arc<Agent>,
+        runtime: Arc<Runtime>,
+        name: &str,
+        args: Arguments,
+    ) -> Result<Output> {
+        let toolbox = &runtime.toolbox;
         let (budgets, parent) = (runtime.budgets_of(&self.options), self.options.within.run.clone());
         let (cancel, log) = (self.cancel, Arc::<parking_lot::Mutex<Log>>::default());
         log.lock().shared_memory = toolbox.environment.memory.clone();

@@ -11,6 +11,7 @@ use super::budget::Budget;
 use super::history::History;
 use super::hooks::{Hook, Subject};
 use super::inbox::Inbox;
+use super::isolated::OwnWorkspace;
 use super::options::{MAIN, RunOptions};
 use super::turns::{self, Assignment};
 use super::verdict::as_denial;
@@ -87,19 +88,28 @@ pub async fn run(parent: &Worker, agent: String, task: String, context: &ToolCon
     };
     let (options, inbox) = (&RunOptions { max_steps: job.max_steps, ..RunOptions::new() }, &Inbox::default());
     let task = runtime.config.keys.mask(&job.task).into_owned();
-    let assignment = Assignment { agent, model, task, options, inbox, note: None };
-    let (worker, result) = turns::run(parent.shared.clone(), id, &mut History::default(), assignment).await;
+    let assignment = Assignment { agent, model, task, options, inbox, note: None, resumed_steps: None };
+    let own = match assignment.agent.workspace && parent.shared.place.copy.is_none() {
+        true => Some(OwnWorkspace::new(parent).await?),
+        false => None,
+    };
+    let shared = own.as_ref().map_or(&parent.shared, |own| &own.shared).clone();
+    let (worker, result) = turns::run(shared, id, &mut History::default(), assignment).await;
     worker.emit(EventKind::Result(result.clone()));
+    let merged = match own {
+        Some(own) if result.status != Status::Interrupted => own.merge(parent, result.status == Status::Ok).await,
+        _ => String::new(),
+    };
 
     let why = result.error.unwrap_or_default();
     let ending = match result.status {
         Status::Interrupted => return Err(Error::interrupted()),
-        Status::Failed => return Err(Error::failed(format!("the agent `{}` failed: {why}", job.agent))),
+        Status::Failed => return Err(Error::failed(format!("the agent `{}` failed: {why}{merged}", job.agent))),
         Status::Limit => format!("; {why}"),
         Status::Ok | Status::Blocked => String::new(),
     };
     let (steps, tokens, seconds) = (result.steps, result.usage.total(), began.elapsed().as_secs_f64());
     let plural = if steps == 1 { "" } else { "s" };
-    let closing = format!("[{}: {steps} step{plural}, {tokens} tokens, {seconds:.1} s{ending}]", job.agent);
+    let closing = format!("[{}: {steps} step{plural}, {tokens} tokens, {seconds:.1} s{ending}{merged}]", job.agent);
     Ok(Output::with_value(format!("{}\n\n{closing}", result.text.trim_end()), result.text))
 }

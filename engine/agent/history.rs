@@ -113,6 +113,15 @@ impl History {
         Self { encoded: Memory::default(), ..self.clone() }
     }
 
+    /// The model's last reply if it has not been acted on in full, with the calls that have no result.
+    pub fn open_reply(&self) -> Option<Reply> {
+        match self.messages.last()? {
+            _ if !self.unanswered.is_empty() => Some(Reply::calling(self.unanswered.iter().cloned())),
+            Message::Assistant(reply) => Some(reply.clone()),
+            _ => None,
+        }
+    }
+
     /// Gives an error result to each call that a crash left without one.
     pub fn settle(&mut self) {
         self.give_up_on(self.unanswered.len());

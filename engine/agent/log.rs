@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::budget::Spending;
+use super::journal::Journal;
 use super::transcript::{Record, Transcript};
 use super::undo::Edit;
 use crate::config::Config;
@@ -32,6 +33,8 @@ struct BeforeRewind {
 #[derive(Default)]
 pub struct Log {
     pub transcript: Option<Transcript>,
+    /// Where the running turn is recorded too, and its key there.
+    pub journal: Option<(Arc<Journal>, String)>,
     pub spent: Spending,
     pub memory: Memory,
     /// Its subagents and its hooks' work have this too.
@@ -54,6 +57,7 @@ impl Log {
     /// Fails once if the file cannot be written. From then on the conversation is in memory only.
     pub fn record(&mut self, record: &Record, config: &Config) -> Result<()> {
         self.remember(record);
+        self.journal.iter().for_each(|(journal, key)| journal.record(key, record));
         let Some(transcript) = &mut self.transcript else { return Ok(()) };
         let line = serde_json::to_string(record).map_err(Error::failed)? + "\n";
         transcript.append(&config.keys.mask(&line)).inspect_err(|_| self.transcript = None)

@@ -10,8 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::budget::Budget;
 use super::controls::Controls;
+use super::journal::Journal;
 use super::log::Log;
 use super::schema::Schema;
+use super::workspace::Workspace;
 use crate::snapshot::Tracker;
 use crate::types::{Agent, Arguments, Error, Image, Place, Result, ToolSet};
 
@@ -51,8 +53,14 @@ pub struct RunOptions {
     pub(crate) schema: Option<Arc<Schema>>,
     pub(crate) images: Vec<Image>,
     pub(crate) place: Option<Place>,
+    pub(crate) workspace: Option<Workspace>,
+    pub(crate) journal: Option<Arc<Journal>>,
+    /// Gives the file in which the run is saved.
+    pub(crate) transcript: Option<Arc<dyn Fn() -> PathBuf + Send + Sync>>,
     pub(crate) budgets: Vec<Budget>,
     pub(crate) is_unattended: bool,
+    /// It waits even for a provider that has never answered this engine.
+    pub(crate) waits_from_the_start: bool,
     /// In place of the engine's.
     pub(crate) controls: Option<Controls>,
     pub(crate) within: Within,
@@ -118,7 +126,12 @@ impl RunOptions {
     /// Works in another checkout. The file tools write under `root`, and relative paths start from `cwd`.
     pub fn checkout(self, root: impl Into<PathBuf>, cwd: impl Into<PathBuf>) -> Self {
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        Self { place: Some(Place { root: real(root.into()), cwd: real(cwd.into()) }), ..self }
+        Self { place: Some(Place::new(real(root.into()), real(cwd.into()))), ..self }
+    }
+
+    /// Works in a private copy of the project.
+    pub fn workspace(self, workspace: &Workspace) -> Self {
+        Self { workspace: Some(workspace.clone()), ..self }
     }
 
     /// Stops the run after this long, with the status `limit`.

@@ -43,7 +43,10 @@ pub async fn respond(
                 continue;
             }
             outcome = match worker.shared.options.is_unattended {
-                true => wait_out_outage(model, request, error, limits, &report).await,
+                true => {
+                    wait_out_outage(model, request, error, limits, worker.shared.options.waits_from_the_start, &report)
+                        .await
+                }
                 false => Err(error),
             };
         }
@@ -84,7 +87,11 @@ pub async fn time_out(worker: &Worker, model: Arc<ResolvedModel>, timeout: Durat
         if !worker.shared.options.is_unattended {
             return Health::Serving;
         }
-        match check_health(&reporter.model, &[], limits, &|progress| reporter.report(progress)).await {
+        match check_health(&reporter.model, &[], limits, worker.shared.options.waits_from_the_start, &|progress| {
+            reporter.report(progress)
+        })
+        .await
+        {
             Health::Recovered => {}
             health => return health,
         }

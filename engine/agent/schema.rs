@@ -44,7 +44,7 @@ fn json_in(answer: &str) -> serde_json::Result<Value> {
         answer.split_once("```").and_then(|(_, rest)| rest.split_once('\n')?.1.rsplit_once("```")).map(|it| it.0);
     let bracketed =
         answer.find(['{', '[']).zip(answer.rfind(['}', ']'])).and_then(|(start, end)| answer.get(start..=end));
-    serde_json::from_str(answer).or_else(|error| {
-        [fenced, bracketed].into_iter().flatten().find_map(|it| serde_json::from_str(it).ok()).ok_or(error)
+    crate::types::json::parse(answer).or_else(|error| {
+        [fenced, bracketed].into_iter().flatten().find_map(|it| crate::types::json::parse(it).ok()).ok_or(error)
     })
 }

@@ -10,6 +10,7 @@ use super::respond::respond;
 use super::worker::Worker;
 use super::{compact, edited};
 use crate::model::ResolvedModel;
+use crate::snapshot::WorkingCopy;
 use crate::tools::Entry;
 use crate::types::text::{first_line, plain, shorten};
 use crate::types::{Contract, Error, ModelError, Reply, Request, Result, RunResult};
@@ -29,13 +30,13 @@ pub struct Preamble {
 
 impl Preamble {
     pub fn new(worker: &Worker, model: &ResolvedModel, date: &str, max_steps: u32) -> Result<Self> {
-        let (runtime, mode) = (worker.runtime(), worker.mode());
+        let (runtime, mode, place) = (worker.runtime(), worker.mode(), &worker.shared.place);
         let tools = offered_tools(worker, model, &mode)?;
         let facts = json!({
             "agent": worker.agent.name,
             "prompt": worker.agent.prompt,
             "subagent": worker.id.parent.is_some(),
-            "cwd": worker.shared.place.cwd.to_string_lossy(),
+            "cwd": WorkingCopy::of(place).map_or_else(|| place.cwd.clone(), |copy| copy.shown(&place.cwd)).to_string_lossy(),
             "os": std::env::consts::OS,
             "date": date,
             "max_steps": max_steps,

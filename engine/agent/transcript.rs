@@ -116,6 +116,12 @@ impl Transcript {
         Self { id, path, project: paths.root.display().to_string(), file: None, length: 0 }
     }
 
+    /// One in a file of the user's choice, which it replaces. Its id is that path.
+    pub fn at(paths: &Paths, path: PathBuf) -> Self {
+        let _ = std::fs::remove_file(&path);
+        Self { id: path.display().to_string(), path, ..Self::new(paths) }
+    }
+
     /// Opens the conversation whose id starts or ends with `id`, or else the project's latest, and reads its records.
     pub fn open(paths: &Paths, id: Option<&str>) -> Result<(Self, Vec<Record>)> {
         let path = find(paths, id)?;
@@ -147,7 +153,8 @@ impl Transcript {
         if whole.len() < bytes.len() {
             file.set_len(whole.len() as u64)?;
         }
-        let (id, project) = (id_of(&path), paths.root.display().to_string());
+        let (id, project) =
+            (id.filter(|id| is_path(id)).map_or_else(|| id_of(&path), String::from), paths.root.display().to_string());
         Ok((Self { id, path, project, file: Some(file), length: whole.len() as u64 }, records))
     }
 
@@ -204,6 +211,10 @@ fn is_of_a_newer_kind(line: &[u8]) -> bool {
         .is_ok_and(|record| record.len() == 1 && record.keys().all(|kind| !KINDS.contains(&kind.as_str())))
 }
 
+fn is_path(id: &str) -> bool {
+    id.ends_with(".jsonl")
+}
+
 fn id_of(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into()
 }
@@ -223,6 +234,11 @@ fn find(paths: &Paths, id: Option<&str>) -> Result<PathBuf> {
     };
     if id.is_empty() {
         return Err(Error::config("the conversation's id is missing").help("`rhagent --resume` offers a list"));
+    }
+    if is_path(id) {
+        let is_ours = File::open(id).ok().and_then(|file| BufReader::new(file.take(16)).lines().next()?.ok());
+        let is_ours = is_ours.is_some_and(|start| start == "{\"conversation\":");
+        return if is_ours { Ok(id.into()) } else { Err(Error::config("this is no saved conversation").in_file(id)) };
     }
     let all = disk::entries(&paths.state.join("conversations")).into_iter().flat_map(|project| disk::entries(&project));
     let matching: Vec<PathBuf> = all.filter(|file| id_of(file).starts_with(id) || id_of(file).ends_with(id)).collect();

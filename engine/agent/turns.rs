@@ -29,6 +29,8 @@ pub struct Assignment<'a> {
     pub inbox: &'a Inbox,
     /// What to tell the user once it has started.
     pub note: Option<String>,
+    /// The history already has this run's task, and this many of its steps.
+    pub resumed_steps: Option<u32>,
 }
 
 struct Loop<'a> {
@@ -99,33 +101,26 @@ impl Loop<'_> {
         let usual_steps = if worker.id.parent.is_some() { limits.subagent_steps } else { limits.max_steps };
         let max_steps = self.job.options.max_steps.or(worker.agent.max_steps).unwrap_or(usual_steps.get());
         let mut preamble = self.begin(max_steps).await?;
+        self.result.steps = self.job.resumed_steps.unwrap_or(0);
+        let mut open = self.job.resumed_steps.and_then(|_| self.history.open_reply());
         loop {
-            worker.id.budgets.iter().try_for_each(|budget| budget.enforce())?;
-            for text in inbox.take() {
-                self.push(Message::user(&text));
-                worker.emit(EventKind::Steer { text });
-            }
-            let is_last = self.result.steps >= max_steps;
-            if is_last {
-                self.push(Message::user(self.words("last_turn", json!({ "steps": max_steps }))?));
-            }
-            let reply = step::next_reply(worker, &mut preamble, self.history, !is_last, &mut self.result);
-            let reply = worker.id.cancel.run_until_cancelled(reply).await.ok_or_else(Error::interrupted)??;
-            let Reply { calls, text, cut_short, .. } = &reply;
-            let (calls, text, cut_short) = (calls.clone(), text.clone(), *cut_short);
-            if cut_short && (!calls.is_empty() || self.job.options.schema.is_some()) {
-                worker.notice("warning", "the provider cut this reply short, at its limit on output or by a filter");
-            }
-            self.push(Message::Assistant(reply));
+            let is_resumed = open.is_some();
+            let Reply { calls, text, cut_short, .. } = match open.take() {
+                Some(reply) => reply,
+                None => self.step(&mut preamble, max_steps).await?,
+            };
             if !calls.is_empty() {
-                calls::run(worker, self.history, &calls).await;
+                match is_resumed {
+                    true => calls::resume(worker, self.history, &calls).await,
+                    false => calls::run(worker, self.history, &calls).await,
+                }
                 if worker.id.cancel.is_cancelled() {
                     return Err(Error::interrupted());
                 }
                 continue;
             }
             let misfits = self.take_answer(text);
-            if is_last {
+            if self.result.steps > max_steps {
                 return Err(Error::new(ErrorKind::Limit, format!("it reached its limit of {max_steps} steps")));
             }
             if cut_short && self.result.data.is_null() && misfits.is_empty() {
@@ -142,6 +137,30 @@ impl Loop<'_> {
         }
     }
 
+    /// Gets the model's next reply, and records it. Gives its calls and its text.
+    async fn step(&mut self, preamble: &mut Preamble, max_steps: u32) -> Result<Reply> {
+        let worker = self.worker;
+        worker.id.budgets.iter().try_for_each(|budget| budget.enforce())?;
+        worker.shared.options.journal.iter().try_for_each(|journal| journal.check())?;
+        for text in self.job.inbox.take() {
+            self.push(Message::user(&text));
+            worker.emit(EventKind::Steer { text });
+        }
+        let is_last = self.result.steps >= max_steps;
+        if is_last {
+            self.push(Message::user(self.words("last_turn", json!({ "steps": max_steps }))?));
+        }
+        let reply = step::next_reply(worker, preamble, self.history, !is_last, &mut self.result);
+        let reply = worker.id.cancel.run_until_cancelled(reply).await.ok_or_else(Error::interrupted)??;
+        let gist =
+            Reply { text: reply.text.clone(), cut_short: reply.cut_short, ..Reply::calling(reply.calls.clone()) };
+        if gist.cut_short && (!gist.calls.is_empty() || self.job.options.schema.is_some()) {
+            worker.notice("warning", "the provider cut this reply short, at its limit on output or by a filter");
+        }
+        self.push(Message::Assistant(reply));
+        Ok(gist)
+    }
+
     /// Runs `on_start`, and records the turn with its first message.
     async fn begin(&mut self, max_steps: u32) -> Result<Preamble> {
         let (worker, job) = (self.worker, self.job);
@@ -150,7 +169,7 @@ impl Loop<'_> {
         let (mut model, mut task) = (job.model.clone(), job.task.clone());
         let mut preamble = Preamble::new(worker, &model, &date, max_steps)?;
         if worker.has_hook(Hook::Start) && !worker.id.cancel.is_cancelled() {
-            let is_first = self.history.messages.is_empty();
+            let is_first = self.history.prompts().len() == usize::from(job.resumed_steps.is_some());
             let facts = json!({ "task": task, "system": preamble.system, "model": model.name, "first": is_first });
             let seen = self.fire(Hook::Start, facts).await?;
             let own_system = seen.text("system").filter(|system| *system != preamble.system);
@@ -176,6 +195,9 @@ impl Loop<'_> {
         }
         if self.history.cache_key.is_empty() {
             self.history.cache_key = worker.id.run.clone();
+        }
+        if job.resumed_steps.is_some() {
+            return Ok(preamble);
         }
         let (agent, prompt) = (worker.agent.name.clone(), (task != job.task).then(|| job.task.clone()));
         worker.record(self.history, Record::Turn { agent, model: model.name.clone(), date: Some(today), prompt });

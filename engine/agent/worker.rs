@@ -62,7 +62,7 @@ impl Shared {
         let (paths, settings) = (&runtime.config.paths, &runtime.config.settings);
         let controls = runtime.controls_of(&options).clone();
         let effort = options.effort.clone().or_else(|| controls.get(|it| it.effort.clone()));
-        let place = options.place.clone().unwrap_or_else(|| Place { root: paths.root.clone(), cwd: paths.cwd.clone() });
+        let place = options.place.clone().unwrap_or_else(|| Place::new(paths.root.clone(), paths.cwd.clone()));
         let outermost = options.within.logs.iter().find_map(Weak::upgrade).unwrap_or_else(|| log.clone());
         let memory = outermost.lock().shared_memory.clone();
         let own_tracker = || Arc::new(Tracker::new(Store::new(runtime.config.clone(), &paths.root)));
@@ -84,6 +84,21 @@ impl Shared {
             cancel,
             runtime,
         })
+    }
+
+    /// The same for a subagent that works somewhere else.
+    pub fn moved_to(&self, place: Place, ends_processes: CancellationToken) -> Arc<Self> {
+        let options = RunOptions { place: Some(place), ends_processes: Some(ends_processes), ..self.options.clone() };
+        let log = self.log.upgrade().unwrap_or_default();
+        Self::new(self.runtime.clone(), self.sink.clone(), &log, options, self.cancel.clone())
+    }
+
+    /// Notes that nobody was there to approve a call. Going on from here later would hide that, so a journal forgets.
+    pub fn block(&self) {
+        self.blocked.store(true, std::sync::atomic::Ordering::Relaxed);
+        if let Some((journal, key)) = self.log.upgrade().and_then(|log| log.lock().journal.take()) {
+            journal.forget(&key);
+        }
     }
 
     /// Waits until `on_event` has seen every event so far.

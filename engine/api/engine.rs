@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::builder::Builder;
 use super::load::{Services, Snapshot};
 use super::problems;
-use crate::agent::{Conversation, DirectCall, Run, RunOptions, Runtime, Source};
+use crate::agent::{Conversation, DirectCall, Run, RunOptions, Runtime, Source, Workspace};
 use crate::config::Config;
 use crate::script::{self, Extensions, Host, Invocation, Library, Privileges};
 use crate::tools::Entry;
@@ -81,6 +81,11 @@ impl Engine {
     /// Opens a saved conversation, or with `None` the project's latest. One process at a time may hold it.
     pub fn resume(&self, id: Option<&str>) -> Result<Conversation> {
         Conversation::resume(self.source(), &self.services.controls, id)
+    }
+
+    /// Makes a private copy of the project as it is now. [`RunOptions::workspace`] puts a run in it.
+    pub async fn workspace(&self) -> Result<Workspace> {
+        DirectCall::new("program").workspace(self.runtime()).await
     }
 
     /// Calls a tool through the gate, with a JSON object of arguments.

@@ -33,6 +33,11 @@ pub async fn of(Snapshot { runtime, extensions }: &Snapshot) -> Vec<Problem> {
             }
         }
     }
+    let denied = &runtime.config.settings.permissions.deny_tools;
+    for pattern in denied.iter().filter(|pattern| !is_known_tool(runtime, &tools.items, pattern)) {
+        let unknown = Error::unknown("tool", pattern, tools.items.iter().map(Entry::name));
+        problems.push(runtime.config.at_setting("permissions.deny_tools", unknown).warning());
+    }
     problems.extend(audit::at_load(extensions));
     problems.sort_by_key(|problem| problem.severity);
     problems

@@ -12,7 +12,7 @@ use crate::config::disk;
 use crate::table::Table;
 use crate::tools::files_matching;
 use crate::types::text::MESSAGE_LIMIT;
-use crate::types::{Arguments, Error, Result};
+use crate::types::{Arguments, Error, Result, json};
 
 const TOO_LARGE: &str = "this row is larger than the limit of 16 MB";
 
@@ -45,23 +45,21 @@ pub enum Input {
         path: PathBuf,
         name: PathBuf,
         format: Option<Format>,
+        /// The user gave the format, and the file's name did not.
+        is_stated: bool,
         _copy: Option<tempfile::TempPath>,
     },
     /// The files are listed once, since agents may add more as they work.
-    Glob {
-        pattern: String,
-        cwd: PathBuf,
-        files: Vec<String>,
-        with_content: bool,
-    },
+    Glob { pattern: String, cwd: PathBuf, files: Vec<String>, with_content: bool },
 }
 
 impl Input {
     /// A file, or `-` for standard input. A pipe is copied to a temporary file, so that it can be read twice.
     pub fn file(name: &Path, format: Option<Format>) -> Result<Self> {
+        let is_stated = format.is_some();
         let format = format.or_else(|| name.extension()?.to_str()?.parse().ok());
         if name.is_file() {
-            return Ok(Self::File { path: name.into(), name: name.into(), format, _copy: None });
+            return Ok(Self::File { path: name.into(), name: name.into(), format, is_stated, _copy: None });
         }
         let unreadable = |error: std::io::Error| Error::config(format!("cannot read it: {error}")).in_file(name);
         let is_stdin = name == Path::new("-");
@@ -78,7 +76,7 @@ impl Input {
         let mut copy = tempfile::NamedTempFile::new()?;
         std::io::copy(&mut source, &mut copy).map_err(unreadable)?;
         let name = if is_stdin { "stdin".into() } else { name.into() };
-        Ok(Self::File { path: copy.path().into(), name, format, _copy: Some(copy.into_temp_path()) })
+        Ok(Self::File { path: copy.path().into(), name, format, is_stated, _copy: Some(copy.into_temp_path()) })
     }
 
     /// A row for each matching file: its `id` and `path`, and its `content` if that is wanted.
@@ -97,8 +95,10 @@ impl Input {
 
     /// How many rows above a table's header are skipped.
     pub fn titles(&self) -> Result<usize> {
-        let Self::File { path, format: Some(format @ (Format::Csv | Format::Tsv)), .. } = self else { return Ok(0) };
-        let separator = (*format == Format::Tsv).then_some(b'\t');
+        let Self::File { path, format: Some(format @ (Format::Csv | Format::Tsv)), is_stated, .. } = self else {
+            return Ok(0);
+        };
+        let separator = separator_of(*format, *is_stated);
         Ok(Table::open(disk::text_reader(disk::open_regular(path)?)?, separator)?.titles)
     }
 
@@ -118,9 +118,9 @@ impl Input {
     pub fn each_item(&self, mut visit: impl FnMut(usize, Item) -> Result<()>) -> Result<()> {
         let name = self.name();
         match self {
-            Self::File { path, format, .. } => {
+            Self::File { path, format, is_stated, .. } => {
                 let mut stopped = None;
-                let read = read_file(path, *format, &mut |line, row| {
+                let read = read_file(path, *format, *is_stated, &mut |line, row| {
                     visit(line, Item::new(line, row.map_err(|error| error.in_file(name))))
                         .inspect_err(|error| stopped = Some(error.clone()))
                 });
@@ -138,7 +138,11 @@ impl Input {
     }
 }
 
-fn read_file(path: &Path, format: Option<Format>, visit: Visit) -> Result<()> {
+fn separator_of(format: Format, is_stated: bool) -> Option<u8> {
+    if format == Format::Tsv { Some(b'\t') } else { is_stated.then_some(b',') }
+}
+
+fn read_file(path: &Path, format: Option<Format>, is_stated: bool, visit: Visit) -> Result<()> {
     let mut reader = disk::text_reader(disk::open_regular(path)?)?;
     let start = reader.fill_buf()?.trim_ascii_start();
     if start.contains(&0) {
@@ -154,8 +158,7 @@ fn read_file(path: &Path, format: Option<Format>, visit: Visit) -> Result<()> {
     let looks_like_json =
         start.starts_with(b"{") || opens_array.is_some_and(|it| it.first().is_none_or(|byte| b"{\"]".contains(byte)));
     match format.unwrap_or(if looks_like_json { Format::Json } else { Format::Lines }) {
-        Format::Csv => Table::open(reader, None)?.each_row(visit),
-        Format::Tsv => Table::open(reader, Some(b'\t'))?.each_row(visit),
+        table @ (Format::Csv | Format::Tsv) => Table::open(reader, separator_of(table, is_stated))?.each_row(visit),
         Format::Json if opens_array.is_some() => read_array(reader, visit),
         Format::Json => each_line(reader, &mut |number, line| {
             if line.as_deref().is_ok_and(|line| line == "{") {
@@ -164,7 +167,7 @@ fn read_file(path: &Path, format: Option<Format>, visit: Visit) -> Result<()> {
                     .help("give one object a line, or one array of objects"));
             }
             let parse = |line: String| {
-                serde_json::from_str(&line)
+                parse_row(&line)
                     .map_err(|error| Error::config(format!("bad JSON: {error}").replace("at line 1 ", "at ")))
             };
             visit(number, line.and_then(parse).map(as_row).map_err(|error| error.at_line(number)))
@@ -173,6 +176,10 @@ fn read_file(path: &Path, format: Option<Format>, visit: Visit) -> Result<()> {
             visit(number, line.map(|it| as_row(it.into())).map_err(|error| error.at_line(number)))
         }),
     }
+}
+
+fn parse_row(text: &str) -> serde_json::Result<Value> {
+    json::parse(&json::quote_large_numbers(text))
 }
 
 /// A value that is not an object becomes the field `line`.
@@ -233,7 +240,8 @@ fn read_array(reader: impl Read, visit: Visit) -> Result<()> {
 
         fn visit_seq<A: SeqAccess<'de>>(self, mut rows: A) -> Result<(), A::Error> {
             let mut number = 0;
-            while let Some(value) = rows.next_element()? {
+            while let Some(text) = rows.next_element::<Box<serde_json::value::RawValue>>()? {
+                let value = parse_row(text.get()).map_err(A::Error::custom)?;
                 number += 1;
                 self.1.set(0);
                 self.0(number, Ok(as_row(value))).map_err(A::Error::custom)?;

@@ -68,6 +68,9 @@ pub struct Outcome {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
+    /// With `--transcripts`, the file of its conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transcript: Option<String>,
     pub version: u32,
     /// A hash of the batch's task, a dash, and a hash of what this row asked. It shows when either has changed.
     pub fingerprint: String,
@@ -88,13 +91,13 @@ pub struct Work {
 }
 
 impl Work {
-    /// `script` is a file's name and text. With neither that nor a `prompt`, each row brings its own.
+    /// `script` is a compiled file and its text. With neither that nor a `prompt`, each row brings its own.
     ///
     /// `fields` are the options of each run, except that the limits on tokens and cost are the whole batch's.
     pub fn new(
         engine: Engine,
         prompt: Option<&str>,
-        script: Option<(&str, &str)>,
+        script: Option<(rhai::AST, &str)>,
         mut fields: Arguments,
     ) -> Result<Self> {
         // Read with the others first, so that a bad value is refused in the same words.
@@ -102,16 +105,17 @@ impl Work {
         let [tokens, dollars] = ["max_tokens", "max_cost"].map(|name| fields.remove(name).unwrap_or_default());
         let budget = Budget::new(tokens.as_u64(), dollars.as_f64());
         let options = RunOptions::new().with_fields(&fields)?.budget(budget.clone()).unattended();
-        let task = match (script, prompt) {
-            (Some((name, text)), _) => {
-                let ast = engine.library().compile(name, text)?;
+        let (ast, script) = script.unzip();
+        let task = match (ast, prompt) {
+            (Some(ast), _) => {
+                let name = ast.source().unwrap_or_default();
                 Task::Script { function: row_function(&ast).map_err(|error| error.in_file(name))?, ast: Arc::new(ast) }
             }
             (None, Some(prompt)) => Task::Template(Template::parse(prompt)),
             (None, None) => Task::OwnPrompt,
         };
         let (schema, agent) = (fields.get("schema"), fields.get("agent").and_then(Value::as_str).unwrap_or("main"));
-        let mut asked = vec![json!(prompt), json!(script.map(|(_, text)| text)), json!(schema), json!(agent)];
+        let mut asked = vec![json!(prompt), json!(script), json!(schema), json!(agent)];
         // A roster's prompts are mostly the shipped ones, and an upgrade must not keep a batch from resuming.
         let is_scripted = |file: &Path| file.extension().is_some_and(|it| it == "rhai");
         let own_agent = engine
@@ -183,6 +187,7 @@ impl Work {
             cost,
             error,
             patch: None,
+            transcript: None,
             version: 1,
             fingerprint,
             fatal,

@@ -14,7 +14,8 @@ use crate::types::{Arguments, Error, Result};
 
 const PREVIEWED: usize = 3;
 const MOST_WARNINGS: usize = 5;
-const MOST_COLUMNS: usize = 1000;
+/// Rows of JSON may each have fields of their own.
+const MOST_COLUMNS: usize = 1_000_000;
 
 /// An id in a fixed, small space, so that memory hardly grows with the input.
 pub type Key = [u8; 12];
@@ -68,6 +69,8 @@ pub struct Plan {
     pub columns: IndexSet<String>,
     /// The batch's own agents may edit such rows, so a change in one does not void its result.
     pub rows_are_files: bool,
+    /// Its rows are done again, whatever results they have.
+    pub redoes: bool,
     /// How many files have changed since their results.
     pub changed_files: usize,
     /// The first ids and prompts.
@@ -127,6 +130,19 @@ impl Plan {
             }
         };
         Err(fault.in_file(input.name()))
+    }
+
+    /// Leaves out every row but those with these ids, and has those done again.
+    pub fn keep_only(&mut self, ids: &[String]) -> Result<()> {
+        let keys: Vec<Key> = ids.iter().map(|id| key(&id.trim().into())).collect();
+        if let Some((id, _)) = ids.iter().zip(&keys).find(|(_, key)| !self.rows.contains_key(*key)) {
+            return Err(Error::config(format!("no row has the id `{id}`")).help("--only takes the `id` of a result"));
+        }
+        self.rows.iter_mut().for_each(|(key, row)| row.in_shard &= keys.contains(key));
+        self.total = self.rows.values().filter(|row| row.in_shard).count() as u64;
+        self.preview.retain(|(id, _)| ids.contains(id));
+        self.redoes = true;
+        Ok(())
     }
 
     fn add(&mut self, line: usize, item: &Item, work: &Work, shard: Option<Shard>, input: &Input) -> Result<()> {

@@ -61,8 +61,7 @@ impl Results {
 
     /// Marks in `plan` the rows that need not run again, and counts them. It changes nothing unless all is in order.
     pub fn resume(&mut self, plan: &mut Plan, stamp: &str, retry_failed: bool, in_worktrees: bool) -> Result<Tally> {
-        let (mut tally, mut stale, mut unknown_ids, mut known) =
-            (Tally { total: plan.total, ..Tally::default() }, HashSet::new(), 0, 0);
+        let (mut tally, mut stale, mut unknown_ids, mut known) = (Tally::new(plan.total), HashSet::new(), 0, 0);
         let (mut ends_open, mut has_patches) = (false, false);
         let refusal = |cause: &str| {
             Error::config(cause).in_file(&self.path).help("choose another --out, or delete this file to start again")
@@ -95,21 +94,21 @@ impl Results {
             };
             known += 1;
             has_patches |= outcome.patch.is_some();
-            let (is_ok, has_changed) = (outcome.status == Status::Ok, row.stamp != row_stamp);
+            let is_redone = plan.redoes && row.in_shard;
+            let (is_ok, has_changed) = (outcome.status == Status::Ok && !is_redone, row.stamp != row_stamp);
             if is_ok && has_changed && plan.rows_are_files {
                 plan.changed_files += 1;
             } else if is_ok && has_changed {
                 let changed =
                     refusal(&format!("the prompt of row `{}` has changed since this result", plain(&outcome.id)));
-                return Err(changed
-                    .at_line(number)
-                    .help("delete this line to run that row again, or choose another --out"));
+                return Err(changed.at_line(number).help("run that row again with --only, or choose another --out"));
             }
-            if row.in_shard && !is_ok && (retry_failed || has_changed) {
+            if row.in_shard && !is_ok && (retry_failed || has_changed || is_redone) {
                 stale.insert(number);
             } else if row.in_shard && !std::mem::replace(&mut row.taken, true) {
                 tally.count(outcome.status);
                 tally.earlier += 1;
+                tally.add_to_total(outcome.cost);
             }
             Ok(())
         })?;
@@ -117,8 +116,10 @@ impl Results {
             return Err(refusal("no row of this input has its id in these results"));
         }
         if has_patches && !in_worktrees && tally.done() < tally.total {
-            return Err(refusal("these results are from worktrees, and the rest would edit your project")
-                .help("pass --worktree again, or choose another --out"));
+            return Err(refusal(
+                "these results are from worktrees or workspaces, and the rest would edit your project",
+            )
+            .help("pass --worktree or --workspace again, or choose another --out"));
         }
         if self.file.metadata()?.len() > self.length {
             self.file.set_len(self.length)?;

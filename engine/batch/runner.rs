@@ -7,8 +7,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::plan::key;
-use super::{Input, Item, Outcome, Plan, Results, Tally, Work, Worktrees};
-use crate::types::{Error, Result, RunResult, Status};
+use super::{Input, Item, Outcome, Plan, Results, Setting, Tally, Work};
+use crate::types::{Error, Result, Status};
 
 /// A batch stops once this many rows have found the provider unusable, with no success between them.
 const MOST_REFUSALS: usize = 5;
@@ -16,7 +16,7 @@ const MOST_REFUSALS: usize = 5;
 pub struct Runner {
     pub work: Arc<Work>,
     pub jobs: usize,
-    pub worktrees: Option<Arc<Worktrees>>,
+    pub setting: Arc<Setting>,
     /// Start no more rows.
     pub wind_down: CancellationToken,
     /// Stop the running ones too.
@@ -41,6 +41,7 @@ impl Runner {
         let mut record = |outcome: Outcome, tally: &mut Tally| {
             results.append(&outcome)?;
             tally.count(outcome.status);
+            tally.add_to_total(outcome.cost);
             on_outcome(tally, &outcome);
             Ok(())
         };
@@ -50,8 +51,9 @@ impl Runner {
             tokio::select! {
                 biased;
                 Some(ended) = running.join_next() => {
-                    let outcome: Outcome = ended.map_err(Error::failed)?;
-                    tally.usage += outcome.usage;
+                    let ended: Result<Outcome> = ended.map_err(Error::failed)?;
+                    let Ok(outcome) = ended.map_err(|error| _ = fault.get_or_insert(error)) else { continue };
+                    tally.spend(outcome.usage, outcome.cost);
                     let was_cut_off = (outcome.status == Status::Interrupted && abort.is_cancelled())
                         || (outcome.status == Status::Limit && self.work.is_budget_spent());
                     refusals = if outcome.status == Status::Ok { 0 } else { refusals + usize::from(outcome.fatal) };
@@ -64,7 +66,8 @@ impl Runner {
                 }
                 item = waiting.recv(), if may_start && running.len() < self.jobs => match item {
                     Some(item) => {
-                        running.spawn(perform(self.work.clone(), self.worktrees.clone(), item, abort.child_token()));
+                        let (setting, work, cancel) = (self.setting.clone(), self.work.clone(), abort.child_token());
+                        running.spawn(async move { setting.perform(&work, &item, cancel).await });
                     }
                     None => input_is_open = false,
                 },
@@ -91,19 +94,4 @@ fn feed(input: &Input, mut plan: Plan, sender: &mpsc::Sender<Item>) -> Result<()
             .is_some_and(|row| row.in_shard && !std::mem::replace(&mut row.taken, true));
         if is_due { sender.blocking_send(item).map_err(|_| Error::interrupted()) } else { Ok(()) }
     })
-}
-
-async fn perform(work: Arc<Work>, worktrees: Option<Arc<Worktrees>>, item: Item, cancel: CancellationToken) -> Outcome {
-    let Some(worktrees) = worktrees.filter(|_| item.row.is_ok()) else {
-        return work.perform(&item, work.options.clone(), cancel).await;
-    };
-    let place = match worktrees.add().await {
-        Ok(place) => place,
-        Err(error) => return work.outcome(&item, RunResult::from_error(&error)),
-    };
-    let outcome = work.perform(&item, work.options.clone().checkout(&place.root, &place.cwd), cancel).await;
-    match worktrees.take_patch(&place.root).await {
-        Ok(patch) => Outcome { patch: Some(patch), ..outcome },
-        Err(error) => Outcome { status: Status::Failed, error: Some(error.to_string()), ..outcome },
-    }
 }

@@ -13,9 +13,25 @@ pub struct Tally {
     /// Results that were there before this run.
     pub earlier: u64,
     pub usage: Usage,
+    /// The dollars spent in this run, and on all the results. Each is null if a price is unknown.
+    pub cost: Option<f64>,
+    pub total_cost: Option<f64>,
 }
 
 impl Tally {
+    pub fn new(total: u64) -> Self {
+        Self { total, cost: Some(0.0), total_cost: Some(0.0), ..Self::default() }
+    }
+
+    pub fn spend(&mut self, usage: Usage, cost: Option<f64>) {
+        self.usage += usage;
+        self.cost = self.cost.zip(cost).map(|(sum, cost)| sum + cost);
+    }
+
+    pub fn add_to_total(&mut self, cost: Option<f64>) {
+        self.total_cost = self.total_cost.zip(cost).map(|(sum, cost)| sum + cost);
+    }
+
     pub fn count(&mut self, status: Status) {
         *match status {
             Status::Ok => &mut self.ok,

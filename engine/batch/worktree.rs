@@ -66,32 +66,36 @@ impl Worktrees {
         self.git(&root, &["reset", "--hard", "--quiet", "--no-recurse-submodules"]).await?;
         let cwd: PathBuf = root.join(&self.prefix).components().collect();
         std::fs::create_dir_all(&cwd)?;
-        Ok(Place { root, cwd })
+        Ok(Place::new(root, cwd))
     }
 
     /// Everything that changed in a worktree, as a patch for `git apply`. The worktree is then removed.
     pub async fn take_patch(&self, root: &Path) -> Result<String> {
-        let (file, attributes) = (root.with_extension("patch"), root.with_extension("attributes"));
-        let diff = async || {
-            let (output, as_set) =
-                (format!("--output={}", file.display()), format!("core.attributesFile={}", attributes.display()));
-            self.git(root, &["-c", &as_set, "diff-index", "--cached", "--patch", "--binary", &output, &self.base])
-                .await?;
-            Ok::<_, Error>(String::from_utf8(crate::config::disk::read_bytes(&file, 4 * MESSAGE_LIMIT as u64)?))
-        };
+        let attributes = root.with_extension("attributes");
+        let as_set = format!("core.attributesFile={}", attributes.display());
+        let diff = ["-c", &as_set, "diff-index", "--cached", "--patch", "--binary", &self.base];
         let patch = async {
             self.git(root, &["add", "--all"]).await?;
-            if let Ok(patch) = diff().await? {
+            let patch = self.git(root, &diff).await?;
+            if self.library.config.keys.is_in(patch.as_bytes()) {
+                // With a mask in the key's place, applying it would destroy the key.
+                return Err(Error::failed("no patch can be given, since it would hold a key"));
+            } else if !patch.contains(char::REPLACEMENT_CHARACTER) {
                 return Ok(patch);
             }
             // JSON cannot hold text that is not UTF-8, so such a patch is made again in git's binary form.
             std::fs::write(&attributes, "* -diff\n")?;
-            diff().await?.map_err(|_| Error::failed("the patch is not UTF-8"))
+            let binary = self.git(root, &diff).await?;
+            if binary.contains(char::REPLACEMENT_CHARACTER) {
+                Err(Error::failed("the patch is not UTF-8"))
+            } else {
+                Ok(binary)
+            }
         };
         let patch = patch.await;
-        let _ = (std::fs::remove_file(&file), std::fs::remove_file(&attributes));
+        let _ = std::fs::remove_file(&attributes);
         self.remove(root).await;
-        Ok(self.library.config.keys.mask(&patch?).into())
+        patch
     }
 
     async fn remove(&self, root: &Path) {
@@ -109,9 +113,11 @@ impl Worktrees {
         launch
             .env
             .retain(|(name, _)| ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].iter().all(|variable| name != variable));
-        let finished =
-            Program::new(launch, Duration::from_secs(600), 1 << 20).run(&self.library.environment.children).await?;
+        let finished = Program::new(launch, Duration::from_secs(600), 2 * MESSAGE_LIMIT)
+            .run(&self.library.environment.children)
+            .await?;
         match finished.code {
+            Ok(0) if finished.stdout.dropped > 0 => Err(Error::failed("git printed more than 64 MB")),
             Ok(0) => Ok(finished.stdout.text),
             Ok(_) => Err(Error::failed(format!("git failed: {}", finished.stderr.text.trim()))),
             Err(why) => Err(Error::failed(format!("git {why}"))),

@@ -27,7 +27,8 @@ const OTHER_NAMES: [(&str, &str); 13] = [
     ("Task", "run_agent"),
     ("Agent", "run_agent"),
 ];
-const FIELDS: [&str; 7] = ["name", "description", "prompt", "tools", "disallowed_tools", "model", "max_steps"];
+const FIELDS: [&str; 8] =
+    ["name", "description", "prompt", "tools", "disallowed_tools", "model", "max_steps", "workspace"];
 
 pub fn from_file(
     file: &Path,
@@ -41,7 +42,9 @@ pub fn from_file(
     if front.line_of("tools").is_none() && is_under_claude(file, paths) {
         agent.tools = ToolSet::Full;
     }
-    for key in ["name", "description", "tools", "disallowedtools", "model", "maxturns", "maxsteps"] {
+    for key in
+        ["name", "description", "tools", "disallowedtools", "model", "maxturns", "maxsteps", "workspace", "isolation"]
+    {
         if let Some(value) = front.get(key).map_err(|error| error.in_file(file))? {
             let fault = set(&mut agent, key, &value).err().map(|fault| match key {
                 "tools" => fault.clone().with_message(format!("{}, so the agent is read-only", fault.message())),
@@ -96,6 +99,13 @@ fn set(agent: &mut Agent, key: &str, value: &Value) -> Result<()> {
         "tools" => {
             agent.tools = ToolSet::ReadOnly;
             agent.tools = tool_set(value)?;
+        }
+        // The second is Claude Code's.
+        "workspace" | "isolation" => {
+            agent.workspace = !["false", "no"].contains(&&*text.to_lowercase());
+            if agent.workspace && !["true", "yes", "worktree"].contains(&&*text.to_lowercase()) {
+                return Err(Error::config("`workspace` is true or false"));
+            }
         }
         "disallowedtools" => {
             agent.disallowed_tools = vec!["*".into()];

@@ -8,7 +8,9 @@ use serde_json::json;
 use super::batch_screen::Screen;
 use super::flags::RunFlags;
 use super::{Exit, Session};
-use crate::batch::{Format, Input, Plan, Results, Runner, Shard, Tally, Task, Work, Worktrees, check_export, to_csv};
+use crate::batch::{
+    Format, Input, Isolation, Plan, Results, Runner, Setting, Shard, Tally, Task, Work, Worktrees, check_export, to_csv,
+};
 use crate::config::disk;
 use crate::console::{self, counted};
 use crate::types::text::shorten;
@@ -52,6 +54,15 @@ pub struct Args {
     /// Give each row a git worktree of its own, and return its patch
     #[arg(long)]
     worktree: bool,
+    /// Give each row a private copy of the project as it is now, and return its patch
+    #[arg(long, conflicts_with = "worktree")]
+    workspace: bool,
+    /// Do only the row with this id, even if it has a result; may be given several times
+    #[arg(long, value_name = "ID")]
+    only: Vec<String>,
+    /// Keep each row's conversation in this folder, to open with --resume
+    #[arg(long, value_name = "DIR")]
+    transcripts: Option<PathBuf>,
     /// At the end, also write the input's columns and the results to this CSV file
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
@@ -67,6 +78,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     let work = Arc::new(work);
     let (input, mut plan) =
         session.interrupt.run_until_cancelled(survey(&args, work.clone())).await.ok_or_else(Error::interrupted)??;
+    if !args.only.is_empty() {
+        plan.keep_only(&args.only)?;
+    }
     plan.warnings.iter().for_each(|warning| console::note(format_args!("warning: {warning}")));
     if plan.unlisted > 0 {
         console::note(format_args!("warning: and {} like these", counted(plan.unlisted, "more row")));
@@ -89,23 +103,30 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
         check_export(target).map_err(|error| error.in_file(target).with_kind(ErrorKind::Config))?;
     }
 
+    if let Some(folder) = &args.transcripts {
+        disk::create_private_dir(folder)
+            .map_err(|error| Error::config(format!("cannot make it: {error}")).in_file(folder))?;
+    }
+
     let mut results = Results::open(out)?;
-    let mut tally = results.resume(&mut plan, &work.stamp, args.retry_failed, args.worktree)?;
+    let mut tally = results.resume(&mut plan, &work.stamp, args.retry_failed, args.worktree || args.workspace)?;
     if plan.changed_files > 0 {
         console::note(format_args!(
-            "note: {} changed since being done; to do one again, delete its line of the results",
+            "note: {} changed since being done; --only does one again",
             counted(plan.changed_files, "file")
         ));
     }
-    let worktrees =
-        if args.worktree { Some(Arc::new(Worktrees::new(work.engine.library(), &results.path).await?)) } else { None };
-    if let Some(worktrees) = &worktrees
-        && worktrees.leaves_out_changes(input.files()).await?
-    {
-        console::note("note: each worktree starts from HEAD, without your uncommitted changes and new files");
+    let mut isolation = if args.workspace { Isolation::Workspaces } else { Isolation::None };
+    if args.worktree {
+        let worktrees = Worktrees::new(work.engine.library(), &results.path).await?;
+        if worktrees.leaves_out_changes(input.files()).await? {
+            console::note("note: each worktree starts from HEAD, without your uncommitted changes and new files");
+        }
+        isolation = Isolation::Worktrees(worktrees);
     }
+    let setting = Arc::new(Setting { isolation, transcripts: args.transcripts.clone() });
     let (wind_down, abort, columns) = (session.interrupt.clone(), session.abort.clone(), plan.columns.clone());
-    let runner = Runner { work: work.clone(), jobs: args.jobs as usize, worktrees, wind_down, abort };
+    let runner = Runner { work: work.clone(), jobs: args.jobs as usize, setting, wind_down, abort };
     screen.begin(&tally);
     let explain_interrupt = async {
         session.interrupt.cancelled().await;
@@ -155,12 +176,9 @@ async fn prepare(args: &Args, session: &Session) -> Result<Work> {
     let engine = session.started().await?;
     let mut fields = args.flags.fields(session.flags.model.as_deref(), engine).await?;
     fields.insert("timeout_seconds".into(), json!(args.timeout));
-    let script = args
-        .script
-        .as_ref()
-        .map(|file| Ok::<_, Error>((file.display().to_string(), disk::read_text(file)?)))
-        .transpose()?;
-    let script = script.as_ref().map(|(name, text)| (name.as_str(), text.as_str()));
+    let text = args.script.as_deref().map(disk::read_text).transpose()?;
+    let script =
+        args.script.as_deref().map(|file| engine.library().compile_file(file)).transpose()?.zip(text.as_deref());
     let mut work = Work::new(engine.clone(), args.prompt.as_deref(), script, fields)?;
     work.budgets.push(session.budget.clone());
     Ok(work)

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::progress;
+use super::script_screen::in_dollars;
 use crate::batch::{Outcome, Tally};
 use crate::console::{self, counted};
 use crate::types::text::{first_line, plain, shorten};
@@ -96,7 +97,11 @@ impl Screen {
         let left = Duration::try_from_secs_f64(tally.total.saturating_sub(tally.done()) as f64 / rate);
         let left = left.map_or("?".into(), |left| format!("{:#}", HumanDuration(left)));
         let (done, total, tokens) = (tally.done(), tally.total, HumanCount(tally.usage.total()));
-        format!("{done}/{total}, {rate:.1}/s, {left} left, {} failed, {tokens} tokens", done - tally.ok)
+        format!(
+            "{done}/{total}, {rate:.1}/s, {left} left, {} failed, {tokens} tokens{}",
+            done - tally.ok,
+            in_dollars(tally.cost)
+        )
     }
 
     pub fn summarise(&self, tally: &Tally, as_json: bool) {
@@ -109,11 +114,14 @@ impl Screen {
         let others: String =
             others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
         let (tokens, seconds) = (HumanCount(tally.usage.total()), self.began.elapsed().as_secs_f64());
+        let in_all = Some(in_dollars(tally.total_cost)).filter(|cost| tally.earlier > 0 && !cost.is_empty());
+        let in_all = in_all.map(|cost| cost + " with the earlier rows").unwrap_or_default();
         console::note(format_args!(
-            "{}: {} ok, {} failed{others}. {tokens} tokens in {seconds:.1} s.",
+            "{}: {} ok, {} failed{others}. {tokens} tokens{} in {seconds:.1} s{in_all}.",
             counted(tally.total, "row"),
             tally.ok,
-            tally.failed
+            tally.failed,
+            in_dollars(tally.cost)
         ));
         if missing > 0 {
             console::note("Run the same command again to do the rest.");

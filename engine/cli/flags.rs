@@ -94,7 +94,7 @@ impl RunFlags {
         let Some(file) = &self.schema else { return Ok(Value::Null) };
         let not_json =
             |error: serde_json::Error| Error::config(format!("bad JSON: {error}")).in_file(file).at_line(error.line());
-        let schema = serde_json::from_str(&disk::read_text(file)?).map_err(not_json)?;
+        let schema = crate::types::json::parse(&disk::read_text(file)?).map_err(not_json)?;
         let unusable = |error| Error::config(format!("this is not a usable JSON Schema: {error}")).in_file(file);
         jsonschema::validator_for(&schema).map_err(unusable)?;
         Ok(schema)

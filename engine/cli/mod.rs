@@ -18,6 +18,7 @@ mod progress;
 mod repl;
 mod run;
 mod script;
+mod script_screen;
 mod script_test;
 mod session;
 mod start;

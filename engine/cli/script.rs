@@ -6,19 +6,27 @@ use std::sync::Arc;
 use rhai::Scope;
 use serde_json::json;
 
+use super::script_screen::Screen;
 use super::script_test::{self, files_below};
 use super::stdin::STANDARD_INPUT;
 use super::{Exit, Session, progress};
+use crate::Journal;
 use crate::config::disk::{self, Access};
 use crate::console;
 use crate::script::{Invocation, Stream, definition_files, shipped_names, shipped_text, to_json};
 use crate::types::text::{first_line, plain};
-use crate::types::{Error, Result};
+use crate::types::{Error, EventKind, Result};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a workflow script
     Run {
+        /// Record the work in this file, so that the same command again does only what is left
+        #[arg(long, value_name = "FILE")]
+        journal: Option<PathBuf>,
+        /// Also repeat each read-only run whose reads would now differ
+        #[arg(long, requires = "journal")]
+        refresh: bool,
         file: PathBuf,
         /// Given to the script as args()
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -49,10 +57,15 @@ pub enum Command {
 
 pub async fn run(command: Command, session: &Session) -> Result<Exit> {
     match command {
-        Command::Run { file, args } => {
-            execute(&file.display().to_string(), &disk::read_text(&file)?, Some(args), session).await
+        Command::Run { file, args, journal, refresh } => {
+            let engine = session.started().await?;
+            let ast = engine.library().compile_file(&file)?;
+            let journal = journal.map(|file| Journal::open(&file, refresh, engine.config())).transpose()?;
+            execute(ast, Some(args), journal, session).await
         }
-        Command::Eval { code } => execute("eval", &code, None, session).await,
+        Command::Eval { code } => {
+            execute(session.started().await?.library().compile("eval", &code)?, None, None, session).await
+        }
         Command::Test { path } => script_test::run(path, session).await,
         Command::List => list(&folder(session)?, session.flags.json),
         Command::Eject { name } => eject(&folder(session)?, &name),
@@ -62,12 +75,20 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
 }
 
 /// Runs a file with its `args`, or with none a snippet whose value is printed.
-async fn execute(source: &str, text: &str, args: Option<Vec<String>>, session: &Session) -> Result<Exit> {
+async fn execute(
+    ast: rhai::AST,
+    args: Option<Vec<String>>,
+    journal: Option<Arc<Journal>>,
+    session: &Session,
+) -> Result<Exit> {
     let engine = session.started().await?;
-    let (ast, is_snippet) = (engine.library().compile(source, text)?, args.is_none());
+    let (source, is_snippet) = (ast.source().unwrap_or_default().to_owned(), args.is_none());
+    let screen = Arc::new(Screen::new(session.budget.clone()));
     let (as_json, verbose) = (session.flags.json, session.flags.verbose);
     let mut invocation = engine.invocation(session.interrupt.child_token());
-    invocation.printer = Arc::new(console::print);
+    invocation.options.journal.clone_from(&journal);
+    let [printing, showing, counting] = [(); 3].map(|()| screen.clone());
+    invocation.printer = Arc::new(move |stream, line| printing.above(|| console::print(stream, line)));
     if session.flags.max_cost.is_some() {
         session.check_model_of_script()?;
     }
@@ -78,13 +99,17 @@ async fn execute(source: &str, text: &str, args: Option<Vec<String>>, session: &
             Stream::Err => console::note(line),
         });
     } else {
-        invocation.events =
-            Arc::new(
-                move |event| if verbose { progress::show(&event, true) } else { progress::show_trouble(&event, false) },
-            );
+        invocation.tap = (!is_snippet).then(|| Arc::new(move |event| counting.on_event(&event)) as _);
+        invocation.events = Arc::new(move |event| match event.kind {
+            _ if verbose => showing.above(|| progress::show(&event, true)),
+            EventKind::Retry { .. } | EventKind::Notice { .. } => {
+                showing.above(|| progress::show_trouble(&event, false))
+            }
+            _ => {}
+        });
     }
     invocation.args = args.unwrap_or_default();
-    invocation.set_owner(format!("scripts/{}", Path::new(source).file_name().unwrap_or_default().display()));
+    invocation.set_owner(format!("scripts/{}", Path::new(&source).file_name().unwrap_or_default().display()));
     let invocation = Arc::new(invocation);
     let evaluate = move |it: &Arc<Invocation>| {
         it.check_names(&ast)?;
@@ -95,6 +120,8 @@ async fn execute(source: &str, text: &str, args: Option<Vec<String>>, session: &
         Ok(to_json(&value).unwrap_or_else(|_| in_words().into()))
     };
     let ended = invocation.on_thread(evaluate).await;
+    screen.close(journal.as_deref(), as_json);
+    journal.iter().try_for_each(|journal| journal.check())?;
     if session.budget.has_stopped_work() && !session.interrupt.is_cancelled() {
         console::note("stopped: the budget of --max-cost is spent");
         return Ok(crate::Status::Limit.into());

@@ -52,7 +52,7 @@ async fn list(session: &Session) -> Result<Exit> {
 }
 
 async fn call(name: &str, args: &str, session: &Session) -> Result<Exit> {
-    let args = serde_json::from_str(args).map_err(|error| {
+    let args = crate::types::json::parse(args).map_err(|error| {
         Error::config(format!("the arguments are not a JSON object: {error}"))
             .help(r#"write them as '{"path": "README.md"}'"#)
     })?;

@@ -46,3 +46,8 @@ pub fn git_folders(dot_git: &Path) -> Vec<PathBuf> {
     let common = named(&own.join("commondir"), "");
     [own].into_iter().chain(common).collect()
 }
+
+/// The same place below `to` that `path` has below `from`. A path that is not below `from` stays as it is.
+pub fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    path.strip_prefix(from).map_or_else(|_| path.into(), |rest| to.iter().chain(rest).collect())
+}

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 pub(crate) use keys::Keys;
 pub(crate) use limits::Limits;
-pub(crate) use links::{git_folders, resolve, trail};
+pub(crate) use links::{git_folders, rebase, resolve, trail};
 pub(crate) use path_rules::PathRules;
 pub(crate) use paths::{Paths, Roots, expand as expand_path};
 pub(crate) use providers::{Api, ModelFacts};

@@ -23,11 +23,12 @@ pub struct PathRules {
 impl PathRules {
     pub fn new(rules: &[String], root: &Path) -> Result<Self, globset::Error> {
         let (mut inside, mut absolute, mut starts) = (GlobSetBuilder::new(), GlobSetBuilder::new(), Vec::new());
-        for written in rules.iter().map(|rule| rule.trim()).filter(|rule| !rule.is_empty()) {
+        for written in rules.iter().map(|rule| without_tool(rule.trim())).filter(|rule| !rule.is_empty()) {
             let rule = written.trim_start_matches("./").trim_end_matches("/**").trim_end_matches('/');
             let fixed = &rule[..rule.find(WILDCARDS).map_or(rule.len(), |at| rule[..at].rfind('/').unwrap_or(0))];
             let (is_whole, rest) = (fixed.len() == rule.len(), &rule[fixed.len()..]);
-            starts.push((fixed.to_owned(), is_whole));
+            let is_absolute = fixed.starts_with('/') && Path::new(fixed).iter().take(2).collect::<PathBuf>().exists();
+            starts.push((if is_absolute { fixed } else { fixed.trim_start_matches('/') }.to_owned(), is_whole));
             if rule.starts_with(['/', '~']) || rule.starts_with("..") {
                 let real = resolve(&expand(fixed, root));
                 add(&mut absolute, &(globset::escape(real.to_string_lossy().trim_end_matches('/')) + rest))?;
@@ -70,6 +71,12 @@ impl PathRules {
     pub fn searched(&self, root: &Path) -> impl Iterator<Item = PathBuf> {
         self.starts.iter().filter(|(_, is_whole)| !is_whole).map(move |(start, _)| resolve(&expand(start, root)))
     }
+}
+
+/// Claude Code writes `Read(./.env)`, and `Read(//etc/hosts)` for an absolute path.
+fn without_tool(rule: &str) -> &str {
+    let inner = ["Read(", "Edit(", "Write("].iter().find_map(|tool| rule.strip_prefix(tool)?.strip_suffix(')'));
+    inner.map_or(rule, |path| path.strip_prefix('/').filter(|rest| rest.starts_with('/')).unwrap_or(path))
 }
 
 fn add(set: &mut GlobSetBuilder, glob: &str) -> Result<(), globset::Error> {

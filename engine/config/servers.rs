@@ -72,7 +72,7 @@ fn read_mcp_json(file: &Path) -> Result<BTreeMap<String, ServerSettings>> {
     let Some(text) = disk::read_optional(file)?.filter(|text| !text.trim().is_empty()) else {
         return Ok(BTreeMap::new());
     };
-    serde_json::from_str(&text).map(|parsed: McpJson| parsed.servers).map_err(|error| {
+    crate::types::json::parse(&text).map(|parsed: McpJson| parsed.servers).map_err(|error| {
         let fault = Error::config(&error).in_file(file).at_line(error.line());
         fault.help(r#"it must be JSON of the form {"mcpServers": {"NAME": {"command": "…"}}}"#)
     })

@@ -187,7 +187,7 @@ impl Stream {
                 && (id.is_empty() || call.id == id || (call.id.is_empty() && index.is_some()))
         });
         // Without distinct ids or indexes, a name after whole arguments is the only sign of another call.
-        let is_whole = |call: &PartialCall| serde_json::from_str::<Arguments>(&call.arguments).is_ok();
+        let is_whole = |call: &PartialCall| crate::types::json::parse::<Arguments>(&call.arguments).is_ok();
         let brings_arguments = !plain(&function["arguments"]).is_empty();
         let starts_anew = |call: &PartialCall| {
             !name.is_empty()

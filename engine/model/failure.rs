@@ -105,7 +105,7 @@ impl Refusal {
         // The status alone is enough if the body never comes.
         let _ = tokio::time::timeout(Duration::from_secs(5), reading).await;
         let text = String::from_utf8_lossy(&bytes);
-        let body: Value = serde_json::from_str(&text).unwrap_or_default();
+        let body: Value = crate::types::json::parse(&text).unwrap_or_default();
         let body = body.get(0).unwrap_or(&body);
         let message = message_in(body).unwrap_or_else(|| text.to_string());
         if !status.is_success() {
@@ -209,7 +209,7 @@ fn message_in(body: &Value) -> Option<String> {
     // OpenRouter says only "Provider returned error", and keeps the cause beside it.
     let cause = match &error["metadata"]["raw"] {
         Value::Null => return Some(message),
-        Value::String(raw) => serde_json::from_str(raw).ok().as_ref().and_then(message_in).unwrap_or(raw.clone()),
+        Value::String(raw) => crate::types::json::parse(raw).ok().as_ref().and_then(message_in).unwrap_or(raw.clone()),
         raw => message_in(raw).unwrap_or(raw.to_string()),
     };
     Some(match error["metadata"]["provider_name"].as_str() {

@@ -22,6 +22,7 @@ pub async fn wait_out_outage(
     request: Request<'_>,
     first: ModelError,
     limits: &Limits,
+    is_known_good: bool,
     report: Report<'_>,
 ) -> Result<Reply, ModelError> {
     /// A request that brings the server down would otherwise be sent for ever.
@@ -46,7 +47,7 @@ pub async fn wait_out_outage(
             Err(ModelError::Unusable(reason)) if has_status(&reason, 403) => ModelError::Rejected(reason),
             settled => return settled,
         };
-        match (check_health(resolved, request.tools, limits, report).await, error) {
+        match (check_health(resolved, request.tools, limits, is_known_good, report).await, error) {
             (Health::Down(reason), _) => return Err(ModelError::Unusable(reason)),
             (Health::Recovered, _) if outages < MOST_OUTAGES => outages += 1,
             (_, error @ ModelError::Rejected(_)) => return Err(error),
@@ -63,6 +64,7 @@ pub async fn check_health(
     resolved: &ResolvedModel,
     tools: &[Arc<Contract>],
     limits: &Limits,
+    is_known_good: bool,
     report: Report<'_>,
 ) -> Health {
     let asked = Instant::now();
@@ -95,7 +97,9 @@ pub async fn check_health(
         let (began, _) = *state.outage.insert(ongoing.unwrap_or((asked, successes)));
         let wait = told.unwrap_or_default().max(backoff(limits, attempt));
         // A provider that has never answered is more likely misconfigured than down.
-        if successes == 0 || began.elapsed().saturating_add(wait) > Duration::from_secs(limits.outage_seconds) {
+        if (successes == 0 && !is_known_good)
+            || began.elapsed().saturating_add(wait) > Duration::from_secs(limits.outage_seconds)
+        {
             break Health::Down(reason);
         }
         attempt += 1;

@@ -105,7 +105,7 @@ impl Transport {
             if data.trim() == "[DONE]" {
                 decoder.done(incoming);
                 last_wait = Some(CLOSE_WAIT);
-            } else if let Ok(event) = serde_json::from_str::<Value>(&data) {
+            } else if let Ok(event) = crate::types::json::parse::<Value>(&data) {
                 decoder.event(&event, incoming);
                 if let Some(refusal) = Refusal::of_event(&event) {
                     return Err(Failure::Refusal(refusal));

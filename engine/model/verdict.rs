@@ -82,7 +82,7 @@ pub fn bad_call(cause: &str, request: &Request) -> Failure {
 fn has_call_as_text(text: &str, request: &Request) -> bool {
     let mut names = request.tools.iter().map(|tool| tool.model_name());
     if text.trim_start().starts_with('{') {
-        let call: Value = serde_json::from_str(text).unwrap_or_default();
+        let call: Value = crate::types::json::parse(text).unwrap_or_default();
         let has_arguments = call["arguments"].is_object() || call["parameters"].is_object();
         return has_arguments
             && call.as_object().is_some_and(|it| it.len() == 2)

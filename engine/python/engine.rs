@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::conversation::Conversation;
 use super::mailbox::{InProcessTool, Mailbox, fault, read};
+use super::workspace::Workspace;
 use crate::batch::{self, Item};
 use crate::catalog::agent_from_fields;
 use crate::types::{Arguments, Contract, Error, Origin, Result, Status};
@@ -131,10 +132,18 @@ impl Engine {
     }
 
     /// `request` is the prompt, the options, and whether to post the events. With no prompt, it summarises.
-    fn run(&self, python: Python<'_>, job: u64, request: &[u8], within: Option<&Conversation>) -> Result<()> {
+    fn run(
+        &self,
+        python: Python<'_>,
+        job: u64,
+        request: &[u8],
+        within: Option<&Conversation>,
+        workspace: Option<&Workspace>,
+    ) -> Result<()> {
         self.with(python, |engine| {
             let (prompt, fields, sends_events): (Option<String>, Arguments, bool) = read(request)?;
-            let options = RunOptions { requester: job, ..RunOptions::new() }.with_fields(&fields)?;
+            let workspace = workspace.map(Workspace::made).transpose()?;
+            let options = RunOptions { requester: job, workspace, ..RunOptions::new() }.with_fields(&fields)?;
             let run = match (within, prompt) {
                 (Some(conversation), Some(prompt)) => conversation.0.send(prompt, options)?,
                 (Some(conversation), None) => conversation.0.compact(options)?,
@@ -155,6 +164,15 @@ impl Engine {
         self.with(python, |engine| {
             let (engine, options) = (engine.clone(), RunOptions { requester: job, ..RunOptions::new() });
             self.spawn_droppable(job, async move { engine.eval_with(&code, options).await });
+            Ok(())
+        })
+    }
+
+    /// `request` is the name of what to do with the workspace, and a program's words.
+    fn in_workspace(&self, python: Python<'_>, job: u64, workspace: &Workspace, request: &[u8]) -> Result<()> {
+        self.with(python, |engine| {
+            let (action, argv) = read(request)?;
+            self.spawn_droppable(job, workspace.clone().perform(engine.clone(), action, argv));
             Ok(())
         })
     }
@@ -193,9 +211,11 @@ impl Engine {
     /// `task` is the prompt, the script and the options of a batch.
     fn work(&self, python: Python<'_>, task: &[u8]) -> Result<Work> {
         self.with(python, |engine| {
-            let (prompt, script, fields): (Option<String>, Option<String>, Arguments) = read(task)?;
-            let script = script.as_deref().map(|text| ("script", text));
-            let work = batch::Work::new(engine.clone(), prompt.as_deref(), script, fields)?;
+            let (prompt, script, mut fields): (Option<String>, Option<String>, Arguments) = read(task)?;
+            let waits = fields.remove("_waits_from_the_start").is_some();
+            let ast = script.as_deref().map(|text| engine.library().compile("script", text)).transpose()?;
+            let mut work = batch::Work::new(engine.clone(), prompt.as_deref(), ast.zip(script.as_deref()), fields)?;
+            work.options.waits_from_the_start = waits;
             if script.is_none() {
                 engine.check(&work.options)?;
             }

@@ -6,6 +6,7 @@
 mod conversation;
 mod engine;
 mod mailbox;
+mod workspace;
 
 use std::ffi::OsString;
 
@@ -20,6 +21,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<engine::Engine>()?;
     module.add_class::<conversation::Conversation>()?;
     module.add_class::<engine::Work>()?;
+    module.add_class::<workspace::Workspace>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(json_schema, module)?)?;
     module.add_function(wrap_pyfunction!(without_keys, module)?)

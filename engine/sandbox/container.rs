@@ -8,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::layout::{Layout, Shared};
+use super::layout::{Layout, Overlay, Shared};
 use super::platform::Isolation;
 use super::proxy::{Permit, Proxy, Refusals};
 use super::scratch::Scratch;
+use super::view::View;
 use crate::config::hosts::HostRule;
 use crate::config::resolve;
 use crate::process::{Confinement, Launch, Sandbox};
@@ -38,6 +39,7 @@ pub struct Container {
     forwarded: Mutex<HashSet<u16>>,
     /// Where each cache's private view is, if it has one.
     caches: Mutex<BTreeMap<PathBuf, Option<PathBuf>>>,
+    view: Option<Arc<View>>,
     folder: Scratch,
 }
 
@@ -66,14 +68,15 @@ pub fn container_status() -> Result<(), String> {
 
 impl Container {
     /// Must be called inside a tokio runtime.
-    pub fn new() -> io::Result<Self> {
-        let (folder, isolation, proxy) = (Scratch::lasting()?, Isolation::new()?, Arc::<Proxy>::default());
+    pub fn new(view: Option<Arc<View>>) -> io::Result<Self> {
+        let (folder, isolation, proxy) =
+            (Scratch::lasting()?, Isolation::new(view.as_ref().map(|view| &view.mounts))?, Arc::<Proxy>::default());
         std::fs::create_dir(folder.path().join("tmp"))?;
         let socket = isolation.socket()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let proxy_port = socket.local_addr()?.port();
         proxy.serve(socket.listen(1024)?, None);
-        Ok(Self { isolation, proxy, proxy_port, forwarded: Mutex::default(), caches: Mutex::default(), folder })
+        Ok(Self { isolation, proxy, proxy_port, forwarded: Mutex::default(), caches: Mutex::default(), view, folder })
     }
 
     /// Where its commands' temporary files really are.
@@ -96,8 +99,11 @@ impl Container {
 
     fn view_of(&self, cache: &PathBuf) -> Option<PathBuf> {
         let mut caches = self.caches.lock();
-        let place = self.folder.path().join(format!("cache-{}", caches.len()));
-        caches.entry(cache.clone()).or_insert_with(|| self.isolation.overlay(cache, &place).ok()).clone()
+        let overlay =
+            Overlay { folder: cache.clone(), place: self.folder.path().join(format!("cache-{}", caches.len())) };
+        let target = overlay.place.join("view");
+        let mount = || self.isolation.overlay(&overlay, &target).ok().map(|()| target.clone());
+        caches.entry(cache.clone()).or_insert_with(mount).clone()
     }
 }
 
@@ -142,7 +148,9 @@ impl Contained {
         let mut layout = self.layout.clone();
         layout.protected.push(container.folder.path().into());
         layout.scratch.push(container.temporary());
-        let shared = Shared { folder: container.folder.path(), views, ports };
+        container.view.iter().for_each(|view| drop(view.translate(launch)));
+        let substitute = container.view.as_ref().map(|view| &view.substitute);
+        let shared = Shared { folder: container.folder.path(), views, ports, substitute };
         let sandbox = container.isolation.prepare(launch, &layout, &shared)?;
         let permit = Arc::new(Permit { hosts: self.hosts.clone(), refusals: self.refusals.clone() });
         container.proxy.admit(&permit);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::config::{resolve, trail};
+use crate::config::{rebase, resolve, trail};
 
 /// Absolute paths, which may lead through links and need not exist.
 #[derive(Default, Clone)]
@@ -28,6 +28,34 @@ pub(super) struct Shared<'a> {
     /// The ports on loopback that lead out.
     #[cfg_attr(target_os = "linux", allow(dead_code))]
     pub ports: Vec<u16>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub substitute: Option<&'a Substitute>,
+}
+
+/// A copy that stands in for the project.
+#[derive(Clone)]
+pub(super) struct Substitute {
+    pub copy: PathBuf,
+    pub project: PathBuf,
+}
+
+impl Substitute {
+    pub fn shown(&self, path: &Path) -> PathBuf {
+        rebase(path, &self.copy, &self.project)
+    }
+
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn real(&self, path: &Path) -> PathBuf {
+        rebase(path, &self.project, &self.copy)
+    }
+}
+
+/// A folder whose changes go somewhere else.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub struct Overlay {
+    pub folder: PathBuf,
+    /// A folder of its own, in which `changes` has what was written.
+    pub place: PathBuf,
 }
 
 impl Layout {

@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::bpf::Instruction;
 use super::filter::{self, Architecture};
-use super::layout::{Layout, Shared};
+use super::layout::{Layout, Overlay, Shared, Substitute};
 use super::mounts::{Kind, Plan};
-use super::namespaces::{Namespaces, run_in_child};
+use super::namespaces::{Namespaces, overlay_step, run_in_child};
 use super::ruleset::{self, Rights};
 use super::scratch::Scratch;
 use super::steps::{Step, Steps, c_path};
@@ -50,8 +50,8 @@ pub(super) struct Isolation(Namespaces);
 impl Isolation {
     pub const HAS_OWN_NETWORK: bool = true;
 
-    pub fn new() -> io::Result<Self> {
-        Namespaces::with_network().map(Self)
+    pub fn new(within: Option<&Mounts>) -> io::Result<Self> {
+        Namespaces::with_network(within.map(|mounts| &mounts.0)).map(Self)
     }
 
     pub fn status() -> Result<(), String> {
@@ -59,7 +59,7 @@ impl Isolation {
         if ruleset::abi()? < 2 {
             return Err("this kernel's Landlock cannot let files move between folders; use Linux 5.19 or later".into());
         }
-        let trial = Self::new().and_then(|isolation| {
+        let trial = Self::new(None).and_then(|isolation| {
             let mut steps = isolation.0.joined();
             steps.push(Step::ReadOnly(None));
             run_in_child(&steps)
@@ -71,8 +71,10 @@ impl Isolation {
         self.0.socket().map(|socket| tokio::net::TcpSocket::from_std_stream(socket.into()))
     }
 
-    pub fn overlay(&self, lower: &Path, place: &Path) -> io::Result<PathBuf> {
-        self.0.overlay(lower, place)
+    pub fn overlay(&self, overlay: &Overlay, target: &Path) -> io::Result<()> {
+        let mut steps = self.0.joined();
+        steps.push(overlay_step(overlay, target)?);
+        run_in_child(&steps).map(drop)
     }
 
     pub fn prepare(&self, launch: &mut Launch, layout: &Layout, shared: &Shared) -> io::Result<Arc<dyn Sandbox>> {
@@ -83,20 +85,56 @@ impl Isolation {
         // A right reaches into all that is mounted below, where the host may have sockets.
         grants.extend((!plan.shares_tmp(shared)).then(|| (shared.folder.join("tmp"), Rights::Own)));
         let mut steps = self.0.joined();
-        let placeholders = plan.write(&mut steps)?;
+        let placeholders = plan.write(&mut steps, shared.substitute)?;
         if Path::new("/dev/pts").is_dir() {
             // Terminals of its own, for tests that need one. The user's stay out of reach.
             let options = c"newinstance,ptmxmode=0666".into();
             steps.push(Step::Mount { kind: c"devpts", target: c"/dev/pts".into(), options });
             grants.extend(["/dev/pts", "/dev/ptmx"].map(|path| (path.into(), Rights::Write)));
         }
-        steps.push(Step::Enter(c_path(&launch.cwd)?));
+        steps.push(Step::Enter(c_path(
+            &shared.substitute.map_or_else(|| launch.cwd.clone(), |it| it.shown(&launch.cwd)),
+        )?));
         for (path, rights) in grants {
             let rights = rights.bits(abi, path.is_dir());
             steps.push(Step::Allow { ruleset: rules.as_raw_fd(), path: c_path(&path)?, rights });
         }
         let filter = seccomp_program(abi, true).map_err(io::Error::other)?;
         Ok(Arc::new(Prepared { steps, rules, filter, capabilities: ROOT_WRITES, _held: placeholders }))
+    }
+}
+
+/// The namespaces of one view.
+pub(super) struct Mounts(Namespaces);
+
+impl Mounts {
+    pub fn new(substitute: &Substitute, overlays: &[Overlay], lent: &[PathBuf]) -> io::Result<Self> {
+        let namespaces = Namespaces::with_mounts()?;
+        let mut steps = namespaces.joined();
+        for overlay in overlays {
+            steps.push(overlay_step(overlay, &substitute.real(&overlay.folder))?);
+        }
+        for file in lent {
+            let copy = steps.copy(file)?;
+            steps.push(Step::ReadOnly(Some(copy)));
+            steps.attach(copy, &substitute.real(file))?;
+        }
+        steps.copy(&substitute.copy).and_then(|copy| steps.attach(copy, &substitute.project))?;
+        run_in_child(&steps).map(|_| Self(namespaces))
+    }
+
+    pub fn entered(&self, cwd: &Path) -> io::Result<Arc<dyn Sandbox>> {
+        let mut steps = self.0.joined();
+        steps.push(Step::Enter(c_path(cwd)?));
+        Ok(Arc::new(Entered(steps)))
+    }
+}
+
+struct Entered(Steps);
+
+impl Sandbox for Entered {
+    fn enter(&self) -> Result<(), &'static str> {
+        self.0.run()
     }
 }
 

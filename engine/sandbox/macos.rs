@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
 
-use super::layout::{Layout, Shared};
+use super::layout::{Layout, Overlay, Shared, Substitute};
 use super::profile;
 use super::scratch::Scratch;
 use crate::process::{Launch, Sandbox};
@@ -62,7 +62,7 @@ pub(super) struct Isolation;
 impl Isolation {
     pub const HAS_OWN_NETWORK: bool = false;
 
-    pub fn new() -> io::Result<Self> {
+    pub fn new(_within: Option<&Mounts>) -> io::Result<Self> {
         Ok(Self)
     }
 
@@ -74,11 +74,24 @@ impl Isolation {
         tokio::net::TcpSocket::new_v4()
     }
 
-    pub fn overlay(&self, _lower: &Path, _place: &Path) -> io::Result<PathBuf> {
+    pub fn overlay(&self, _overlay: &Overlay, _target: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
     pub fn prepare(&self, launch: &mut Launch, layout: &Layout, shared: &Shared) -> io::Result<Arc<dyn Sandbox>> {
         wrap(launch, profile::contained_arguments(layout, &shared.ports), None)
+    }
+}
+
+/// No process has mounts of its own here, so there are no views.
+pub(super) enum Mounts {}
+
+impl Mounts {
+    pub fn new(_substitute: &Substitute, _overlays: &[Overlay], _lent: &[PathBuf]) -> io::Result<Self> {
+        Err(io::Error::other("this system has no mount namespaces"))
+    }
+
+    pub fn entered(&self, _cwd: &Path) -> io::Result<Arc<dyn Sandbox>> {
+        match *self {}
     }
 }

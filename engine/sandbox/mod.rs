@@ -7,6 +7,7 @@ mod layout;
 mod proxy;
 mod read_only;
 mod scratch;
+mod view;
 
 // Tests build the other system's portable parts too, so that they are checked everywhere.
 #[cfg(any(target_os = "linux", test))]
@@ -22,7 +23,7 @@ mod macos;
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod placeholder;
 #[cfg(any(not(target_os = "linux"), test))]
 mod profile;
@@ -40,14 +41,9 @@ use linux as platform;
 use macos as platform;
 
 pub use container::{Contained, Container, container_status};
-pub use layout::Layout;
-#[cfg(target_os = "linux")]
-pub use placeholder::is_held as is_held_placeholder;
+pub use layout::{Layout, Overlay};
+pub use placeholder::{is_held as is_held_placeholder, is_marked as is_placeholder};
 pub use proxy::Refusals;
 pub use read_only::{ReadOnly, confinement_status, shows_refusal};
-
-/// Only Linux needs placeholders.
-#[cfg(not(target_os = "linux"))]
-pub fn is_held_placeholder(_: &std::path::Path) -> bool {
-    false
-}
+pub use scratch::remove_tree;
+pub use view::View;

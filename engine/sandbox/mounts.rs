@@ -7,9 +7,9 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::layout::{Layout, Shared, lies_in};
+use super::layout::{Layout, Shared, Substitute, lies_in};
 use super::placeholder::Placeholder;
-use super::steps::{Step, Steps};
+use super::steps::{Step, Steps, c_path};
 use crate::config::resolve;
 
 /// Each takes a descriptor while the command starts.
@@ -43,7 +43,13 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(layout: &Layout, shared: &Shared) -> io::Result<Self> {
-        let (layout, fixed) = layout.resolved();
+        let (mut layout, mut fixed) = layout.resolved();
+        if let Some(Substitute { project, .. }) = shared.substitute {
+            // The copy will cover all of that.
+            layout.protected.retain(|path| !path.starts_with(project));
+            fixed.retain(|path| !path.starts_with(project));
+            layout.visible.push(project.clone());
+        }
         let mut plan = Self { mounts: BTreeSet::new(), fixed, placeholders: Vec::new() };
         for folder in &layout.write {
             if folder.exists() || fs::create_dir_all(folder).is_ok() {
@@ -58,7 +64,8 @@ impl Plan {
             plan.add(Kind::Protected, link, link);
         }
         for path in layout.hidden.iter().filter(|path| path.exists()) {
-            plan.add(Kind::Hidden, &stand_in(shared.folder, path.is_dir())?, path);
+            let target = shared.substitute.map_or_else(|| path.clone(), |substitute| substitute.real(path));
+            plan.add(Kind::Hidden, &stand_in(shared.folder, path.is_dir())?, &target);
         }
         for (view, cache) in shared.views.iter().filter(|(_, cache)| !lies_in(cache, &layout.write)) {
             plan.add(Kind::Writable, view, cache);
@@ -122,7 +129,7 @@ impl Plan {
     }
 
     /// Adds the steps that build the tree. What is returned must be kept until the command has ended.
-    pub fn write(self, steps: &mut Steps) -> io::Result<Vec<Placeholder>> {
+    pub fn write(self, steps: &mut Steps, substitute: Option<&Substitute>) -> io::Result<Vec<Placeholder>> {
         steps.push(Step::Unshare(libc::CLONE_NEWNS));
         steps.push(Step::Propagation(libc::MS_PRIVATE));
         // Sources are copied first, while none is covered or read-only.
@@ -137,7 +144,12 @@ impl Plan {
             if mount.kind != Kind::Writable {
                 steps.push(Step::ReadOnly(Some(copy)));
             }
-            steps.attach(copy, &mount.target)?;
+            // In a copy of the project, a hidden file may have been removed.
+            let attach = if mount.kind == Kind::Hidden { Step::Cover } else { Step::Attach };
+            steps.push(attach(copy, c_path(&mount.target)?));
+        }
+        if let Some(Substitute { copy, project }) = substitute {
+            steps.copy(copy).and_then(|copy| steps.attach(copy, project))?;
         }
         Ok(self.placeholders)
     }

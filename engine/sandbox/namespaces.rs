@@ -2,13 +2,14 @@
 //!
 //! A program with threads cannot enter a user namespace, so a short-lived child does each piece of work there.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::layout::Overlay;
 use super::steps::{Step, Steps, c_path};
 use crate::process::set_signal_mask;
 
@@ -16,20 +17,28 @@ use crate::process::set_signal_mask;
 pub(super) struct Namespaces(Vec<OwnedFd>);
 
 impl Namespaces {
-    /// Mounts of its own, and a network that has only loopback.
-    pub fn with_network() -> io::Result<Self> {
-        let user = new_user_namespace()?;
-        let mut steps = Steps::default();
-        steps.push(Step::Join(user.as_raw_fd()));
-        steps.push(Step::Unshare(libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC));
+    /// Mounts of its own.
+    pub fn with_mounts() -> io::Result<Self> {
+        Self::new(None, libc::CLONE_NEWNS, &[c"/proc/self/ns/mnt"])
+    }
+
+    /// Also a network that has only loopback. The mounts start as those of `outer`.
+    pub fn with_network(outer: Option<&Self>) -> io::Result<Self> {
+        let kinds = libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
+        let made = Self::new(outer, kinds, &[c"/proc/self/ns/mnt", c"/proc/self/ns/net", c"/proc/self/ns/ipc"])?;
+        raise_loopback(&made.socket()?).map(|()| made)
+    }
+
+    fn new(outer: Option<&Self>, kinds: c_int, files: &[&'static CStr]) -> io::Result<Self> {
+        let mut made = Self(vec![outer.map_or_else(new_user_namespace, |outer| outer.0[0].try_clone())?]);
+        let mut steps = outer.unwrap_or(&made).joined();
+        steps.push(Step::Unshare(kinds));
         steps.push(Step::Propagation(libc::MS_SLAVE));
-        for path in [c"/proc/self/ns/mnt", c"/proc/self/ns/net", c"/proc/self/ns/ipc"] {
-            steps.open(|slot| Step::Open(path, slot));
+        for file in files {
+            steps.open(|slot| Step::Open(file, slot));
         }
-        steps.open(Step::Socket);
-        let mut opened = run_in_child(&steps)?;
-        opened.pop().map_or(Ok(()), |socket| raise_loopback(&socket))?;
-        Ok(Self([user].into_iter().chain(opened).collect()))
+        made.0.extend(run_in_child(&steps)?);
+        Ok(made)
     }
 
     /// The steps that take a child inside.
@@ -45,24 +54,24 @@ impl Namespaces {
         steps.open(Step::Socket);
         run_in_child(&steps)?.pop().ok_or_else(|| io::Error::other("no socket was made"))
     }
+}
 
-    /// Mounts a view of `lower` inside, whose changes go to the new folder `place`. Gives the view's path.
-    pub fn overlay(&self, lower: &Path, place: &Path) -> io::Result<PathBuf> {
-        let permissions = lower.metadata()?.permissions();
-        let [upper, work, view] = ["changes", "work", "view"].map(|name| place.join(name));
-        [&upper, &work, &view].into_iter().try_for_each(fs::create_dir_all)?;
-        fs::set_permissions(&upper, permissions)?;
-        let mut options = b"userxattr,volatile".to_vec();
-        for (name, path) in [(",lowerdir=", lower), (",upperdir=", &upper), (",workdir=", &work)] {
-            options.extend(name.as_bytes());
-            for byte in path.as_os_str().as_bytes() {
-                options.extend(b",:\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
-            }
+/// The step that mounts an overlay on `target`.
+pub(super) fn overlay_step(Overlay { folder, place }: &Overlay, target: &Path) -> io::Result<Step> {
+    let permissions = folder.metadata()?.permissions();
+    let [upper, work] = ["changes", "work"].map(|name| place.join(name));
+    // A volatile overlay leaves a mark there that keeps it from being mounted again.
+    let _ = super::scratch::remove_tree(&work);
+    [&upper, &work, target].into_iter().try_for_each(fs::create_dir_all)?;
+    fs::set_permissions(&upper, permissions)?;
+    let mut options = b"userxattr,volatile".to_vec();
+    for (name, path) in [(",lowerdir=", folder), (",upperdir=", &upper), (",workdir=", &work)] {
+        options.extend(name.as_bytes());
+        for byte in path.as_os_str().as_bytes() {
+            options.extend(b",:\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
         }
-        let mut steps = self.joined();
-        steps.push(Step::Mount { kind: c"overlay", target: c_path(&view)?, options: CString::new(options)? });
-        run_in_child(&steps).map(|_| view)
     }
+    Ok(Step::Mount { kind: c"overlay", target: c_path(target)?, options: CString::new(options)? })
 }
 
 /// Makes the steps in a child that shares our descriptors, and gives those that it opened.

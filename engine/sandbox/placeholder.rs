@@ -69,7 +69,7 @@ pub fn is_held(path: &Path) -> bool {
     !is_free
 }
 
-fn is_marked(about: &fs::Metadata) -> bool {
+pub fn is_marked(about: &fs::Metadata) -> bool {
     about.is_dir() && about.mode() & 0o1777 == MARK
 }
 

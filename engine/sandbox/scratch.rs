@@ -44,38 +44,38 @@ impl Scratch {
     pub(super) fn path(&self) -> &Path {
         &self.0
     }
+}
 
-    /// Moves each folder into a bin before emptying it. So depth costs no stack and no path length, and a job that
-    /// outlived its command cannot swap a folder for a link, since it cannot write to the bin.
-    fn remove_with_contents(&self) -> io::Result<()> {
-        let bin = private_folder(self.0.parent().unwrap_or(&self.0), LASTING)?;
-        let place = |number: usize| bin.path().join(number.to_string());
-        fs::rename(&self.0, place(0))?;
-        let (mut emptied, mut moved) = (0, 1);
-        while emptied < moved {
-            let folder = place(emptied);
-            emptied += 1;
-            if !folder.symlink_metadata()?.is_dir() {
-                continue;
-            }
-            for entry in fs::read_dir(&folder)?.collect::<io::Result<Vec<_>>>()? {
-                if entry.file_type()?.is_dir() {
-                    unlock(&entry.path())?;
-                    fs::rename(entry.path(), place(moved))?;
-                    moved += 1;
-                } else {
-                    fs::remove_file(entry.path())?;
-                }
-            }
-            fs::remove_dir(folder)?;
+/// Moves each folder into a bin before emptying it. So depth costs no stack and no path length, and a job that
+/// outlived its command cannot swap a folder for a link, since it cannot write to the bin.
+pub fn remove_tree(top: &Path) -> io::Result<()> {
+    let bin = private_folder(top.parent().unwrap_or(top), LASTING)?;
+    let place = |number: usize| bin.path().join(number.to_string());
+    fs::rename(top, place(0))?;
+    let (mut emptied, mut moved) = (0, 1);
+    while emptied < moved {
+        let folder = place(emptied);
+        emptied += 1;
+        if !folder.symlink_metadata()?.is_dir() {
+            continue;
         }
-        Ok(())
+        for entry in fs::read_dir(&folder)?.collect::<io::Result<Vec<_>>>()? {
+            if entry.file_type()?.is_dir() {
+                unlock(&entry.path())?;
+                fs::rename(entry.path(), place(moved))?;
+                moved += 1;
+            } else {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        fs::remove_dir(folder)?;
     }
+    Ok(())
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.0).or_else(|_| self.remove_with_contents());
+        let _ = fs::remove_dir(&self.0).or_else(|_| remove_tree(&self.0));
     }
 }
 

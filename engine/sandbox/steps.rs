@@ -22,6 +22,8 @@ pub(super) enum Step {
     /// Makes a copy of the mounts at a path, which is attached nowhere yet. A link there is not followed.
     Copy(CString, Slot),
     Attach(Slot, CString),
+    /// The same, but it is no fault if nothing is at the target.
+    Cover(Slot, CString),
     /// Makes a copy and all below it read-only, or with none, every attached mount.
     ReadOnly(Option<Slot>),
     Mount {
@@ -112,10 +114,14 @@ impl Steps {
                     let flags = OPEN_TREE_CLONE | libc::O_CLOEXEC | libc::AT_RECURSIVE | libc::AT_SYMLINK_NOFOLLOW;
                     ("copying a mount", put(slot, libc::syscall(libc::SYS_open_tree, here, path.as_ptr(), flags)))
                 }
-                Step::Attach(slot, target) => {
+                Step::Attach(slot, target) | Step::Cover(slot, target) => {
                     let (copy, target) = (get(slot), target.as_ptr());
                     let moved = libc::syscall(libc::SYS_move_mount, copy, none, here, target, MOVE_MOUNT_F_EMPTY_PATH);
-                    ("attaching a mount", if moved < 0 { moved } else { put(slot, -1).max(libc::close(copy).into()) })
+                    let is_absent = matches!(step, Step::Cover(..)) && *libc::__errno_location() == libc::ENOENT;
+                    (
+                        "attaching a mount",
+                        if moved < 0 && !is_absent { moved } else { put(slot, -1).max(libc::close(copy).into()) },
+                    )
                 }
                 Step::ReadOnly(copy) => {
                     let (base, path) = copy.as_ref().map_or((here, c"/".as_ptr()), |copy| (get(copy), none));

@@ -7,7 +7,7 @@ use rhai::{AST, ASTNode, Expr, FnPtr, Stmt};
 use super::natives::STORE_NAMES;
 
 /// The functions through which a script can come to wait, and those that hide what it calls.
-const WAITING: [&str; 23] = [
+const WAITING: [&str; 25] = [
     "agent",
     "agents",
     "apropos",
@@ -29,6 +29,8 @@ const WAITING: [&str; 23] = [
     "tools",
     "traced",
     "wait_all",
+    "workspace",
+    "once",
     "Fn",
     "range",
 ];

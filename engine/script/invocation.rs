@@ -204,6 +204,8 @@ impl Invocation {
         if options.is_unattended {
             options.ends_processes.get_or_insert_with(|| self.cancel.clone());
         }
+        // The script's own `exec` and paths work in the workspace too.
+        options.place = options.workspace.as_ref().and_then(|workspace| workspace.place().ok()).or(options.place);
         self.options = options;
     }
 
@@ -380,6 +382,12 @@ impl Invocation {
     /// The settings as they are now, which a reload may have changed.
     pub fn config(&self) -> Arc<crate::config::Config> {
         self.host().map_or_else(|_| self.library.config.clone(), |host| host.runtime().config.clone())
+    }
+
+    /// Where the run or the row that the script belongs to works.
+    pub(super) fn place(&self) -> Option<&crate::types::Place> {
+        let of_call = self.context().map(|context| context.caller.place());
+        of_call.or(self.options.place.as_ref()).or_else(|| self.site.as_ref()?.options.place.as_ref())
     }
 
     /// What the script's relative paths start from.

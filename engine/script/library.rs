@@ -1,10 +1,11 @@
 //! Finds, compiles and keeps the scripts that can be imported by name.
 //!
-//! A name resolves to the program's text, the home's `scripts/` or what is shipped. It never resolves to a project.
+//! A name resolves to the program's text, the home's `scripts/` or what is shipped. Only a path such as
+//! `./steps`, in a file that the user named, can lead into a project.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -46,6 +47,8 @@ pub struct Library {
     pub extension_files: HashMap<String, PathBuf>,
     /// The name of the extension that each compiled file belongs to.
     owners: Mutex<HashMap<String, Arc<str>>>,
+    /// The files of the user's that have been compiled, by the names that errors give them. Each may import its neighbours.
+    files: Mutex<HashMap<String, PathBuf>>,
     scripts: Mutex<HashMap<String, Arc<Script>>>,
     modules: Mutex<HashMap<String, Arc<Module>>>,
 }
@@ -57,7 +60,7 @@ impl Library {
         functions: Vec<Arc<Module>>,
         printer: Printer,
     ) -> Self {
-        let (packages, sources, extension_files, owners, scripts, modules) = Default::default();
+        let (packages, sources, extension_files, owners, files, scripts, modules) = Default::default();
         let config = environment.config.clone();
         Self {
             config,
@@ -70,6 +73,7 @@ impl Library {
             sources,
             extension_files,
             owners,
+            files,
             scripts,
             modules,
         }
@@ -78,6 +82,13 @@ impl Library {
     /// Compiles `text`, under the name that errors will give it.
     pub fn compile(&self, source: &str, text: &str) -> Result<AST> {
         self.sources.compile(source, text)
+    }
+
+    /// Compiles a file that the user named or keeps in the home.
+    pub fn compile_file(&self, file: &Path) -> Result<AST> {
+        let (source, text) = (file.display().to_string(), disk::read_text(file)?);
+        self.files.lock().insert(source.clone(), file.canonicalize()?);
+        self.compile(&source, &text)
     }
 
     /// A script's error, with the file, line and text of the place where it arose. `source` is what was running.
@@ -113,16 +124,14 @@ impl Library {
             shipped_text(&format!("{bare}.rhai")).map(|text| self.compile(&format!("builtin/{bare}.rhai"), text));
         let own = match (self.given.get(name), self.extension_files.get(name).cloned().or_else(in_home)) {
             (Some(text), _) => Some(self.compile(&format!("{name}.rhai"), text)?),
-            (None, Some(file)) if file.symlink_metadata().is_ok() => {
-                Some(self.compile(&file.display().to_string(), &disk::read_text(&file)?)?)
-            }
+            (None, Some(file)) if file.symlink_metadata().is_ok() => Some(self.compile_file(&file)?),
             _ => None,
         };
         if shipped.is_none() && own.is_none() {
             let missing = Error::new(ErrorKind::Script, format!("no script is called `{name}`"));
-            return Err(
-                missing.help("imports come from the home's scripts/ or are shipped; `rhagent script list` shows them")
-            );
+            return Err(missing.help(
+                "`rhagent script list` shows the home's and the shipped ones; a file beside this one is \"./NAME\"",
+            ));
         }
         let script = Arc::new(Script::new(&self.sources, bare, shipped.transpose()?, own)?);
         if bare.starts_with("extensions/") {
@@ -132,12 +141,29 @@ impl Library {
         Ok(self.scripts.lock().entry(name.to_owned()).or_insert(script).clone())
     }
 
+    /// The file that a path such as `./steps` means in the script `source`.
+    fn beside(&self, source: Option<&str>, path: &str) -> Result<PathBuf> {
+        let importer = source.and_then(|source| self.files.lock().get(source).cloned());
+        let importer =
+            importer.ok_or_else(|| Error::config(format!("only a script in a file of yours can import `{path}`")))?;
+        let file = importer.with_file_name("").join(if path.ends_with(".rhai") {
+            path.into()
+        } else {
+            format!("{path}.rhai")
+        });
+        file.canonicalize()
+            .map_err(|_| Error::config(format!("there is no {}", crate::config::resolve(&file).display())))
+    }
+
     fn module(&self, engine: &Engine, path: &str) -> Fallible<Arc<Module>> {
         thread_local!(static LOADING: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
         if let Some(module) = self.modules.lock().get(path) {
             return Ok(module.clone());
         }
         if LOADING.with_borrow(|loading| loading.iter().any(|other| other == path)) {
+            if let Some(file) = path.strip_prefix("#file/") {
+                return Err(format!("{file} imports itself, directly or through another file").into());
+            }
             return Err(format!("`{path}` imports itself; the shipped version is \"builtin/{path}\"").into());
         }
         LOADING.with_borrow_mut(|loading| loading.push(path.to_owned()));
@@ -150,7 +176,11 @@ impl Library {
     /// Builds the module for an import. A path that starts with `#` is one real file; any other forwards to those.
     fn build_module(&self, engine: &Engine, path: &str) -> Fallible<Arc<Module>> {
         if let Some((which, name)) = path.strip_prefix('#').and_then(|path| path.split_once('/')) {
-            let ast = self.script(name)?.file(which)?;
+            let ast = if which == "file" {
+                self.compile_file(name.as_ref())?
+            } else {
+                AST::clone(&self.script(name)?.file(which)?)
+            };
             let evaluated = Module::eval_ast_as_new(Scope::new(), &ast, engine);
             let mut module = evaluated.map_err(|error| self.explain(&error, ast.source().unwrap_or_default()))?;
             // Rhai caches function look-ups by name alone, across files. Importing a global function starts a new cache.
@@ -173,8 +203,16 @@ impl Library {
 pub struct Resolver(pub Arc<Library>);
 
 impl ModuleResolver for Resolver {
-    fn resolve(&self, engine: &Engine, _: Option<&str>, path: &str, position: Position) -> Fallible<Arc<Module>> {
-        self.0.module(engine, path).map_err(|mut error| {
+    fn resolve(&self, engine: &Engine, source: Option<&str>, path: &str, position: Position) -> Fallible<Arc<Module>> {
+        let found = match path {
+            _ if path.starts_with("#file/") => Err(format!("no script is called `{path}`").into()),
+            _ if path.starts_with("./") || path.starts_with("../") => {
+                let file = self.0.beside(source, path).map_err(Into::into);
+                file.and_then(|file| self.0.module(engine, &format!("#file/{}", file.display())))
+            }
+            _ => self.0.module(engine, path),
+        };
+        found.map_err(|mut error| {
             if error.position().is_none() {
                 error.set_position(position);
             }

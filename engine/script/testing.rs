@@ -144,7 +144,7 @@ fn request(context: NativeCallContext, fields: Map) -> Fallible<ToolRequest> {
         None if name.contains("__") || given["gate"].is_string() => (Gate::Approve, Tag::Mutation),
         None => return Err(Error::unknown("tool", &name, tools.iter().map(|entry| entry.name())).into()),
     };
-    let place = Place { root: runtime.config.paths.root.clone(), cwd: invocation.cwd() };
+    let place = Place::new(runtime.config.paths.root.clone(), invocation.cwd());
     let written = given["args"]["path"].as_str().filter(|_| ["write_file", "edit_file"].contains(&&*name));
     let real = written.map(|path| invocation.library.environment.writable(&place, path)).transpose()?;
     let agent = runtime.find_agent(given["agent"].as_str().unwrap_or(MAIN));

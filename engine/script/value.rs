@@ -19,6 +19,8 @@ pub fn from_json(value: &Value) -> Dynamic {
     match value {
         Value::Null => Dynamic::UNIT,
         Value::Bool(truth) => (*truth).into(),
+        // As a float it would lose digits.
+        Value::Number(number) if number.is_u64() && !number.is_i64() => number.to_string().into(),
         Value::Number(number) => {
             number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Dynamic::from)
         }

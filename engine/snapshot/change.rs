@@ -20,8 +20,11 @@ pub struct Version {
 }
 
 impl Version {
-    pub(super) const FOLDER: Self = Self { mode: 0o040_000, sha256: None };
     pub(super) const LEFT_OUT: Self = Self { mode: 0o100_000, sha256: None };
+
+    pub(super) fn of_folder(about: &std::fs::Metadata) -> Self {
+        Self { mode: std::os::unix::fs::MetadataExt::mode(about), sha256: None }
+    }
 
     pub(super) fn is_folder(&self) -> bool {
         self.mode & 0o170_000 == 0o040_000

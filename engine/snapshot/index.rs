@@ -6,7 +6,7 @@ use std::fs::Metadata;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::change::Version;
 use crate::config::disk::{self, Access};
@@ -14,18 +14,21 @@ use crate::config::disk::{self, Access};
 /// A file that starts otherwise is taken to be empty.
 const HEADER: &[u8] = b"rhagent index 1\n";
 
-/// What changes whenever a file does. A program can set any time but this one.
+/// What changes whenever a file does.
 #[derive(Clone, Copy, PartialEq, Default)]
 pub(super) struct Stamp {
     pub changed_ns: u64,
+    /// In a copy this is the original's, so it shows a write even within the tick in which the copy was made.
+    modified_ns: u64,
     pub size: u64,
     pub inode: u64,
 }
 
 impl Stamp {
     pub fn of(about: &Metadata) -> Self {
-        let changed_ns = (about.ctime() as u64).wrapping_mul(1_000_000_000).wrapping_add(about.ctime_nsec() as u64);
-        Self { changed_ns, size: about.len(), inode: about.ino() }
+        let ns = |seconds: i64, rest: i64| (seconds as u64).wrapping_mul(1_000_000_000).wrapping_add(rest as u64);
+        let (changed_ns, modified_ns) = (ns(about.ctime(), about.ctime_nsec()), ns(about.mtime(), about.mtime_nsec()));
+        Self { changed_ns, modified_ns, size: about.len(), inode: about.ino() }
     }
 }
 
@@ -39,7 +42,7 @@ pub(super) struct Entry {
 }
 
 /// The entries of each folder in order of name, by the folder's absolute path.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Index(pub HashMap<OsString, Vec<Entry>>);
 
 pub(super) fn find<'a>(entries: &'a [Entry], name: &OsStr) -> Option<&'a Entry> {
@@ -49,6 +52,31 @@ pub(super) fn find<'a>(entries: &'a [Entry], name: &OsStr) -> Option<&'a Entry> 
 impl Index {
     pub fn get(&self, path: &Path) -> Option<&Entry> {
         find(self.0.get(path.parent()?.as_os_str())?, path.file_name()?)
+    }
+
+    /// Each path whose entry is not the same in `later`, with the two entries.
+    pub fn differences<'a>(&'a self, later: &'a Self) -> Vec<(PathBuf, Option<&'a Entry>, Option<&'a Entry>)> {
+        let counterpart = |entries: &'a [Entry], at: usize, name: &OsStr| {
+            entries.get(at).filter(|entry| entry.name == name).or_else(|| find(entries, name))
+        };
+        let mut differing = Vec::new();
+        for (folder, entries) in &self.0 {
+            let others = later.0.get(folder).map_or(&[][..], Vec::as_slice);
+            for (at, old) in entries.iter().enumerate() {
+                let new = counterpart(others, at, &old.name);
+                if !new.is_some_and(|new| {
+                    new.version == old.version && (new.stamp == old.stamp || !old.version.is_left_out())
+                }) {
+                    differing.push((Path::new(folder).join(&old.name), Some(old), new));
+                }
+            }
+        }
+        for (folder, entries) in &later.0 {
+            let others = self.0.get(folder).map_or(&[][..], Vec::as_slice);
+            let added = entries.iter().enumerate().filter(|(at, new)| counterpart(others, *at, &new.name).is_none());
+            differing.extend(added.map(|(_, new)| (Path::new(folder).join(&new.name), None, Some(new))));
+        }
+        differing
     }
 
     pub fn hashes(&self) -> HashSet<&str> {
@@ -70,9 +98,11 @@ impl Index {
         while !bytes.is_empty() {
             let (folder, count) = (text(bytes)?, number(bytes)?);
             let entry = |_| {
-                let (name, sha256) = (text(bytes)?.into(), Some(text(bytes)?.to_str()?.into()));
-                let stamp = Stamp { changed_ns: number(bytes)?, size: number(bytes)?, inode: number(bytes)? };
-                Some(Entry { name, stamp, is_recent: false, version: Version { mode: number(bytes)? as u32, sha256 } })
+                let (name, hash) = (text(bytes)?.into(), text(bytes)?.to_str()?);
+                let [changed_ns, modified_ns, size, inode, mode, is_recent] = [(); 6].map(|()| number(bytes));
+                let stamp = Stamp { changed_ns: changed_ns?, modified_ns: modified_ns?, size: size?, inode: inode? };
+                let version = Version { mode: mode? as u32, sha256: (!hash.is_empty()).then(|| hash.into()) };
+                Some(Entry { name, stamp, is_recent: is_recent? > 0, version })
             };
             index.0.insert(folder.into(), (0..count).map(entry).collect::<Option<_>>()?);
         }
@@ -82,12 +112,12 @@ impl Index {
     pub fn save(&self, file: &Path) -> io::Result<()> {
         let mut bytes = HEADER.to_vec();
         for (folder, entries) in &self.0 {
-            let settled =
-                || entries.iter().filter(|it| !it.is_recent).filter_map(|it| Some((it, it.version.sha256.as_ref()?)));
-            bytes.extend([folder.as_bytes(), b"\0", &(settled().count() as u64).to_le_bytes()].concat());
-            for (Entry { name, stamp, version, .. }, hash) in settled() {
+            bytes.extend([folder.as_bytes(), b"\0", &(entries.len() as u64).to_le_bytes()].concat());
+            for Entry { name, stamp, version, is_recent } in entries {
+                let hash = version.sha256.as_deref().unwrap_or_default();
                 bytes.extend([name.as_bytes(), b"\0", hash.as_bytes(), b"\0"].concat());
-                let numbers = [stamp.changed_ns, stamp.size, stamp.inode, version.mode.into()];
+                let Stamp { changed_ns, modified_ns, size, inode } = *stamp;
+                let numbers = [changed_ns, modified_ns, size, inode, version.mode.into(), (*is_recent).into()];
                 bytes.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
             }
         }

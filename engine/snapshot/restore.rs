@@ -4,12 +4,15 @@ use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::change::{Change, Version, by_path};
 use super::store::Store;
 use crate::config::disk;
+
+/// Gives the bytes that a path is to hold.
+pub(super) type Contents<'a> = &'a dyn Fn(&Path, &Version) -> io::Result<Vec<u8>>;
 
 #[derive(Default)]
 pub struct Restored {
@@ -59,12 +62,12 @@ pub fn revert(store: &Store, changes: &[Change]) -> Restored {
             planned.push(Change { path: path.into(), before: now.clone(), after: wanted.clone() });
         }
     }
-    write_all(store, planned, &mut restored);
+    write_all(store, planned, &|_, version| store.contents(version), &mut restored);
     restored
 }
 
 /// Makes changes that are in order of path, each only if the file is still as it says.
-pub(super) fn write_all(store: &Store, planned: Vec<Change>, restored: &mut Restored) {
+pub(super) fn write_all(store: &Store, planned: Vec<Change>, contents: Contents, restored: &mut Restored) {
     let is_folder = |version: &Option<Version>| version.as_ref().is_some_and(Version::is_folder);
     // What goes is removed first, from the inside out, since a file may be in a folder's way or the reverse.
     let (mut removals, mut writes) = (Vec::new(), Vec::new());
@@ -81,7 +84,7 @@ pub(super) fn write_all(store: &Store, planned: Vec<Change>, restored: &mut Rest
             restored.clashes.push(change.path);
             continue;
         }
-        match write(store, &change) {
+        match write(contents, &change) {
             Ok(()) => restored.changes.push(change),
             // It holds what was ignored, or someone else's files.
             Err(_) if is_folder(&change.before) => {}
@@ -98,18 +101,21 @@ pub(super) fn is_direct(path: &Path) -> bool {
     nearest.is_some_and(|folder| folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder))
 }
 
-fn write(store: &Store, Change { path, before, after }: &Change) -> io::Result<()> {
+fn write(contents: Contents, Change { path, before, after }: &Change) -> io::Result<()> {
     let Some(after) = after else { return fs::remove_file(path).or_else(|_| fs::remove_dir(path)) };
     if after.is_folder() {
-        return fs::create_dir_all(path);
+        // What is to go into it must still be written.
+        return fs::create_dir_all(path)
+            .and_then(|()| fs::set_permissions(path, Permissions::from_mode(after.mode | 0o700)));
     }
-    let (bytes, mode) = (store.contents(after)?, after.mode & 0o7777);
+    let (bytes, mode) = (contents(path, after)?, after.mode & 0o7777);
     match before {
         Some(before) if !before.is_link() && !after.is_link() => {
-            if before.sha256 != after.sha256 {
-                // Its owner may have made it read-only.
-                let replace = |_| disk::write_atomic(path, &bytes, disk::Access::Unchanged);
-                disk::rewrite(path, &bytes).or_else(replace)?;
+            if before.sha256 != after.sha256 || after.is_left_out() {
+                // Its other names must not change with it, and its owner may have made it read-only.
+                if path.metadata()?.nlink() > 1 || disk::rewrite(path, &bytes).is_err() {
+                    disk::write_atomic(path, &bytes, disk::Access::Unchanged)?;
+                }
             }
             if before.mode == after.mode { Ok(()) } else { fs::set_permissions(path, Permissions::from_mode(mode)) }
         }

@@ -16,11 +16,14 @@ use tokio_util::sync::CancellationToken;
 use super::change::Version;
 use super::index::{Entry, Index, Stamp, find};
 use super::store::{LARGEST_FILE, Store};
-use crate::config::{git_folders, resolve};
+use crate::config::{git_folders, rebase, resolve};
+use crate::sandbox::is_placeholder;
 
 const MOST_FILES: usize = 300_000;
 /// With fewer pieces of work than this, starting threads costs more than it saves.
 const FEW: usize = 24;
+/// With less than this to read again next time, writing the index would cost more.
+const WORTH_SAVING: u64 = 1 << 20;
 
 /// The ignore rules of one folder, over those from above it.
 struct Rules(Gitignore, Option<Arc<Rules>>);
@@ -30,7 +33,6 @@ type Folder = (PathBuf, Option<Arc<Rules>>);
 pub(super) struct Scan {
     pub index: Index,
     /// The files and folders that were passed over, `.git` among them.
-    #[expect(dead_code)]
     pub ignored: Vec<PathBuf>,
     /// How many bytes had to be read, counting a small file as a page.
     pub read: u64,
@@ -50,8 +52,19 @@ pub(super) fn now_ns() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
 }
 
-/// Scans the store's project. A file whose stamp is as in `known` is not read.
-pub(super) fn scan(store: &Store, known: &Index, cancel: &CancellationToken) -> io::Result<Scan> {
+/// Scans the store's project, with the help of what the last scan found.
+pub(super) fn scan_project(store: &Store, cancel: &CancellationToken) -> io::Result<Scan> {
+    let found = scan(store, &store.root, &Index::load(&store.index_file()), cancel)?;
+    if found.read > WORTH_SAVING {
+        let _ = found.index.save(&store.index_file());
+    }
+    Ok(found)
+}
+
+/// Scans the project or a copy of it, which is `at`. Either way, the paths found are the project's.
+///
+/// A file whose stamp is as in `known` is not read.
+pub(super) fn scan(store: &Store, at: &Path, known: &Index, cancel: &CancellationToken) -> io::Result<Scan> {
     let (root, paths, began) = (&store.root, &store.config.paths, now_ns());
     if std::env::home_dir().is_some_and(|home| resolve(&home).starts_with(root)) {
         return Err(io::Error::other("the project is your home folder, or holds it"));
@@ -59,7 +72,8 @@ pub(super) fn scan(store: &Store, known: &Index, cancel: &CancellationToken) -> 
     let ours = [&paths.state, &paths.cache].map(|folder| resolve(folder));
     let (mut listings, mut level, mut count) = (Vec::new(), vec![(root.clone(), rules_above(root))], 0);
     while !level.is_empty() {
-        let mut found = in_parallel(level, |folder| list(folder, known, &ours, began));
+        let mut found =
+            in_parallel(level, |folder| list(store, &rebase(&folder.0, root, at), folder, known, &ours, began));
         level = found.iter_mut().flat_map(|listing| listing.folders.drain(..)).collect();
         count += found.iter().map(|listing| listing.entries.len()).sum::<usize>();
         listings.extend(found);
@@ -73,12 +87,14 @@ pub(super) fn scan(store: &Store, known: &Index, cancel: &CancellationToken) -> 
         return Err(io::Error::other(format!("the project is over {limit} MB (snapshot_megabytes under [limits])")));
     }
     let keep = |listing: &mut Listing| {
-        listing.unread.iter().try_fold(0, |read, at| {
+        listing.unread.iter().try_fold(0, |read, place| {
             if cancel.is_cancelled() {
                 return Err(io::Error::from(io::ErrorKind::Interrupted));
             }
-            let entry = &mut listing.entries[*at];
-            entry.version = store.look(&Path::new(&listing.path).join(&entry.name), true)?.unwrap_or(Version::LEFT_OUT);
+            let entry = &mut listing.entries[*place];
+            entry.version = store
+                .look(&rebase(&Path::new(&listing.path).join(&entry.name), root, at), true)?
+                .unwrap_or(Version::LEFT_OUT);
             Ok(read + entry.version.sha256.as_ref().map_or(0, |_| entry.stamp.size.max(4096)))
         })
     };
@@ -88,18 +104,29 @@ pub(super) fn scan(store: &Store, known: &Index, cancel: &CancellationToken) -> 
     Ok(Scan { index: Index(listings.into_iter().map(|it| (it.path, it.entries)).collect()), ignored, read })
 }
 
-fn list((folder, mut rules): Folder, known: &Index, ours: &[PathBuf], began: u64) -> Listing {
-    let all = fs::read_dir(&folder).into_iter().flatten().flatten();
+fn list(
+    store: &Store,
+    real: &Path,
+    (folder, mut rules): Folder,
+    known: &Index,
+    ours: &[PathBuf],
+    began: u64,
+) -> Listing {
+    let all = fs::read_dir(real).into_iter().flatten().flatten();
     let mut all: Vec<(OsString, fs::DirEntry)> = all.map(|entry| (entry.file_name(), entry)).collect();
     all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    // An outer repository's rules do not reach into an inner one.
+    if rules.is_some() && all.iter().any(|(name, _)| name == ".git") && folder != store.root {
+        rules = rules_above(&folder);
+    }
     if all.iter().any(|(name, _)| name == ".gitignore") {
-        rules = with_file(rules, &folder, &folder.join(".gitignore"));
+        rules = with_file(rules, &folder, &real.join(".gitignore"));
     }
     let (known, mut listing) = (known.0.get(folder.as_os_str()).map_or(&[][..], Vec::as_slice), Listing::default());
     let mut path = folder.join("-");
     for (name, entry) in all {
         path.set_file_name(&name);
-        let Ok(about) = entry.metadata() else { continue };
+        let Some(about) = entry.metadata().ok().filter(|about| !is_placeholder(about)) else { continue };
         let is_folder = about.is_dir();
         let layers = std::iter::successors(rules.as_deref(), |rules| rules.1.as_deref());
         let is_ignored = match layers.map(|rules| rules.0.matched(&path, is_folder)).find(|it| !it.is_none()) {
@@ -117,7 +144,7 @@ fn list((folder, mut rules): Folder, known: &Index, ours: &[PathBuf], began: u64
         let version = match find(known, &name) {
             _ if is_folder => {
                 listing.folders.push((path.clone(), rules.clone()));
-                Version::FOLDER
+                Version::of_folder(&about)
             }
             _ if !about.is_file() && !about.is_symlink() => continue,
             Some(old) if old.stamp == stamp && !old.is_recent => old.version.clone(),

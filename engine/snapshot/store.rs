@@ -49,17 +49,21 @@ impl Store {
         match path.symlink_metadata() {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(_) => Ok(Some(Version::LEFT_OUT)),
+            Ok(about) if crate::sandbox::is_placeholder(&about) => Ok(None),
             Ok(about) => self.read(path, &about, keep).map(Some),
         }
     }
 
+    /// Whether agents may not read it.
+    pub(super) fn is_secret(&self, path: &Path) -> bool {
+        self.key_files.iter().any(|file| file == path) || self.config.deny_read.matches(path, &self.root)
+    }
+
     /// It fails only if the store cannot be written.
     pub(super) fn read(&self, path: &Path, about: &Metadata, keep: bool) -> io::Result<Version> {
-        let is_secret =
-            || self.key_files.iter().any(|it| it == path) || self.config.deny_read.matches(path, &self.root);
         let bytes = if about.is_dir() {
-            return Ok(Version::FOLDER);
-        } else if about.len() > LARGEST_FILE || is_secret() {
+            return Ok(Version::of_folder(about));
+        } else if about.len() > LARGEST_FILE || self.is_secret(path) {
             None
         } else if about.is_symlink() {
             fs::read_link(path).ok().map(|target| target.into_os_string().into_vec())

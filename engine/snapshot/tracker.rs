@@ -12,21 +12,19 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::change::{Change, Version};
-use super::index::{Index, Stamp, find};
-use super::scan::{now_ns, scan};
+use super::index::Stamp;
+use super::scan::{Scan, now_ns, scan, scan_project};
 use super::store::Store;
 
 /// Files are stamped by a clock that may lag this far.
 const LAG_NS: u64 = 20_000_000;
-/// With less than this to read again next time, writing the index would cost more.
-const WORTH_SAVING: u64 = 1 << 20;
 
 pub struct Tracker {
     pub store: Store,
     /// When each command began and ended.
     periods: Mutex<Vec<(u64, u64)>>,
     /// The scan before the first command, and when it began.
-    baseline: std::sync::OnceLock<Option<(Index, u64)>>,
+    baseline: std::sync::OnceLock<Option<(Scan, u64)>>,
     /// What is known of the files that were edited. For those that a scan has seen too, this is the newer.
     edited: Mutex<HashMap<PathBuf, Option<Version>>>,
 }
@@ -49,15 +47,12 @@ impl Tracker {
     pub fn take_baseline(&self, cancel: &CancellationToken) -> io::Result<()> {
         let mut outcome = Ok(());
         self.baseline.get_or_init(|| {
-            let (began, file) = (now_ns(), self.store.index_file());
-            let found = scan(&self.store, &Index::load(&file), cancel).map_err(|error| outcome = Err(error)).ok()?;
-            if found.read > WORTH_SAVING {
-                let _ = found.index.save(&file);
-            }
+            let began = now_ns();
+            let found = scan_project(&self.store, cancel).map_err(|error| outcome = Err(error)).ok()?;
             for (path, version) in self.edited.lock().iter_mut() {
                 *version = self.store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
             }
-            Some((found.index, began))
+            Some((found, began))
         });
         outcome
     }
@@ -86,8 +81,8 @@ impl Tracker {
                 continue;
             }
             let now = self.store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
-            if let Some(Some((index, _))) = self.baseline.get() {
-                let before = known.unwrap_or_else(|| index.get(path).map(|entry| entry.version.clone()));
+            let scanned = self.baseline().filter(|scan| self.covers(scan, path));
+            if let Some(before) = known.or_else(|| Some(scanned?.index.get(path).map(|entry| entry.version.clone()))) {
                 changes.extend(self.by_command(path.clone(), before, now.clone(), &HashSet::new()));
             }
             edited.insert(path.clone(), now);
@@ -108,19 +103,25 @@ impl Tracker {
     /// What commands have changed, beyond what was given out already.
     pub fn finish(&self) -> Vec<Change> {
         let edited = std::mem::take(&mut *self.edited.lock());
+        let before = self.baseline().map(|scan| &scan.index);
+        let after =
+            before.and_then(|before| scan(&self.store, &self.store.root, before, &CancellationToken::new()).ok());
+        let differences =
+            before.zip(after.as_ref()).map(|(before, after)| before.differences(&after.index)).unwrap_or_default();
+        let kept = differences.iter().filter_map(|(_, old, _)| old.filter(|old| !old.version.is_left_out()));
+        let moved: HashSet<u64> = kept.map(|old| old.stamp.inode).collect();
         let mut changes = Vec::new();
         for (path, known) in &edited {
             let now = self.store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
-            changes.extend(self.by_command(path.clone(), known.clone(), now, &HashSet::new()));
+            changes.extend(self.by_command(path.clone(), known.clone(), now, &moved));
         }
-        if !self.periods.lock().is_empty() {
-            let before = self.baseline.get().and_then(Option::as_ref).map(|(index, _)| index);
-            match before.and_then(|it| Some((it, scan(&self.store, it, &CancellationToken::new()).ok()?))) {
-                Some((before, after)) => {
-                    changes.extend(self.compare(before, &after.index).filter(|it| !edited.contains_key(&it.path)));
-                }
-                None => changes.push(Change::unknown(&self.store.root)),
-            }
+        for (path, old, new) in differences.into_iter().filter(|(path, ..)| !edited.contains_key(path)) {
+            // It may only have become ignored.
+            let now = new.map(|new| new.version.clone()).or_else(|| self.store.look(&path, true).ok().flatten());
+            changes.extend(self.by_command(path, old.map(|old| old.version.clone()), now, &moved));
+        }
+        if after.is_none() && !self.periods.lock().is_empty() {
+            changes.push(Change::unknown(&self.store.root));
         }
         for hash in changes.iter().filter_map(|change| change.before.as_ref()?.sha256.as_ref()) {
             let _ = self.store.renew(hash);
@@ -129,61 +130,43 @@ impl Tracker {
         changes
     }
 
-    fn compare(&self, before: &Index, after: &Index) -> impl Iterator<Item = Change> {
-        let (mut differing, mut moved) = (Vec::new(), HashSet::new());
-        for (folder, entries) in &before.0 {
-            let later = after.0.get(folder).map_or(&[][..], Vec::as_slice);
-            for (at, old) in entries.iter().enumerate() {
-                let new = later.get(at).filter(|new| new.name == old.name).or_else(|| find(later, &old.name));
-                if new.is_some_and(|new| {
-                    new.version == old.version && (new.stamp == old.stamp || !old.version.is_left_out())
-                }) {
-                    continue;
-                }
-                let path = Path::new(folder).join(&old.name);
-                // It may only have become ignored.
-                let now = new.map(|new| new.version.clone()).or_else(|| self.store.look(&path, true).ok().flatten());
-                moved.extend((!old.version.is_left_out()).then_some(old.stamp.inode));
-                differing.push((path, Some(old.version.clone()), now));
-            }
-        }
-        for (folder, entries) in &after.0 {
-            let earlier = before.0.get(folder).map_or(&[][..], Vec::as_slice);
-            for (at, new) in entries.iter().enumerate() {
-                if earlier.get(at).is_none_or(|old| old.name != new.name) && find(earlier, &new.name).is_none() {
-                    differing.push((Path::new(folder).join(&new.name), None, Some(new.version.clone())));
-                }
-            }
-        }
-        differing.into_iter().filter_map(move |(path, before, after)| self.by_command(path, before, after, &moved))
+    fn baseline(&self) -> Option<&Scan> {
+        self.baseline.get()?.as_ref().map(|(scan, _)| scan)
+    }
+
+    /// Whether a scan would have seen the path, had it existed.
+    fn covers(&self, scan: &Scan, path: &Path) -> bool {
+        path.starts_with(&self.store.root) && !scan.ignored.iter().any(|ignored| path.starts_with(ignored))
     }
 
     /// The change, if a command made it. `moved` has the inodes of kept files that have left their places.
     fn by_command(
         &self,
         path: PathBuf,
-        mut before: Option<Version>,
+        before: Option<Version>,
         after: Option<Version>,
         moved: &HashSet<u64>,
     ) -> Option<Change> {
-        let began = self.baseline.get()?.as_ref()?.1 - LAG_NS;
+        let ((baseline, began), change) = (self.baseline.get()?.as_ref()?, Change::between(path, before, after)?);
         // A file that is gone has no time, and bringing it back loses nothing.
-        if let Ok(about) = path.symlink_metadata() {
-            let born = about.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-            let born = born.map(|born| born.as_nanos() as u64);
-            let stamp = Stamp::of(&about);
-            let slack = if stamp.changed_ns % 1_000_000_000 == 0 { 2_000_000_000 } else { 0 };
-            let is_ours = |time: u64| self.periods.lock().iter().any(|(from, to)| (from - slack..=*to).contains(&time));
-            // Moving a folder does not stamp what is in it.
-            let has_moved = before.is_none() && moved.contains(&stamp.inode) && stamp.changed_ns < began + LAG_NS;
-            if !is_ours(born.filter(|born| about.is_dir() && *born > began).unwrap_or(stamp.changed_ns)) && !has_moved {
-                return None;
-            }
-            // It is older than the turn, so it was ignored, and removing it would lose the only copy.
-            if before.is_none() && !moved.contains(&stamp.inode) && born.is_some_and(|born| born < began) {
-                before = Some(if about.is_dir() { Version::FOLDER } else { Version::LEFT_OUT });
-            }
+        let Ok(about) = change.path.symlink_metadata() else { return Some(change) };
+        let born =
+            about.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map(|it| it.as_nanos() as u64);
+        let (stamp, is_old) = (Stamp::of(&about), born.is_some_and(|born| born < began - LAG_NS));
+        let slack = if stamp.changed_ns % 1_000_000_000 == 0 { 2_000_000_000 } else { 0 };
+        let time = born.filter(|_| about.is_dir() && !is_old).unwrap_or(stamp.changed_ns);
+        let is_in_a_command = self.periods.lock().iter().any(|(from, to)| (from - slack..=*to).contains(&time));
+        let was_scanned = self.covers(baseline, &change.path);
+        let is_another =
+            was_scanned && baseline.index.get(&change.path).is_none_or(|old| old.stamp.inode != stamp.inode);
+        // Moving a folder does not stamp what is in it.
+        let came_with_folder = is_another && moved.contains(&stamp.inode) && stamp.changed_ns < *began;
+        if !is_in_a_command && !came_with_folder {
+            return None;
         }
-        Change::between(path, before, after)
+        // It was there before, where no scan saw it. Taking it back would lose the only copy.
+        let was_unseen =
+            (is_another && is_old && !moved.contains(&stamp.inode)) || (!was_scanned && change.before.is_none());
+        if was_unseen { (!about.is_dir()).then(|| Change::unknown(&change.path)) } else { Some(change) }
     }
 }

@@ -48,6 +48,33 @@ fn find_header(sample: &[u8], separator: u8) -> (usize, (usize, usize)) {
     if is_table { (header, (agreeing, columns)) } else { (0, (0, 0)) }
 }
 
+/// Whether a first row of one cell names the only column, and is no title. `None` if both readings fit.
+fn is_one_column(sample: &[u8], separator: u8) -> Option<bool> {
+    let rows: Vec<_> = reader(sample, separator).records().flatten().take(SAMPLE_ROWS).collect();
+    // A spreadsheet pads a title with separators, and people leave a line below one.
+    let is_set_apart = sample.split(|byte| *byte == b'\n').nth(1).is_some_and(|line| line.trim_ascii().is_empty());
+    let [title, names, below @ ..] = &rows[..] else { return Some(false) };
+    if title.len() > 1 || is_set_apart {
+        return Some(false);
+    }
+    let is_number = |cell: &str| cell.trim().replace(',', ".").parse::<f64>().is_ok();
+    let column = |at: usize| below.iter().filter_map(move |row| row.get(at));
+    let heads_data = |(at, name): (usize, &str)| {
+        ["id", "prompt"].contains(&&*name.trim().to_lowercase())
+            || (!is_number(name) && !below.is_empty() && column(at).all(is_number))
+    };
+    let is_name = |(at, name): (usize, &str)| {
+        name.len() <= 40 && !name.starts_with(' ') && !is_number(name) && column(at).all(|cell| cell != name)
+    };
+    if names.iter().enumerate().any(heads_data) {
+        Some(false)
+    } else if !names.iter().enumerate().all(is_name) {
+        Some(true)
+    } else {
+        title[0].trim().contains(' ').then_some(false)
+    }
+}
+
 impl Table {
     /// `source` gives UTF-8 with no byte-order mark. The separator is found unless it is given, or the first line is Excel's `sep=;`.
     pub fn open(source: impl Read + Send + 'static, separator: Option<u8>) -> Result<Self> {
@@ -66,7 +93,21 @@ impl Table {
         let candidates = declared.map_or_else(|| separator.into_iter().chain(SEPARATORS).collect(), |mark| vec![mark]);
         let best =
             candidates.iter().rev().map(|mark| (*mark, find_header(body, *mark))).max_by_key(|(_, (_, fit))| *fit);
-        let (separator, (titles, _)) = best.unwrap_or_default();
+        let (mut found, (mut titles, _)) = best.unwrap_or_default();
+        if titles == 1 && declared.is_none() && ![separator, Some(b',')].contains(&Some(found)) {
+            match is_one_column(body, found) {
+                None if separator.is_none() => {
+                    let mark = (found as char).escape_default();
+                    let cause =
+                        format!("this is either one column, or a title above a table with `{mark}` between its cells");
+                    let help = "for one column pass --format csv, or put quotes around the cells; for a table, delete the title";
+                    return Err(Error::config(cause).at_line(1).help(help));
+                }
+                Some(false) => {}
+                _ => (found, titles) = (separator.unwrap_or(b','), 0),
+            }
+        }
+        let separator = found;
 
         let first_row = reader(body, separator).byte_records().flatten().filter(|row| width(row) > 0).nth(titles + 1);
         let inner: Source = Box::new(Cursor::new(body.to_vec()).chain(source));
@@ -79,6 +120,7 @@ impl Table {
             header.ok_or_else(|| Error::config("it is empty").help("the first row must name the columns"))?;
         let names = names.map_err(|error| error.at_line(line))?;
         table.padded = names.len() > 1 && !names[0].starts_with(' ') && names[1..].iter().all(|it| it.starts_with(' '));
+        let mut seen = std::collections::HashSet::new();
         for (at, name) in names.iter().enumerate() {
             let name = name.trim().to_owned();
             // A first column with no name is a row number, as pandas and R write it.
@@ -88,7 +130,7 @@ impl Table {
                     .at_line(line)
                     .help("name it, or if the names are in the next row, delete this one"));
             }
-            if !name.is_empty() && table.columns.contains(&name) {
+            if !name.is_empty() && !seen.insert(name.clone()) {
                 return Err(Error::config(format!("two columns are called `{name}`")).at_line(line).help("rename one"));
             }
             table.columns.push(name);
@@ -241,7 +283,10 @@ pub fn line(cells: &[Value]) -> String {
         let is_formula = text.trim_start_matches([' ', '\n']).starts_with(['=', '+', '-', '@', '\t', '\r']);
         if is_formula && !text.parse::<f64>().is_ok_and(f64::is_finite) { format!("'{text}") } else { text }
     };
-    let mut writer = csv::Writer::from_writer(Vec::new());
+    // Alone on its line, a cell with one of the other separators would be read as several.
+    let is_mistakable = matches!(cells, [only] if plain(only).bytes().any(|byte| SEPARATORS.contains(&byte)));
+    let style = if is_mistakable { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
+    let mut writer = csv::WriterBuilder::new().quote_style(style).from_writer(Vec::new());
     // Writing to memory cannot fail.
     let _ = writer.write_record(cells.iter().map(as_text));
     String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()

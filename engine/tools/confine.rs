@@ -6,11 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Environment;
-use super::guarded::protected_in;
 use crate::config::hosts::HostRule;
 use crate::config::{expand_path, resolve};
 use crate::process::Launch;
 use crate::sandbox::{Contained, Container, Layout, ReadOnly, Refusals, container_status};
+use crate::snapshot::WorkingCopy;
 use crate::types::{Confinement, Error, Grant, Result, ToolContext};
 
 /// A conversation's container, which is made for its first sandboxed command.
@@ -25,11 +25,18 @@ pub fn sandbox_problem(root: &Path) -> Option<String> {
     container_status().err()
 }
 
-/// Where a file that a sandboxed command knows as `path` really is, if that is somewhere else.
-pub fn in_private_tmp(context: &ToolContext, path: &Path) -> Option<PathBuf> {
-    let relative = path.strip_prefix("/tmp").ok().filter(|_| !path.exists())?;
-    let container = context.caller.shared_memory().get::<Shared>().0.lock().clone()?;
-    Some(container.temporary().join(relative)).filter(|path| path.exists())
+/// Where a file that commands know as `path` can be read: in their own `/tmp`, or behind a workspace's overlay.
+pub fn as_commands_see_it(context: &ToolContext, path: PathBuf) -> PathBuf {
+    let in_tmp = || {
+        let relative = path.strip_prefix("/tmp").ok().filter(|_| !path.exists())?;
+        let container = shared_by(context).0.lock().clone()?;
+        Some(container.temporary().join(relative)).filter(|path| path.exists())
+    };
+    WorkingCopy::of(context.caller.place()).and_then(|copy| copy.behind_overlay(&path)).or_else(in_tmp).unwrap_or(path)
+}
+
+fn shared_by(context: &ToolContext) -> Arc<Shared> {
+    WorkingCopy::of(context.caller.place()).map_or(context.caller.shared_memory(), |copy| &copy.memory).get()
 }
 
 impl Environment {
@@ -41,24 +48,56 @@ impl Environment {
         context: &ToolContext,
     ) -> Result<(Launch, Refusals)> {
         let (mut launch, refusals) = (Launch::new(&["bash", "-c", command], cwd), Refusals::default());
+        let copy = WorkingCopy::of(context.caller.place());
+        copy.inspect(|copy| copy.enter(&mut launch));
+        let has_view = copy.is_some_and(|copy| copy.view.is_ok());
         let (Some(confinement), keys) = (&context.confinement, &self.config.keys) else {
             return Ok((launch, refusals));
         };
         launch.env.retain(|(name, value)| !keys.is_key_variable(&name.to_string_lossy(), &value.to_string_lossy()));
         // A refusal is known by its English words. This changes messages only, and no other part of the locale.
         launch.env.push(("LANGUAGE".into(), "C".into()));
-        if *confinement == Confinement::ReadOnly && self.config.deny_read.is_empty() {
+        if *confinement == Confinement::ReadOnly && self.config.deny_read.is_empty() && !has_view {
             launch.confinement = Some(Arc::new(ReadOnly { hidden: keys.files.clone() }));
             return Ok((launch, refusals));
         }
         let (environment, root) = (self.clone(), context.caller.place().root.clone());
-        let guarded = tokio::task::spawn_blocking(move || environment.finder.find(&environment.config, &root));
-        let guarded = guarded.await.map_err(Error::failed)??;
+        let place = context.caller.place();
+        let folder_named = |path: &String| match WorkingCopy::of(place) {
+            Some(copy) => copy.real(&expand_path(path, &copy.store.root)),
+            None => expand_path(path, &place.root),
+        };
+        let write: Vec<PathBuf> = match confinement {
+            Confinement::Sandbox(grant) => grant.write.iter().map(folder_named).collect(),
+            Confinement::ReadOnly => Vec::new(),
+        };
+        let find = move || {
+            let (finder, config) = (&environment.finder, &environment.config);
+            let mut guarded = finder.find(config, &root, &write)?;
+            // What lies in an overlay is not in the copy's own folder.
+            if has_view && !config.deny_read.is_empty() {
+                guarded.hidden.extend(finder.find(config, &config.paths.root, &[])?.hidden);
+            }
+            Ok::<_, Error>(Layout { write, protected: guarded.protected, hidden: guarded.hidden, ..Layout::default() })
+        };
+        let mut layout = tokio::task::spawn_blocking(find).await.map_err(Error::failed)??;
+        let new_container = || {
+            let made = Container::new(copy.and_then(|copy| copy.view.clone().ok())).map(Arc::new);
+            made.map_err(|why| Error::failed(format!("cannot set up the sandbox: {why}")))
+        };
         launch.confinement = Some(match confinement {
-            Confinement::ReadOnly => Arc::new(ReadOnly { hidden: guarded.hidden }),
+            Confinement::ReadOnly if !has_view => Arc::new(ReadOnly { hidden: layout.hidden }),
+            // Landlock alone knows nothing of a view. In a container of its own, the command can reach no other.
+            Confinement::ReadOnly => {
+                Arc::new(self.contained(&Grant::default(), layout, context, new_container()?, refusals.clone())?)
+            }
             Confinement::Sandbox(grant) => {
-                let layout = Layout { protected: guarded.protected, hidden: guarded.hidden, ..Layout::default() };
-                Arc::new(self.contained(grant, layout, context, refusals.clone())?)
+                let container = match &mut *shared_by(context).0.lock() {
+                    Some(container) => container.clone(),
+                    none => none.insert(new_container()?).clone(),
+                };
+                layout.scratch.extend(self.storage.make_scratch().filter(|it| !it.is_symlink()).map(PathBuf::from));
+                Arc::new(self.contained(grant, layout, context, container, refusals.clone())?)
             }
         });
         Ok((launch, refusals))
@@ -69,19 +108,10 @@ impl Environment {
         grant: &Grant,
         mut layout: Layout,
         context: &ToolContext,
+        container: Arc<Container>,
         refusals: Refusals,
     ) -> Result<Contained> {
-        let (place, shared) = (context.caller.place(), context.caller.shared_memory().get::<Shared>());
-        let container = match &mut *shared.0.lock() {
-            Some(container) => container.clone(),
-            none => {
-                let made = Container::new().map_err(|why| Error::failed(format!("cannot set up the sandbox: {why}")));
-                none.insert(Arc::new(made?)).clone()
-            }
-        };
-        layout.write = grant.write.iter().map(|path| expand_path(path, &place.root)).collect();
-        layout.protected.extend(layout.write.iter().filter(|it| **it != place.root).flat_map(|it| protected_in(it)));
-        layout.scratch.extend(self.storage.make_scratch().filter(|folder| !folder.is_symlink()).map(PathBuf::from));
+        let place = context.caller.place();
         let programs = std::env::var_os("PATH").unwrap_or_default();
         layout.visible = std::env::split_paths(&programs).filter(|folder| folder.starts_with("/tmp")).collect();
         layout

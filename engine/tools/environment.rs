@@ -14,6 +14,7 @@ use super::suggest;
 use crate::config::{Config, disk, git_folders};
 use crate::process::Children;
 use crate::sandbox::is_held_placeholder;
+use crate::snapshot::WorkingCopy;
 use crate::types::{Error, Memory, Output, Place, Result, ToolContext};
 
 pub struct Environment {
@@ -132,12 +133,24 @@ impl Environment {
         if real.ancestors().take_while(|folder| *folder != place.root).any(is_held_placeholder) {
             return refuse("the sandbox keeps that name closed while a process runs in it; stop the process first");
         }
+        if let Some(copy) = WorkingCopy::of(place).filter(|_| real.starts_with(&place.root)) {
+            let is_overlaid = copy.behind_overlay(&real).is_some();
+            return if is_overlaid {
+                refuse("in a workspace, only commands can write in an ignored folder")
+            } else {
+                Ok(real)
+            };
+        } else if place.copy.is_some() && real.starts_with(&paths.root) {
+            return refuse("a link leads from the workspace into the project");
+        }
         if paths.homes.iter().chain([&paths.state, &paths.cache]).any(holds) {
             return refuse("it is inside rhagent's own home, state or cache folder");
         }
         if !real.starts_with(&place.root) && !self.config.write_roots().any(|root| holds(&root)) {
             let outside = format!("{} is outside the project and `write_roots`", real.display());
-            return refuse(&outside);
+            let scratch = self.storage.make_scratch().filter(|_| real.starts_with("/tmp"));
+            let advice = scratch.map(|folder| format!("; temporary files can go in {}", folder.display()));
+            return refuse(&[outside, advice.unwrap_or_default()].concat());
         }
         Ok(real)
     }

@@ -12,13 +12,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::config::{Config, git_folders, resolve};
+use crate::config::{Config, disk, git_folders, resolve};
 use crate::types::{Error, Result};
 
 /// They hold agents' definitions, settings and keys, or make git run programs.
 const PROTECTED_NAMES: [&str; 7] = [".git", ".rhagent", ".visvoai", ".agents", ".claude", ".mcp.json", ".env"];
-/// Tools fill and clear these, so a protected name in one is not the user's.
-const GENERATED: [&str; 5] = ["node_modules", "target", ".venv", "venv", "__pycache__"];
 const MOST_FOLDERS: usize = 200_000;
 
 #[derive(Default)]
@@ -40,20 +38,31 @@ struct Listing {
 pub struct Finder(Mutex<HashMap<PathBuf, Arc<Listing>>>);
 
 impl Finder {
-    /// All that is guarded for a command in the project at `root`.
-    pub fn find(&self, config: &Config, root: &Path) -> Result<Guarded> {
+    /// All that is guarded for a command in the project at `root` that may also write in `others`.
+    pub fn find(&self, config: &Config, root: &Path, others: &[PathBuf]) -> Result<Guarded> {
         let (read, write, paths) = (&config.deny_read, &config.deny_write, &config.paths);
         let has_rules = !read.is_empty() || !write.is_empty();
         let mut found = Guarded { protected: write.named(root).collect(), hidden: config.keys.files.clone() };
         // A missing path that is not to be read needs no placeholder.
         found.hidden.extend(read.named(root).filter(|path| path.symlink_metadata().is_ok()));
-        found.protected.extend(paths.homes.iter().chain([&paths.state, &paths.cache]).cloned());
+        found.protected.extend(paths.homes.iter().chain([&paths.cache]).cloned());
+        // A workspace lies in the state folder.
+        if root.starts_with(resolve(&paths.state)) {
+            found.protected.extend(disk::entries(&paths.state).into_iter().filter(|it| !root.starts_with(resolve(it))));
+        } else {
+            found.protected.push(paths.state.clone());
+        }
         let mut named = Vec::from(PROTECTED_NAMES.map(|name| root.join(name)));
         named.extend(root.ancestors().skip(1).map(|folder| folder.join(".git")).find(|path| path.exists()));
 
         let elsewhere = read.searched(root).chain(write.searched(root)).filter(|folder| !folder.starts_with(root));
         let mut folders: Vec<(PathBuf, bool)> = elsewhere.map(|folder| (folder, false)).collect();
         folders.push((root.into(), true));
+        for other in others.iter().map(|folder| resolve(folder)).filter(|folder| !folder.starts_with(root)) {
+            // Another project's names are kept from being created too.
+            named.extend(PROTECTED_NAMES.iter().filter(|_| other.join(".git").exists()).map(|name| other.join(name)));
+            folders.push((other, true));
+        }
         let mut count = 0;
         while let Some((folder, is_users)) = folders.pop() {
             count += 1;
@@ -67,7 +76,8 @@ impl Finder {
             found.hidden.extend_from_slice(&listing.denied.hidden);
             named.extend(listing.named.iter().filter(|_| is_users && folder != root).cloned());
             for inner in &listing.folders {
-                let is_users = is_users && !has_name(inner, &GENERATED) && !has_name(inner, &PROTECTED_NAMES);
+                let is_ours = paths.homes.iter().chain([&paths.state, &paths.cache]).any(|ours| ours == inner);
+                let is_users = is_users && !is_ours && !is_generated(inner) && !has_name(inner, &PROTECTED_NAMES);
                 folders.extend((is_users || has_rules).then(|| (inner.clone(), is_users)));
             }
         }
@@ -112,14 +122,27 @@ impl Finder {
     }
 }
 
+/// Tools fill and clear such a folder, so a protected name in it is not the user's.
+fn is_generated(folder: &Path) -> bool {
+    has_name(folder, &["node_modules", "__pycache__"])
+        || (has_name(folder, &["target", ".venv", "venv"])
+            && ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists()))
+}
+
 fn has_name(path: &Path, names: &[&str]) -> bool {
     path.file_name().is_some_and(|own| names.iter().any(|name| own.eq_ignore_ascii_case(name)))
 }
 
 /// The protected things at the top of `folder` that exist, with the links in them.
-pub fn protected_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+fn protected_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let named = PROTECTED_NAMES.into_iter().map(|name| folder.join(name));
     named.filter(|path| path.symlink_metadata().is_ok()).flat_map(|path| with_links(&path))
+}
+
+/// Whether a path of the project at `root` is protected, under its own name or behind a link.
+pub fn is_protected(real: &Path, root: &Path) -> bool {
+    let relative = real.strip_prefix(root).unwrap_or(real);
+    relative.ancestors().any(|path| has_name(path, &PROTECTED_NAMES)) || !aliases_of(real, root).is_empty()
 }
 
 /// The protected paths by which `real` can be reached too, from `root`.

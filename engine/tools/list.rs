@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::confine::in_private_tmp;
+use super::confine::as_commands_see_it;
 use super::excerpt::Focus;
 use super::paths::{absolute, working_directory};
 use super::walk::{MOST_FOUND, Scope, is_folder};
@@ -61,8 +61,8 @@ pub fn scope(
 ) -> Result<Scope> {
     let (place, shown) = (context.caller.place(), path.unwrap_or_default());
     let start = absolute(place, shown);
-    let start = in_private_tmp(context, &start).unwrap_or(start);
     environment.check_readable(&place.root, &start, shown)?;
+    let start = as_commands_see_it(context, start);
     if start.try_exists().is_ok_and(|exists| !exists) {
         return Err(environment.missing("file or folder", &start, shown));
     }

@@ -30,12 +30,13 @@ mod toolbox;
 mod walk;
 mod web;
 
+pub(crate) use built_in::READ_ONLY;
 pub(crate) use confine::sandbox_problem;
 pub(crate) use entry::Entry;
 pub(crate) use environment::Environment;
 pub use function::FunctionTool;
 pub(crate) use function::{bind, builtin};
-pub(crate) use guarded::aliases_of;
+pub(crate) use guarded::{aliases_of, is_protected};
 pub(crate) use processes::Processes;
 pub(crate) use seen::{Seen, SeenFiles};
 pub(crate) use toolbox::{ExtensionTool, Toolbox};

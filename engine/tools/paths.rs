@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use crate::config::expand_path;
+use crate::snapshot::WorkingCopy;
 use crate::types::{Error, Output, Place, Result};
 
 /// The working directory, or the project's top if that has been moved or removed.
@@ -17,7 +19,21 @@ pub fn note_directory(output: &mut Output, place: &Place, used: &Path) {
 }
 
 pub fn absolute(place: &Place, path: &str) -> PathBuf {
-    crate::config::expand_path(path, working_directory(place))
+    let Some(copy) = WorkingCopy::of(place) else { return expand_path(path, working_directory(place)) };
+    // A path that leaves the project means what it does to a command.
+    let shown = expand_path(path, &copy.shown(working_directory(place)));
+    copy.real(&if path.contains("..") { without_dots(&shown) } else { shown })
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, part| {
+        if part == Component::ParentDir {
+            _ = plain.pop()
+        } else {
+            plain.push(part)
+        }
+        plain
+    })
 }
 
 /// `path` with every link followed, although its end need not exist.

@@ -41,7 +41,8 @@ pub fn tool(environment: Arc<Environment>) -> FunctionTool {
 
 fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result<Output> {
     let path = absolute(context.caller.place(), &args.path);
-    let path = super::confine::in_private_tmp(context, &path).unwrap_or(path);
+    environment.check_readable(&context.caller.place().root, &path, &args.path)?;
+    let path = super::confine::as_commands_see_it(context, path);
     let mut file = environment.open(&context.caller.place().root, &path, &args.path)?;
     let size = file.metadata()?.len();
     let mut start = Vec::with_capacity(size.min(LARGEST_HASHED) as usize + 1);

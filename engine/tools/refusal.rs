@@ -77,7 +77,7 @@ pub fn explain_sandbox(output: &mut Output, ended: &Ended, refusals: &Refusals) 
         output.note(if line.contains(".git/") {
             "The sandbox blocked a write to git's folder. A git command that changes it has to run unconfined."
         } else {
-            "The sandbox blocked a write outside the project, or to a protected path in it such as .git or .env."
+            "The sandbox blocked a write outside the project, or to .git, .env, a path under `deny_write` or the like."
         });
     }
     if explain_hosts(output, refusals) {
@@ -89,8 +89,9 @@ pub fn explain_sandbox(output: &mut Output, ended: &Ended, refusals: &Refusals) 
         output.note("The sandbox blocked a direct connection. Only programs that use $https_proxy can reach a host.");
     } else if said(&["connection refused", "econnrefused", "couldn't connect to server", "could not connect to server"])
         .is_some()
+        || (ended.code == 7 && ended.command.contains("curl"))
     {
-        output.note("The sandbox has its own localhost. Servers from start_process are on it; the user's are not.");
+        output.note("The sandbox has its own localhost. Servers from start_process are on it; one of the user's is the host localhost:PORT.");
     } else if said(&["no new privileges", "docker.sock"]).is_some() {
         output.note("The sandbox blocks sudo, and services outside it such as Docker.");
     }

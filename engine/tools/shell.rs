@@ -76,6 +76,10 @@ async fn run(environment: Arc<Environment>, args: Args, context: ToolContext) ->
         Some(Confinement::Sandbox(_)) => refusal::explain_sandbox(&mut output, &ended, &refusals),
         None => {}
     }
+    let can_ask = || context.caller.tools().iter().any(|tool| tool.name == "request_sandbox_access");
+    if output.was_refused && matches!(context.confinement, Some(Confinement::Sandbox(_))) && can_ask() {
+        output.note("If the task needs that, ask with request_sandbox_access.");
+    }
     note_directory(&mut output, context.caller.place(), cwd);
     Ok(output)
 }

@@ -74,6 +74,9 @@ pub struct Agent {
     pub model: Option<String>,
     /// Its limit on turns, or `None` for the configured one.
     pub max_steps: Option<u32>,
+    /// As a subagent it works in a [`Workspace`](crate::Workspace) of its own, which is applied when it is done.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub workspace: bool,
     /// Where it came from.
     #[serde(rename = "source")]
     pub origin: Origin,
@@ -92,6 +95,7 @@ impl Agent {
             disallowed_tools: Vec::new(),
             model: None,
             max_steps: None,
+            workspace: false,
             origin: Origin::Program,
             path: None,
         }

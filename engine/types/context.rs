@@ -17,6 +17,14 @@ pub(crate) struct Place {
     pub root: PathBuf,
     /// What relative paths start from.
     pub cwd: PathBuf,
+    /// The `WorkingCopy` that `root` is the top of, if it is one. That type lies in a later module.
+    pub copy: Option<Arc<dyn std::any::Any + Send + Sync>>,
+}
+
+impl Place {
+    pub fn new(root: PathBuf, cwd: PathBuf) -> Self {
+        Self { root, cwd, copy: None }
+    }
 }
 
 /// One write by a file tool, with what it takes to undo it.

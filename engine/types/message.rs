@@ -144,7 +144,7 @@ impl ToolCall {
 
     /// A call whose arguments came as JSON text, which may be empty or cut off.
     pub(crate) fn from_text(id: String, name: String, args: &str) -> Self {
-        let parsed = if args.trim().is_empty() { Ok(Value::Null) } else { serde_json::from_str(args) };
+        let parsed = if args.trim().is_empty() { Ok(Value::Null) } else { crate::types::json::parse(args) };
         match parsed {
             Ok(args) => Self { id, ..Self::new(name, args) },
             Err(error) => Self { id, name, malformed: Some(format!("invalid JSON, {error}")), ..Self::default() },

@@ -7,6 +7,7 @@ mod context;
 mod contract;
 mod error;
 mod event;
+pub(crate) mod json;
 mod memory;
 mod message;
 mod model;

@@ -11,7 +11,8 @@ fn decide(repl, request) {
     if grant != () && grants::cover(repl, request, grant) { return true; }
     present(request);
     let options = [#{ key: "y", label: "Yes" }];
-    if grant != () { options.push(#{ key: "a", label: "Always in this conversation", help: grant.covers }); }
+    // A host or a folder lasts for the conversation anyway.
+    if grant != () && grant.key[0] !in ["host", "folder"] { options.push(#{ key: "a", label: "Always in this conversation", help: grant.covers }); }
     options.push(#{ key: "n", label: "No, and say why" });
     if grant != () { options.push(#{ key: "p", label: "Always in this project", help: grant.covers }); }
     if offers_sandbox(repl, request) {
@@ -58,6 +59,8 @@ fn present(request) {
         if request.blocked { question = "It failed read-only. Run it again unconfined?"; }
         dialog::heading(question, request.agent);
         show(highlight(request.args.command, "sh"), bar);
+        let has_denials = !(permissions().deny_read + permissions().deny_write).is_empty();
+        if has_denials { look::note("Outside the sandbox, deny_read and deny_write do not bind it."); }
     } else if request.tool == "request_sandbox_access" {
         let questions = #{
             host: "Let commands reach this host?", folder: "Let commands write in this folder?",

@@ -92,7 +92,8 @@ fn show_diff(diff, path, most) {
     for file in files {
         let names = file.find_all(`(?m)^(?:---|\+\+\+) (.*)`).extract(0, 2).filter(|name| name != "/dev/null");
         if names.len() == 2 && names[0] == names[1] { names.pop(); }
-        show(paint(names.join(" → "), "bold"), #{ indent: "  " });
+        let fate = if file.starts_with("--- /dev/null") { "  new" } else if "\n+++ /dev/null\n" in file { "  removed" } else { "" };
+        show([paint(names.join(" → "), "bold"), paint(fate, "dim")], #{ indent: "  " });
         show_file_diff(file, names[-1], most);
     }
 }

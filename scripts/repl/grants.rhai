@@ -80,9 +80,9 @@ private fn list(rows) {
         lines.push([`${at + 1} ${row.key[0]}`, [look::first_line(`${row.key[-1]}`), paint(`  for ${row.place}`, "dim")]]);
     }
     look::table(lines);
-    let rules = permissions();
-    for name in rules.keys().filter(|name| name != "mode" && !rules[name].is_empty()) {
-        look::note(`config.toml has ${name}: ${rules[name].join(", ")}`);
+    let settings = permissions();
+    for name in settings.keys() {
+        if name != "mode" && !settings[name].is_empty() { look::note(`config.toml has ${name}: ${settings[name].join(", ")}`); }
     }
     if !rows.is_empty() { look::note("/permissions remove N takes one back, and /permissions clear all of them."); }
 }

@@ -16,10 +16,11 @@ fn choose(repl, rest) {
     let prompts = repl.chat.prompts;
     if prompts.is_empty() { throw "there is no turn to undo"; }
     prompts.reverse();
-    dialog::heading("Go back to before which message?", repl.agent);
+    dialog::heading("Go back to before which message?", ());
     let picked = dialog::choose(repl, prompts.map(|it| clip(look::first_line(it), max(repl.columns - 12, 16))), 0);
     if picked == () { return; }
     if what == () {
+        dialog::heading("Take back what?", ());
         let chosen = dialog::choose(repl, ["Files and conversation", "Only the files", "Only the conversation"], 0);
         if chosen == () { return; }
         what = whats[chosen];
@@ -41,7 +42,7 @@ fn diff(repl, rest) {
     let chat = repl.chat;
     let text = switch rest { "" => chat.diff(1), "all" => chat.diff(), _ => chat.diff(parse_int(rest)) };
     if text != "" { return calls::show_diff(text, (), 2000); }
-    look::note(if rest == "" { "The last turn changed no file. /diff all covers the conversation." } else { "No file was changed." });
+    look::note(if rest == "" { "The last turn changed no file of the project. /diff all covers the conversation." } else { "No file was changed." });
 }
 
 fn go_back(repl, turns, what) {
@@ -51,7 +52,10 @@ fn go_back(repl, turns, what) {
     let part = #{ both: "", files: "the changes of ", conversation: "the messages of " }[what];
     look::done(`Took back ${part}the last ${if turns == 1 { "turn" } else { `${turns} turns` }}. /redo returns.`);
     report(repl, done, what == "files");
-    if what != "conversation" { look::note("Files that git ignores stay as commands left them."); }
+    if what != "conversation" && repl.knows_what_stays != true {
+        look::note("Commits stay, and so does what commands did outside the project or to ignored files.");
+        repl.knows_what_stays = true;
+    }
     if what != "files" { repl.draft = done.prompt.find_all("(?s)^(.*?)(?:\\n\\n<(?:file|shell) name=|$)")[0]; }
 }
 

@@ -72,5 +72,6 @@ fn farewell(repl) {
     // Whatever fed the pipe cannot read the screen, so the exit code tells it.
     if repl.plain && repl.had_failure == true { exit(1); }
     if repl.plain || repl.chat == () || repl.context_tokens == 0 || repl.chat.id == () { return; }
-    look::note(`To go on later: ${listing("brand").command} --resume ${repl.chat.id.split("-").pop()}`);
+    let id = repl.chat.id;
+    look::note(`To go on later: ${listing("brand").command} --resume ${if id.ends_with(".jsonl") { id } else { id.split("-").pop() }}`);
 }

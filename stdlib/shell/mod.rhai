@@ -58,7 +58,7 @@ fn allowed_by(command, prefixes) {
 fn unmatched(command, prefixes) {
     let parsed = parse_shell(command);
     if !parsed.understood { return [command]; }
-    let parts = main_parts(parsed, prefixes);
+    let parts = main_parts(command, parsed, prefixes);
     if parts.is_empty() { return [command]; }
     let left = [];
     for write in parsed.writes {
@@ -76,7 +76,7 @@ fn unmatched(command, prefixes) {
 /// @returns [string] None if no prefix is both safe and enough.
 fn prefixes_for(command) {
     let prefixes = [];
-    for part in main_parts(parse_shell(command), []) {
+    for part in main_parts(command, parse_shell(command), []) {
         let prefix = prefix_of(part.words);
         if prefix != () && prefix !in prefixes { prefixes.push(prefix); }
     }

@@ -21,12 +21,13 @@ private fn starts_with_any(part, prefixes) {
 }
 
 // A line's commands, less those that only move within the project or filter what the others print.
-private fn main_parts(parsed, prefixes) {
+private fn main_parts(command, parsed, prefixes) {
     let folder = cwd();
     let parts = [];
     for part in parsed.commands {
         let is_plain = part.assignments.is_empty() && false !in part.literal && !starts_with_any(part, prefixes);
-        if is_plain && is_filter(part.words) { continue; }
+        // A redirection could feed a filter any file.
+        if is_plain && "<" !in command && is_filter(part.words) { continue; }
         if is_plain && part.words.len() == 2 && part.words[0] == "cd" && part.words[1] != "-" {
             let given = part.words[1];
             // The shell undoes `link/..` by its text, and an earlier `cd` may not have run.

@@ -104,3 +104,28 @@ async fn an_extension_works_when_embedded() {
     let result = engine.run("hello", RunOptions::new()).unwrap().await;
     assert_eq!((result.text.as_str(), result.steps), ("again", 2));
 }
+
+#[tokio::test]
+async fn a_commands_changes_can_be_shown_rewound_and_redone() {
+    let world = World::new();
+    let chat = world.builder().approve_all().build().unwrap().conversation();
+    send(&chat, plan("run_shell", serde_json::json!({ "command": "echo new >a" }))).await;
+    assert!(chat.diff(None).unwrap().ends_with("+new\n"));
+    assert_eq!(chat.rewind(1, rhagent::Rewind::Both).unwrap().files.len(), 1);
+    assert!(!world.path("a").exists() && chat.prompts().unwrap().is_empty());
+    chat.redo().unwrap();
+    assert!(world.path("a").exists());
+}
+
+#[tokio::test]
+async fn a_run_in_a_workspace_reaches_the_project_only_when_applied() {
+    let world = World::new();
+    let engine = world.builder().approve_all().build().unwrap();
+    let workspace = engine.workspace().await.unwrap();
+    engine.run(write("a"), RunOptions::new().workspace(&workspace)).unwrap().await;
+    assert!(!world.path("a").exists() && workspace.diff().await.unwrap().contains("b/a"));
+    workspace.apply().await.unwrap();
+    let folder = workspace.path().unwrap();
+    drop(workspace);
+    assert!(world.path("a").exists() && !folder.exists());
+}

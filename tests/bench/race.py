@@ -7,6 +7,7 @@ The model answers at once, so every figure is the program's own cost (medians):
     read    reply sent to next request received, for a 100-line file read
     shell   the same for one `echo` in the shell, unconfined
     boxed   the same in the program's read-only sandbox, where it has one
+    fenced  the same in its sandbox that may write to the project
     prompt  size of the first request, which the user pays for on every turn
     memory  peak resident memory of the process tree during the shell run
 
@@ -39,20 +40,29 @@ from harness import CACHE, REPOSITORY, Json, Reply, Request, ScriptedModel, plan
 from harness.world import put
 
 STEPS = 8  # under every contender's default step limit
-UNITS = {"start": "ms", "whole": "ms", "read": "ms", "shell": "ms", "boxed": "ms", "prompt": "kB", "memory": "MB"}
+UNITS = {
+    "start": "ms",
+    "whole": "ms",
+    "read": "ms",
+    "shell": "ms",
+    "boxed": "ms",
+    "fenced": "ms",
+    "prompt": "kB",
+    "memory": "MB",
+}
 PEERS = CACHE / "peers/bin"
 
 Figures = dict[str, float]
 Launch = tuple[list[str], dict[str, str]]
 
 
-def launch_rhagent(home: Path, url: str, boxed: bool) -> Launch:
+def launch_rhagent(home: Path, url: str, box: str) -> Launch:
     config = f'model = "race:scripted"\n[providers.race]\napi = "openai-chat"\nbase_url = "{url}"\n'
     put(home / ".rhagent/config.toml", config)
-    return ["run", *(["--agent", "explore"] if boxed else ["--yes"])], {}
+    return ["run", {"open": "--yes", "boxed": "--agent=explore", "fenced": "--mode=sandbox"}[box]], {}
 
 
-def launch_codex(home: Path, url: str, boxed: bool) -> Launch:
+def launch_codex(home: Path, url: str, box: str) -> Launch:
     put(
         home / ".codex/config.toml",
         'model = "scripted"\nmodel_provider = "race"\n'
@@ -60,16 +70,17 @@ def launch_codex(home: Path, url: str, boxed: bool) -> Launch:
         "[analytics]\nenabled = false\n[features]\nplugins = false\napps = false\n"
         f'[model_providers.race]\nname = "race"\nbase_url = "{url}"\nwire_api = "responses"\n',
     )
-    return ["exec", "--skip-git-repo-check", "-s", "read-only" if boxed else "danger-full-access"], {}
+    sandbox = {"open": "danger-full-access", "boxed": "read-only", "fenced": "workspace-write"}[box]
+    return ["exec", "--skip-git-repo-check", "-s", sandbox], {}
 
 
-def launch_pi(home: Path, url: str, boxed: bool) -> Launch:
+def launch_pi(home: Path, url: str, box: str) -> Launch:
     provider = {"baseUrl": url, "api": "openai-completions", "apiKey": "none", "models": [{"id": "scripted"}]}
     put(home / ".pi/agent/models.json", json.dumps({"providers": {"race": provider}}))
     return ["-p", "--offline", "--model", "race/scripted"], {"PATH": f"{PEERS}{os.pathsep}{os.environ['PATH']}"}
 
 
-def launch_visvoai(home: Path, url: str, boxed: bool) -> Launch:
+def launch_visvoai(home: Path, url: str, box: str) -> Launch:
     env = {"OPENAI_API_KEY": "none", "OPENAI_BASE_URL": url, "OPENAI_API_BASE": url}
     return ["--model", "openai:gpt-4.1", "--yes"], env
 
@@ -85,8 +96,8 @@ class Contender:
 CONTENDERS = {
     "rhagent": Contender(launch_rhagent),
     "codex": Contender(launch_codex, lacks=("read",)),
-    "pi": Contender(launch_pi, lacks=("boxed",)),
-    "visvoai": Contender(launch_visvoai, lacks=("boxed",)),
+    "pi": Contender(launch_pi, lacks=("boxed", "fenced")),
+    "visvoai": Contender(launch_visvoai, lacks=("boxed", "fenced")),
 }
 
 
@@ -130,11 +141,11 @@ class Runner:
     model: WatchingModel
     root: Path
 
-    def lap(self, step: Json | None = None, boxed: bool = False) -> Figures:
+    def lap(self, step: Json | None = None, box: str = "open") -> Figures:
         """Run one conversation that repeats `step`, and check that the program really did the work."""
         home = self.root / self.name
         home.mkdir(exist_ok=True)
-        args, env = CONTENDERS[self.name].launch(home, self.model.url, boxed)
+        args, env = CONTENDERS[self.name].launch(home, self.model.url, box)
         steps = [step | {"times": STEPS}] if step else []
         self.model.requests.clear()
         self.model.memory_mb = 0.0
@@ -175,8 +186,9 @@ class Runner:
         figures |= {"shell": commands["step"], "memory": commands["memory"]}
         if "read" not in left_out:
             figures["read"] = self.lap(read("notes{n}.txt"))["step"]
-        if "boxed" not in left_out:
-            figures["boxed"] = self.lap(echo, boxed=True)["step"]
+        for box in ["boxed", "fenced"]:
+            if box not in left_out:
+                figures[box] = self.lap(echo, box)["step"]
         return figures
 
 
@@ -218,7 +230,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("programs", nargs="*", metavar="NAME=PATH", help="default: rhagent's release build")
     parser.add_argument("--peers", action="store_true", help="add the programs that install-peers has installed")
-    parser.add_argument("--skip", action="append", default=[], choices=["read", "boxed"], help="leave out a figure")
+    parser.add_argument(
+        "--skip", action="append", default=[], choices=["read", "boxed", "fenced"], help="leave out a figure"
+    )
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()

@@ -6,12 +6,13 @@ use rhai::{Array, Dynamic, EvalAltResult, Map, NativeCallContext, Position};
 use serde_json::json;
 
 use super::jobs::Job;
+use super::workspaces::with_options;
 use crate::agent::{Conversation, RunOptions};
 use crate::catalog::agent_from_fields;
 use crate::script::invocation::Invocation;
 use crate::script::package::Registrar;
 use crate::script::value::{Fallible, from_json, to_arguments};
-use crate::types::{Agent, Arguments, Error, Origin};
+use crate::types::{Agent, Error, Origin};
 
 #[derive(Clone)]
 pub struct AgentValue {
@@ -99,7 +100,7 @@ fn register_agents(add: &mut Registrar) {
     });
     add.describe("Agent.run(task, options)", "Run an agent to its end. A run that fails is a result too, so look at its `status`.
          @param task: string What to do.
-         @param options: map? Any of `model`, `effort`, `tools`, `max_steps`, `max_tokens`, `max_cost`, `timeout_seconds`, `schema` and `images`.
+         @param options: map? Any of `model`, `effort`, `tools`, `max_steps`, `max_tokens`, `max_cost`, `timeout_seconds`, `schema`, `images` and `workspace`.
          @returns map `status`, `text`, `data`, `usage`, `cost`, `model`, `error` and `steps`.");
     add.function("run", |context: NativeCallContext, it: AgentValue, task: &str| {
         it.start(&context, task, Map::new())?.result()
@@ -110,14 +111,14 @@ fn register_agents(add: &mut Registrar) {
 }
 
 impl AgentValue {
-    pub fn options(&self, invocation: &Invocation, fields: &Arguments) -> Fallible<RunOptions> {
+    pub fn options(&self, invocation: &Invocation, fields: Map) -> Fallible<RunOptions> {
         let definition = (!self.in_roster).then(|| self.agent.clone());
-        Ok(RunOptions { definition, ..invocation.run_options() }.agent(&self.agent.name).with_fields(fields)?)
+        with_options(RunOptions { definition, ..invocation.run_options() }.agent(&self.agent.name), fields)
     }
 
     fn start(&self, context: &NativeCallContext, task: &str, fields: Map) -> Fallible<Job> {
         let invocation = Invocation::of(context)?;
-        let options = invocation.for_job(self.options(&invocation, &to_arguments(fields)?)?)?;
+        let options = invocation.for_job(self.options(&invocation, fields)?)?;
         let runtime = invocation.host()?.runtime();
         let controls = runtime.controls_of(&options).clone();
         let run = Conversation::run_once(Arc::new(move || runtime.clone()), &controls, task, options)?;

@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use super::agents::AgentValue;
 use super::jobs::Job;
+use super::workspaces::with_options;
 use crate::agent::{Conversation, RunOptions, Source, list_saved};
 use crate::script::invocation::Invocation;
 use crate::script::package::Registrar;
-use crate::script::value::{Fallible, from_json, to_arguments, to_json};
+use crate::script::value::{Fallible, from_json, to_json};
 use crate::types::text::plain;
 
 /// A conversation, with the options that each of its turns starts from.
@@ -131,11 +132,12 @@ pub fn register(add: &mut Registrar) {
 }
 
 impl Chat {
-    fn open(context: &NativeCallContext, agent: &AgentValue, fields: Map) -> Fallible<Self> {
-        let (invocation, mut fields) = (Invocation::of(context)?, to_arguments(fields)?);
+    fn open(context: &NativeCallContext, agent: &AgentValue, mut fields: Map) -> Fallible<Self> {
+        let invocation = Invocation::of(context)?;
         let [resume, save, mode, interactive] =
-            ["resume", "save", "mode", "interactive"].map(|name| fields.remove(name).unwrap_or_default());
-        let (host, mut options) = (invocation.host()?.clone(), agent.options(&invocation, &fields)?);
+            ["resume", "save", "mode", "interactive"].map(|name| to_json(&fields.remove(name).unwrap_or_default()));
+        let [resume, save, mode, interactive] = [resume?, save?, mode?, interactive?];
+        let (host, mut options) = (invocation.host()?.clone(), agent.options(&invocation, fields)?);
         let below = host.runtime().controls_of(&options).clone();
         let source: Source = Arc::new(move || host.runtime());
         let conversation = match resume {
@@ -153,7 +155,7 @@ impl Chat {
     /// Sends a line, or with none summarises.
     fn turn(&self, context: &NativeCallContext, line: Option<&str>, fields: Map) -> Fallible<Job> {
         let invocation = Invocation::of(context)?;
-        let options = invocation.for_job(self.options.clone().with_fields(&to_arguments(fields)?)?)?;
+        let options = invocation.for_job(with_options(self.options.clone(), fields)?)?;
         let run = match line {
             Some(line) => self.conversation.send(line, options)?,
             None => self.conversation.compact(options)?,

@@ -147,7 +147,7 @@ pub fn register(add: &mut Registrar) {
          @param text: string",
     );
     add.function("parse_json", |text: &str| {
-        let parsed = serde_json::from_str(&decode(text.as_bytes()));
+        let parsed = crate::types::json::parse(&decode(text.as_bytes()));
         Ok(from_json(&parsed.map_err(|error| Error::config(format!("bad JSON: {error}")))?))
     });
     add.describe(

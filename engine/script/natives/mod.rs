@@ -11,6 +11,7 @@ mod skills;
 mod stores;
 mod system;
 mod tools;
+mod workspaces;
 
 pub use arguments::HookArgument;
 pub use chats::conversation_of;
@@ -23,11 +24,12 @@ const LIVE: &str = "in a script that you run, in the REPL, and in an extension's
 const WITH_EFFECTS: &str = "in a script that you run, in a tool, and in an extension's hooks other than `on_tool`";
 const YOURS: &str = "in every script but one that a model writes";
 
-pub static AGENTS: Package = Package::new("Agents, chats, jobs and skills", LIVE, |add| {
+pub static AGENTS: Package = Package::new("Agents, chats, jobs, skills and workspaces", LIVE, |add| {
     agents::register(add);
     chats::register(add);
     jobs::register(add);
     skills::register(add);
+    workspaces::register(add);
 });
 pub static TOOLS: Package = Package::new("Tools and documentation", WITH_EFFECTS, tools::register);
 pub static DECISIONS: Package = Package::new("Decisions and settings", YOURS, |add| {

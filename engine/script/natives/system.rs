@@ -5,13 +5,15 @@ use std::time::Duration;
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::{Value, json};
 
+use crate::agent::Executed;
 use crate::config::expand_path;
-use crate::process::{Launch, Program};
+use crate::process::Launch;
 use crate::script::invocation::Invocation;
 use crate::script::package::Registrar;
 use crate::script::value::{Fallible, from_json, seconds, to_json};
+use crate::snapshot::WorkingCopy;
 use crate::tools::files_matching;
-use crate::types::text::{MESSAGE_LIMIT, plain};
+use crate::types::text::plain;
 use crate::types::{Answer, Error, Field, Question};
 
 pub fn register(add: &mut Registrar) {
@@ -76,33 +78,40 @@ fn sleep(context: &NativeCallContext, time: &Dynamic) -> Fallible<()> {
     })
 }
 
+/// What a script's `exec` asks for.
+pub struct Command {
+    pub launch: Launch,
+    pub input: Option<String>,
+    pub timeout: Duration,
+    pub options: Value,
+}
+
+impl Command {
+    pub fn new(invocation: &Invocation, argv: &[Dynamic], options: Map) -> Fallible<Self> {
+        const OPTIONS: [&str; 4] = ["cwd", "stdin", "env", "timeout_seconds"];
+        if let Some(unknown) = options.keys().find(|name| !OPTIONS.contains(&name.as_str())) {
+            return Err(Error::unknown("option", unknown, OPTIONS).into());
+        }
+        let usual = Duration::from_secs(invocation.library.config.settings.limits.shell_seconds.get());
+        let timeout = options.get("timeout_seconds").map_or(Ok(usual), seconds)?;
+        let options = to_json(&options.into())?;
+        let argv: Vec<String> = argv.iter().map(Dynamic::to_string).collect();
+        let mut launch = Launch::new(&argv, &expand_path(&plain(&options["cwd"]), &invocation.cwd()));
+        for (name, value) in options["env"].as_object().into_iter().flatten() {
+            launch.env.retain(|(known, _)| known != name.as_str());
+            launch.env.push((name.into(), plain(value).into()));
+        }
+        Ok(Self { launch, input: (!options["stdin"].is_null()).then(|| plain(&options["stdin"])), timeout, options })
+    }
+}
+
 fn exec(context: &NativeCallContext, argv: &[Dynamic], options: Map) -> Fallible<Dynamic> {
-    const OPTIONS: [&str; 4] = ["cwd", "stdin", "env", "timeout_seconds"];
     let invocation = Invocation::of(context)?;
-    if let Some(unknown) = options.keys().find(|name| !OPTIONS.contains(&name.as_str())) {
-        return Err(Error::unknown("option", unknown, OPTIONS).into());
-    }
-    let environment = &invocation.library.environment;
-    let usual = Duration::from_secs(environment.config.settings.limits.shell_seconds.get());
-    let timeout = options.get("timeout_seconds").map_or(Ok(usual), seconds)?;
-    let options = to_json(&options.into())?;
-    let argv: Vec<String> = argv.iter().map(Dynamic::to_string).collect();
-    let cwd = expand_path(&plain(&options["cwd"]), &invocation.cwd());
-    let mut launch = Launch::new(&argv.iter().map(String::as_str).collect::<Vec<_>>(), &cwd);
-    for (name, value) in options["env"].as_object().into_iter().flatten() {
-        launch.env.retain(|(known, _)| known != name.as_str());
-        launch.env.push((name.into(), plain(value).into()));
-    }
-    let (input, launch) =
-        (plain(&options["stdin"]), Launch { stdin: !options["stdin"].is_null(), merge_output: false, ..launch });
-    let program = Program { input: &input, ..Program::new(launch, timeout, MESSAGE_LIMIT) };
-    let finished = invocation.wait_for_work(program.run(&environment.children))?;
-    let program = argv.first().map_or("", String::as_str);
-    let code = finished.code.map_err(|why| format!("{program} {why}"))?;
-    if finished.stdout.dropped > 0 {
-        return Err(format!("{program} printed more than 32 MB").into());
-    }
-    Ok(from_json(&json!({ "code": code, "stdout": finished.stdout.text, "stderr": finished.stderr.text })))
+    let Command { mut launch, input, timeout, .. } = Command::new(&invocation, argv, options)?;
+    // A hook or a tool of a run in a workspace works there too.
+    invocation.place().and_then(WorkingCopy::of).inspect(|copy| copy.enter(&mut launch));
+    let executed = Executed::of(launch, input.as_deref(), timeout, &invocation.library.environment);
+    Ok(from_json(&json!(invocation.wait_for_work(executed)?)))
 }
 
 /// The value of a form with one field, or `()` if it was not submitted.

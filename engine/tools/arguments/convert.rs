@@ -142,7 +142,7 @@ fn readings(value: &Value) -> Vec<Value> {
     let found = match value {
         Value::String(text) => {
             let text = if matches!(text.trim(), "True" | "False") { &text.to_lowercase() } else { text };
-            let parsed = serde_json::from_str::<Value>(text).ok();
+            let parsed = crate::types::json::parse::<Value>(text).ok();
             let (integer, object) = (parsed.as_ref().and_then(as_integer), parsed.clone().filter(Value::is_object));
             // A list that does not parse is a mistake, and not an item.
             let is_item = !text.trim_start().starts_with(['[', '{']) && !text.is_empty();

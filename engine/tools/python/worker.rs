@@ -189,7 +189,7 @@ async fn supervise(
         tokio::select! {
             biased;
             () = ended.cancelled() => break "it was restarted because another call never returned".to_owned(),
-            line = lines.next() => match line.and_then(|line| serde_json::from_str(&line.ok()?).ok()) {
+            line = lines.next() => match line.and_then(|line| crate::types::json::parse(&line.ok()?).ok()) {
                 Some(message) => deliver(message, &mut routes.lock(), &outbox),
                 None => match tokio::time::timeout(Duration::from_secs(1), child.wait()).await {
                     Ok(Ok(status)) => break format!("it exited with code {}", exit_code(status)),

@@ -22,6 +22,7 @@ __all__ = [
     "ScriptError",
     "Stream",
     "Usage",
+    "Workspace",
 ]
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from rhagent._errors import BlockedError, ConfigError, Error, LimitError, RunError, ScriptError
     from rhagent._records import ApprovalRequest, Event, Options, Result, Row, Usage
     from rhagent._stream import Stream
+    from rhagent._workspace import Workspace
 else:
 
     def __getattr__(name: str) -> object:

@@ -15,6 +15,7 @@ from rhagent._inbox import AsyncInbox, Inbox
 from rhagent._records import Options, Result
 from rhagent._stream import Stream
 from rhagent._tool import Tool
+from rhagent._workspace import Workspace
 from rhagent.toolkit import make_cli_tool
 
 if TYPE_CHECKING:
@@ -168,6 +169,10 @@ class Engine:
             handle.set_mode(mode)
         handle.set_model(model)
         return Conversation(self, handle, approve)
+
+    def workspace(self) -> Workspace:
+        """Make a private copy of the project as it is now."""
+        return Workspace(self._bridge)
 
     def eval(self, code: str) -> Any:
         """Evaluate Rhai with the whole scripting API, and give its last value."""

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
+
+if TYPE_CHECKING:
+    from rhagent._workspace import Workspace
 
 T = TypeVar("T")
 Status = Literal["ok", "failed", "limit", "blocked", "interrupted"]
@@ -22,6 +25,7 @@ class Options(TypedDict, total=False):
     max_cost: float | None
     timeout_seconds: float | None
     images: Sequence[Mapping[str, str]] | None
+    workspace: Workspace | None
 
 
 class Usage(TypedDict):

@@ -15,6 +15,7 @@ from rhagent._hints import is_model
 from rhagent._inbox import AsyncInbox, Inbox
 from rhagent._records import Event, Result
 from rhagent._results import error_text
+from rhagent._workspace import Workspace
 
 if TYPE_CHECKING:
     from rhagent._conversation import Conversation
@@ -51,6 +52,10 @@ class Stream(Generic[T]):
         if not isinstance(prompt, str):
             raise TypeError(f"the prompt is a str, not {type(prompt).__name__}")
         self._engine, self._within, self._schema = engine, within, schema
+        options = dict(options)
+        self._workspace: Any = options.pop("workspace", None)
+        if self._workspace is not None and not isinstance(self._workspace, Workspace):
+            raise TypeError("workspace is what `Engine.workspace` gives")
         self._request: bytes | None = encode(
             [None if summarises else prompt, {**options, "schema": json_schema(schema)}, with_events]
         )
@@ -106,7 +111,9 @@ class Stream(Generic[T]):
         request, self._request = self._request, None
         if request is None:
             raise RuntimeError("a stream can be read only once")
-        self._engine._bridge.native.run(job, request, self._within._handle if self._within else None)
+        within = self._within._handle if self._within else None
+        workspace = self._workspace._handle if self._workspace else None
+        self._engine._bridge.native.run(job, request, within, workspace)
 
     def _read(self, kind: str, body: Any) -> Event | None:
         if kind == "done" or (body["type"] == "result" and "parent" not in body):

@@ -35,6 +35,8 @@ _LEFT_BEHIND = ("secrets.toml", "__pycache__")
 _MOST_HOME_BYTES = 64 << 20
 # Slots stand idle while a block's last rows finish, and a dead actor's block runs again. This is between the two.
 _BLOCK_ROUNDS = 16
+# Ray would retry without end, and a row that kills its actor would have its block paid for each time.
+_BLOCK_RETRIES = 2
 
 _Files = dict[str, tuple[bytes, int]]
 
@@ -73,6 +75,8 @@ def batch(
     home = arguments.pop("home", None)
     files = None if home is None else _read_home(Path(home).expanduser())
     task = {"prompt": prompt, "script": script, "jobs": jobs, "schema": json_schema(schema), **options}
+    # An actor may start in the middle of an outage, and cannot know that others have had answers.
+    task["_waits_from_the_start"] = True
     least, most = (actors, actors) if isinstance(actors, int) else actors
     block_rows = block_rows or _BLOCK_ROUNDS * jobs
     return dataset.repartition(target_num_rows_per_block=block_rows).map_batches(
@@ -81,7 +85,7 @@ def batch(
         compute=ActorPoolStrategy(min_size=least, max_size=most),
         batch_size=block_rows,
         batch_format="pyarrow",
-        **(remote_args or {}),
+        **{"max_task_retries": _BLOCK_RETRIES, **(remote_args or {})},
     )
 
 
@@ -114,8 +118,8 @@ def _columns(ids: Any) -> Any:
     """The types are fixed, since blocks whose types were guessed from their answers could not be stored together."""
     text, number = arrow.string(), arrow.int64()
     usage = arrow.struct([(name, number) for name in Usage.__annotations__])
-    columns = {"id": ids, "status": text, "text": text, "data": text, "usage": usage, "error": text}
-    return arrow.schema({**columns, "version": number, "fingerprint": text})
+    columns = {"id": ids, "status": text, "text": text, "data": text, "usage": usage, "cost": arrow.float64()}
+    return arrow.schema({**columns, "error": text, "version": number, "fingerprint": text})
 
 
 def _read_home(home: Path) -> _Files:

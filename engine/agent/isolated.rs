@@ -1,0 +1,84 @@
+//! A subagent's own workspace, so that several can edit side by side. Its work is merged when done, and never lost.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::direct::DirectCall;
+use super::hooks::Hook;
+use super::transcript::Record;
+use super::worker::{Shared, Worker};
+use super::workspace::Workspace;
+use crate::types::Result;
+
+const MOST_NAMED: usize = 20;
+
+pub struct OwnWorkspace {
+    workspace: Workspace,
+    pub shared: Arc<Shared>,
+}
+
+impl OwnWorkspace {
+    pub async fn new(parent: &Worker) -> Result<Self> {
+        let site = parent.site(Hook::Dispatch, parent.id.cancel.clone());
+        let call = DirectCall {
+            options: site.options,
+            events: site.forward,
+            cancel: site.cancel,
+            ..DirectCall::new(&parent.agent.name)
+        };
+        let workspace = call.workspace(parent.shared.runtime.clone()).await?;
+        workspace.limitation().inspect(|limitation| parent.notice("warning", limitation));
+        let copy = workspace.copy_for(None)?;
+        Ok(Self { shared: parent.shared.moved_to(copy.place(), copy.ended.clone()), workspace })
+    }
+
+    /// Applies the work if it is whole. Gives what the parent is told.
+    pub async fn merge(self, parent: &Worker, is_whole: bool) -> String {
+        self.shared.delivered().await;
+        if self.shared.blocked.load(Relaxed) {
+            parent.shared.block();
+        }
+        let why = if is_whole {
+            match self.apply(parent).await {
+                Ok(files) if files.is_empty() => return "; it changed no file".into(),
+                Ok(files) => {
+                    let name = |file: &PathBuf| {
+                        file.strip_prefix(&parent.shared.place.root).unwrap_or(file).display().to_string()
+                    };
+                    let more = if files.len() > MOST_NAMED { " and more" } else { "" };
+                    let names: Vec<String> = files.iter().take(MOST_NAMED).map(name).collect();
+                    return format!("; its changes are merged into {}{more}", names.join(", "));
+                }
+                Err(error) => error.to_string(),
+            }
+        } else if self.workspace.diff().await.is_ok_and(|patch| patch.is_empty()) {
+            return String::new();
+        } else {
+            "nothing was applied".into()
+        };
+        let kept =
+            self.workspace.keep().map(|folder| format!(". Its version of the project is in {}", folder.display()));
+        format!("; {why}{}", kept.unwrap_or_default())
+    }
+
+    /// As part of the parent's turn, so that a rewind takes it back.
+    async fn apply(&self, parent: &Worker) -> Result<Vec<PathBuf>> {
+        let (tracker, changes) = (parent.shared.tracker.clone(), Arc::new(Mutex::new(Vec::new())));
+        let seen = changes.clone();
+        let before = move |files: &[PathBuf]| tracker.map(|tracker| (tracker.before_edit(files), tracker));
+        let after = move |watch: Option<((Vec<PathBuf>, Vec<_>), Arc<crate::snapshot::Tracker>)>| {
+            if let Some(((paths, earlier), tracker)) = watch {
+                *seen.lock() = [earlier, tracker.after_edit(paths)].concat();
+            }
+        };
+        let applied = self.workspace.apply_watched(before, after).await;
+        let changes = std::mem::take(&mut *changes.lock());
+        if !changes.is_empty() {
+            parent.write(&Record::Changes(changes));
+        }
+        applied
+    }
+}

@@ -1,0 +1,329 @@
+//! The handle to a private copy of the project.
+//!
+//! Under a journal, each thing done in one is recorded with the changes that it left. The copy is then made only when
+//! something has to be done in it anew, from the folder that a killed process left or else from those changes.
+
+use std::future::Future;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::journal::{Entry, Journal};
+use crate::config::disk::{self, Access};
+use crate::process::{Launch, Program};
+use crate::snapshot::{self, Change, Merge, WorkingCopy};
+use crate::tools::{Environment, is_protected};
+use crate::types::text::{MESSAGE_LIMIT, random_id};
+use crate::types::{Error, Result};
+
+/// Gets these protected paths approved, or fails.
+pub(crate) type Approve = Arc<dyn Fn(Vec<String>) -> Pin<Box<dyn Future<Output = Result<()>> + Send>> + Send + Sync>;
+
+/// A private copy of the project as it was, uncommitted and untracked files included. Clones are handles to the same one.
+///
+/// It is removed with its last handle, unless it is kept.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> rhagent::Result<()> {
+/// # let (project, state) = (tempfile::tempdir()?, tempfile::tempdir()?);
+/// let engine = rhagent::Engine::builder().cwd(project.path()).state_dir(state.path()).build()?;
+/// let workspace = engine.workspace().await?;
+/// workspace.exec(&["touch", "new"]).await?;
+/// assert!(!project.path().join("new").exists());
+/// workspace.apply().await?;
+/// assert!(project.path().join("new").exists());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Workspace(Arc<Inner>);
+
+struct Inner {
+    environment: Arc<Environment>,
+    approve: Approve,
+    journal: Option<Arc<Journal>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    copy: Option<Arc<WorkingCopy>>,
+    is_kept: bool,
+    is_discarded: bool,
+    /// Under a journal: its folder's name, the mark of the last work in it, and the changes that this left.
+    name: Option<String>,
+    mark: String,
+    changes: Vec<Change>,
+}
+
+/// What a program left behind.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Executed {
+    /// Its exit code.
+    pub code: i32,
+    /// What it printed.
+    pub stdout: String,
+    /// Its errors.
+    pub stderr: String,
+}
+
+impl Executed {
+    /// Runs a program with no shell and no gate.
+    pub(crate) async fn of(
+        launch: Launch,
+        input: Option<&str>,
+        timeout: Duration,
+        environment: &Environment,
+    ) -> Result<Self> {
+        let (name, launch) =
+            (launch.program.display().to_string(), Launch { stdin: input.is_some(), merge_output: false, ..launch });
+        let program = Program { input: input.unwrap_or_default(), ..Program::new(launch, timeout, MESSAGE_LIMIT) };
+        let finished = program.run(&environment.children).await?;
+        let code = finished.code.map_err(|why| Error::failed(format!("{name} {why}")))?;
+        if finished.stdout.dropped > 0 {
+            return Err(Error::failed(format!("{name} printed more than 32 MB")));
+        }
+        Ok(Self { code, stdout: finished.stdout.text, stderr: finished.stderr.text })
+    }
+}
+
+impl Workspace {
+    pub(crate) async fn new(
+        environment: Arc<Environment>,
+        approve: Approve,
+        journal: Option<Arc<Journal>>,
+    ) -> Result<Self> {
+        let workspace = Self(Arc::new(Inner { environment, approve, journal, state: Mutex::default() }));
+        if workspace.0.journal.is_none() {
+            workspace.blocking(|it| it.copy_for(None)).await?;
+        }
+        Ok(workspace)
+    }
+
+    /// Runs a program in it, with no shell and no approval. An exit code other than 0 is no error.
+    pub async fn exec(&self, argv: &[impl AsRef<std::ffi::OsStr>]) -> Result<Executed> {
+        let config = &self.0.environment.config;
+        let timeout = Duration::from_secs(config.settings.limits.max_shell_seconds.get());
+        self.execute(Launch::new(argv, &config.paths.cwd), None, timeout, Value::Null).await
+    }
+
+    /// Its changes, as a patch for `git apply`.
+    pub async fn diff(&self) -> Result<String> {
+        self.journalled(json!("diff"), async |copy| {
+            self.blocking(move |_| snapshot::patch(&copy, &copy.changes()?)).await
+        })
+        .await
+    }
+
+    /// Merges its changes into the project as that is now, and gives the files changed. On a conflict it applies
+    /// nothing, and the error names the files. Protected paths need approval.
+    pub async fn apply(&self) -> Result<Vec<PathBuf>> {
+        self.apply_watched(|_| (), |()| ()).await
+    }
+
+    /// Removes it now, and ends its background processes.
+    pub fn discard(&self) {
+        let mut state = self.0.state.lock();
+        state.is_discarded = true;
+        state.copy.take().inspect(|copy| copy.remove());
+    }
+
+    /// Lets it outlive this program, and gives its folder. Removing that is then up to you.
+    pub fn keep(&self) -> Result<PathBuf> {
+        let copy = self.copy_for(None)?;
+        copy.tie_to(&copy.root)?;
+        copy.stays.store(true, Relaxed);
+        self.0.state.lock().is_kept = true;
+        Ok(copy.root.clone())
+    }
+
+    /// Why it is a plain copy and what it then lacks, or `None` if its commands see it at the project's path.
+    pub fn limitation(&self) -> Option<String> {
+        let copy = self.0.state.lock().copy.clone();
+        let why = copy.map_or_else(|| crate::sandbox::container_status().err(), |copy| copy.view.clone().err())?;
+        Some(format!("workspaces are plain copies here, at another path and with no .git or ignored folders: {why}"))
+    }
+
+    /// The folder that holds its files.
+    pub fn path(&self) -> Result<PathBuf> {
+        Ok(self.copy_for(None)?.root.clone())
+    }
+
+    /// `options` are what else tells this from another run of the same program.
+    pub(crate) async fn execute(
+        &self,
+        mut launch: Launch,
+        input: Option<&str>,
+        timeout: Duration,
+        options: Value,
+    ) -> Result<Executed> {
+        let argv: Vec<_> = [&launch.program].into_iter().chain(&launch.args).map(|it| it.to_string_lossy()).collect();
+        self.journalled(json!([argv, options]), async move |copy| {
+            copy.enter(&mut launch);
+            Executed::of(launch, input, timeout, &self.0.environment).await
+        })
+        .await
+    }
+
+    /// `before` is told which files are about to be written, and `after` gets what it gave.
+    pub(crate) async fn apply_watched<T>(
+        &self,
+        before: impl FnOnce(&[PathBuf]) -> T + Send + 'static,
+        after: impl FnOnce(T) + Send + 'static,
+    ) -> Result<Vec<PathBuf>> {
+        let apply = async |copy: Arc<WorkingCopy>| {
+            let own = copy.clone();
+            let (changes, protected) = self.blocking(move |it| it.check(&own)).await?;
+            if !protected.is_empty() {
+                (self.0.approve)(protected).await?;
+            }
+            let write = move |_: &Self| {
+                let _alone = Merge::lock(&copy)?;
+                // A conflict is an outcome, which a journal gives again.
+                Ok(Merge::plan(&copy, changes).and_then(|merge| {
+                    let watch = before(&merge.planned.iter().map(|change| change.path.clone()).collect::<Vec<_>>());
+                    let written = merge.write();
+                    after(watch);
+                    written
+                }))
+            };
+            let names =
+                |files: Vec<PathBuf>| files.iter().map(|file| file.to_string_lossy().into()).collect::<Vec<String>>();
+            Ok(self.blocking(write).await?.map(names).map_err(|conflict| conflict.to_string()))
+        };
+        let files = self.journalled(json!("apply"), apply).await?.map_err(Error::failed)?;
+        Ok(files.into_iter().map(PathBuf::from).collect())
+    }
+
+    /// Its changes, and the protected paths among them. It fails if the config forbids one, or on a conflict.
+    fn check(&self, copy: &WorkingCopy) -> Result<(Vec<Change>, Vec<String>)> {
+        let (config, root, changes) = (&self.0.environment.config, &copy.store.root, copy.changes()?);
+        let name = |path: &Path| path.strip_prefix(root).unwrap_or(path).display().to_string();
+        if let Some(change) = changes
+            .iter()
+            .find(|it| config.deny_write.covers(&it.path, root) || config.deny_read.covers(&it.path, root))
+        {
+            return Err(Error::failed(format!(
+                "nothing was applied: `deny_write` or `deny_read` covers {}",
+                name(&change.path)
+            )));
+        }
+        let protected =
+            changes.iter().filter(|change| is_protected(&change.path, root)).map(|it| name(&it.path)).collect();
+        Ok((changes, protected))
+    }
+
+    async fn journalled<T: Serialize + for<'a> Deserialize<'a>>(
+        &self,
+        asked: Value,
+        work: impl AsyncFnOnce(Arc<WorkingCopy>) -> Result<T>,
+    ) -> Result<T> {
+        let Some(journal) = &self.0.journal else { return work(self.copy_for(None)?).await };
+        let mut entry = journal.entry(json!(["in a workspace", self.mark(), asked]))?;
+        let (copy, entry) = self.blocking(move |it| Ok((it.begin(&mut entry)?, entry))).await?;
+        let Some(copy) = copy else {
+            return serde_json::from_value(entry.done.map(|done| done.value).unwrap_or_default())
+                .map_err(Error::failed);
+        };
+        let value = work(copy).await?;
+        self.finish(&entry, json!(value)).await;
+        Ok(value)
+    }
+
+    pub(crate) fn place(&self) -> Result<crate::types::Place> {
+        Ok(self.copy_for(None)?.place())
+    }
+
+    pub(super) fn mark(&self) -> String {
+        self.0.state.lock().mark.clone()
+    }
+
+    /// Gets ready for a journal's entry. Gives the copy to work in, unless that work is done already.
+    pub(super) fn begin(&self, entry: &mut Entry) -> Result<Option<Arc<WorkingCopy>>> {
+        self.0.state.lock().name.get_or_insert_with(|| format!("{}-{}", entry.journal.id, entry.key));
+        let copy = entry.done.is_none().then(|| self.copy_for(Some(entry))).transpose()?;
+        let mut state = self.0.state.lock();
+        state.mark.clone_from(&entry.mark);
+        entry.done.iter().for_each(|done| state.changes.clone_from(&done.changes));
+        if let Some(copy) = &copy {
+            copy.stays.store(true, Relaxed);
+            let progress = format!("{} {}", entry.key, entry.mark);
+            disk::write_atomic(&copy.root.with_file_name("progress"), progress.as_bytes(), Access::Private)?;
+        }
+        Ok(copy)
+    }
+
+    pub(super) async fn finish(&self, entry: &Entry, value: Value) {
+        // If its changes cannot be read, the work stays unfinished, and is taken up again next time.
+        if let Ok(changes) = self.blocking(|it| Ok(it.copy_for(None)?.changes()?)).await {
+            entry.finish(value, changes);
+            let state = self.0.state.lock();
+            state
+                .copy
+                .iter()
+                .for_each(|copy| copy.stays.store(state.is_kept || entry.journal.check().is_err(), Relaxed));
+        }
+    }
+
+    /// The copy, which is made if there is none yet. An entry whose own progress is lost starts anew.
+    pub(super) fn copy_for(&self, entry: Option<&mut Entry>) -> Result<Arc<WorkingCopy>> {
+        let (config, mut state) = (&self.0.environment.config, self.0.state.lock());
+        if state.is_discarded {
+            return Err(Error::failed("this workspace has been discarded"));
+        } else if let Some(copy) = &state.copy {
+            return Ok(copy.clone());
+        }
+        let name = state.name.get_or_insert_with(random_id).clone();
+        let progress = std::fs::read_to_string(WorkingCopy::folder(config, &name).join("progress")).unwrap_or_default();
+        let (key, mark) = progress.split_once(' ').unwrap_or(("-", "-"));
+        let is_under_way = entry.as_ref().is_some_and(|entry| entry.key == key);
+        let left =
+            (is_under_way || mark == state.mark).then(|| WorkingCopy::open(config.clone(), &name).ok()).flatten();
+        entry.into_iter().filter(|_| left.is_none() || !is_under_way).for_each(Entry::restart);
+        let unmade = |error| Error::failed(format!("cannot make a workspace: {error}"));
+        let copy = match left {
+            Some(copy) => copy,
+            None => {
+                let copy = WorkingCopy::create(config.clone(), &name, &CancellationToken::new()).map_err(unmade)?;
+                let inside = |change: &Change| Change { path: copy.real(&change.path), ..change.clone() };
+                Merge::plan(&copy, state.changes.iter().map(inside).collect())
+                    .and_then(Merge::write)
+                    .map_err(|error| Error::failed(format!("cannot rebuild a workspace from the journal: {error}")))?;
+                copy
+            }
+        };
+        self.0.journal.iter().try_for_each(|journal| copy.tie_to(&journal.path))?;
+        Ok(state.copy.insert(Arc::new(copy)).clone())
+    }
+
+    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+        let workspace = self.clone();
+        tokio::task::spawn_blocking(move || work(&workspace)).await.map_err(Error::failed)?
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        let state = self.state.get_mut();
+        match (&state.copy, &state.name) {
+            // A background process may still hold the copy.
+            (Some(copy), _) if !copy.stays.load(Relaxed) => copy.remove(),
+            // All its work came from the journal, so what a killed process left is needed no more.
+            (None, Some(name)) => WorkingCopy::release(&self.environment.config, name),
+            _ => {}
+        }
+    }
+}
+
+impl std::fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Workspace").finish_non_exhaustive()
+    }
+}

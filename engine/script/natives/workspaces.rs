@@ -1,0 +1,118 @@
+//! Workspaces as values, and `once`.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rhai::{Array, Dynamic, FnPtr, Map, NativeCallContext};
+use serde_json::json;
+
+use super::system::Command;
+use crate::agent::{DirectCall, RunOptions, Workspace};
+use crate::script::invocation::Invocation;
+use crate::script::package::Registrar;
+use crate::script::value::{Fallible, from_json, to_arguments, to_json};
+
+/// The user has been told what workspaces lack here.
+#[derive(Default)]
+struct Told(AtomicBool);
+
+/// Lays a script's map of options over `options`. A workspace is the one that is not JSON.
+pub fn with_options(mut options: RunOptions, mut fields: Map) -> Fallible<RunOptions> {
+    if let Some(given) = fields.remove("workspace").filter(|given| !given.is_unit()) {
+        let workspace = given.flatten().try_cast::<Workspace>();
+        options = options.workspace(&workspace.ok_or("bad option `workspace`: give what `workspace()` returns")?);
+    }
+    Ok(options.with_fields(&to_arguments(fields)?)?)
+}
+
+pub fn register(add: &mut Registrar) {
+    add.value::<Workspace>("Workspace", |_| "workspace".into());
+    add.describe(
+        "workspace()",
+        "A private copy of the project as it is now, uncommitted files included. Its `path` is the folder that holds it.
+         The option `workspace` puts a run or a chat in it. It is removed when the script ends, unless it is kept.
+         @returns Workspace",
+    );
+    add.function("workspace", |context: NativeCallContext| {
+        let invocation = Invocation::of(&context)?;
+        let (runtime, options) = (invocation.host()?.runtime(), invocation.run_options());
+        let call = DirectCall {
+            options,
+            events: invocation.sink(),
+            cancel: invocation.cancel.clone(),
+            ..DirectCall::new("script")
+        };
+        let workspace = invocation.wait_for_work(call.workspace(runtime))?;
+        if let Some(limitation) = workspace.limitation()
+            && !invocation.library.environment.memory.get::<Told>().0.swap(true, Relaxed)
+        {
+            invocation.log("warning", &limitation);
+        }
+        Ok(workspace)
+    });
+    add.describe(
+        "Workspace.exec(argv, options)",
+        "As `exec`, but in the workspace. The program sees it at the project's own path.
+         @param argv: [string]
+         @param options: map? As for `exec`.
+         @returns map",
+    );
+    add.function("exec", |context: NativeCallContext, it: Workspace, argv: Array| {
+        exec(&context, &it, &argv, Map::new())
+    });
+    add.function("exec", |context: NativeCallContext, it: Workspace, argv: Array, options: Map| {
+        exec(&context, &it, &argv, options)
+    });
+    add.describe(
+        "Workspace.diff()",
+        "Its changes, as a patch for `git apply`.
+         @returns string",
+    );
+    add.function("diff", |context: NativeCallContext, it: Workspace| {
+        Invocation::of(&context)?.wait_for_work(it.diff())
+    });
+    add.describe(
+        "Workspace.apply()",
+        "Merge its changes into the project as that is now. On a conflict it applies nothing and throws, naming the files.
+         Protected paths need approval.
+         @returns [string] The files that it changed.",
+    );
+    add.function("apply", |context: NativeCallContext, it: Workspace| {
+        let files = Invocation::of(&context)?.wait_for_work(it.apply())?;
+        Ok(files.iter().map(|file| Dynamic::from(file.to_string_lossy().into_owned())).collect::<Array>())
+    });
+    add.describe("Workspace.discard()", "Remove it now.");
+    add.function("discard", |it: Workspace| {
+        it.discard();
+        Ok(())
+    });
+    add.describe(
+        "Workspace.keep()",
+        "Let it outlive the script. Removing it is then up to you.
+         @returns string Its folder.",
+    );
+    add.function("keep", |it: Workspace| Ok(it.keep()?.to_string_lossy().into_owned()));
+    add.property("path", |it: &mut Workspace| Ok(it.path()?.to_string_lossy().into_owned()));
+
+    add.describe(
+        "once(key, work)",
+        "Do something that has an effect. Under `--journal`, a later run of the script gets its value and does not repeat it.
+         @param key: string What it is known by.
+         @param work: Fn Takes nothing, and returns a value that can be written as JSON.",
+    );
+    add.function("once", |context: NativeCallContext, key: &str, work: FnPtr| -> Fallible<Dynamic> {
+        let journal = Invocation::of(&context)?.run_options().journal;
+        let entry = journal.map(|journal| journal.entry(json!(["once", key]))).transpose()?;
+        if let Some(done) = entry.as_ref().and_then(|entry| entry.done.as_ref()) {
+            return Ok(from_json(&done.value));
+        }
+        let value = to_json(&work.call_within_context(&context, ())?)?;
+        entry.inspect(|entry| entry.finish(value.clone(), Vec::new()));
+        Ok(from_json(&value))
+    });
+}
+
+fn exec(context: &NativeCallContext, workspace: &Workspace, argv: &[Dynamic], options: Map) -> Fallible<Dynamic> {
+    let invocation = Invocation::of(context)?;
+    let Command { launch, input, timeout, options } = Command::new(&invocation, argv, options)?;
+    Ok(from_json(&json!(invocation.wait_for_work(workspace.execute(launch, input.as_deref(), timeout, options))?)))
+}

@@ -1,0 +1,39 @@
+//! Reads JSON as other programs write it.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::de::DeserializeOwned;
+
+/// Like `serde_json::from_str`, but half of a surrogate pair becomes U+FFFD. JavaScript and Python write those when
+/// they cut a string short.
+pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\\\")
+            .expect("it is valid")
+    });
+    serde_json::from_str(text).or_else(|error| {
+        if !text.contains("\\ud") && !text.contains("\\uD") {
+            return Err(error);
+        }
+        let mend = |found: &Captures| if found.get(1).is_some() { "\\ufffd".into() } else { found[0].to_owned() };
+        serde_json::from_str(&ESCAPE.replace_all(text, mend))
+    })
+}
+
+/// Puts quotes around each whole number that does not fit in 64 bits, so that it keeps its digits.
+pub fn quote_large_numbers(text: &str) -> Cow<'_, str> {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("it is valid"));
+    if !text.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() > 18) {
+        return text.into();
+    }
+    TOKEN.replace_all(text, |found: &Captures| {
+        let (token, digits) = (&found[0], found[0].trim_start_matches('-'));
+        let is_large = digits.bytes().all(|it| it.is_ascii_digit())
+            && token.parse::<i64>().is_err()
+            && token.parse::<u64>().is_err();
+        if is_large { format!("\"{token}\"") } else { token.into() }
+    })
+}
