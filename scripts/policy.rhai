@@ -17,9 +17,12 @@ fn on_tool(request) {
         let why = shell::why_writes(request.args.command);
         return if why == () { confine() } else { deny(`this shell is read-only, and ${why}`) };
     }
-    if request.gate in ["none", "self"] || permissions::allows(request) { return allow(); }
-    if request.tool == "run_shell" && !request.blocked && shell::only_reads(request.args.command) { return confine(); }
-    confirm()
+    if request.gate in ["none", "self"] { return allow(); }
+    let is_allowed = permissions::allows(request);
+    // A rule such as Read(.env) binds `cat` too, so with one even an allowed reader is confined.
+    let may_confine = request.tool == "run_shell" && !request.blocked && (!is_allowed || permissions::hides_files());
+    if may_confine && shell::only_reads(request.args.command) { return confine(); }
+    if is_allowed { allow() } else { confirm() }
 }
 
 /// Give the text that the model sees for a call's result.

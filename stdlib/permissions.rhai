@@ -13,6 +13,10 @@ fn allows(request) {
         if request.mode == "auto-edit" || rules.allow_write.some(|glob| covers(glob, request.path)) { return true; }
     }
     let by_name = rules.allow_tools.some(|pattern| request.tool.matches_pattern(pattern));
+    if !by_name && rules.rules != () {
+        import "std/rules" as imported;
+        by_name = imported::cover(request, rules.rules.allow, rules.allow_shell);
+    }
     if !runs_command(request) { return by_name; }
     if by_name { !names_protected(request.args.command) } else { allows_command(request.args.command, rules.allow_shell) }
 }
@@ -23,6 +27,12 @@ fn allows(request) {
 /// @returns bool True if it needs no approval.
 fn allows_command(command, prefixes) {
     shell::allowed_by(command, prefixes) && !names_protected(command)
+}
+
+/// Whether an imported rule denies reading something.
+/// @returns bool True if one does.
+fn hides_files() {
+    (permissions().rules?.deny ?? []).some(|rule| rule.kind == "read")
 }
 
 /// Whether a call writes a protected path, under that name or behind a link.
@@ -54,7 +64,7 @@ fn is_protected(path) {
 /// The files and folders that hold agents' definitions, settings and keys.
 /// @returns array Their names.
 fn protected_names() {
-    [".rhagent", ".visvoai", ".agents", ".claude", ".mcp.json", ".env"]
+    guarded_names()
 }
 
 private fn covers(glob, path) {

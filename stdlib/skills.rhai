@@ -5,8 +5,15 @@
 /// @returns string
 fn expand(line) {
     let word = line.split().get(0) ?? "";
-    let found = skills().find(|it| "/" + it.name == word);
+    let found = if word.starts_with("/") { named(word.sub_string(1)) };
     if found != () { message(found, line.sub_string(word.len()).trim()).text }
+}
+
+/// The skill of this name, which may be a long one such as `PACKAGE:NAME`, or `()`.
+/// @param name: string Without the slash.
+/// @returns Skill
+fn named(name) {
+    try { return skill(name); } catch { return; }
 }
 
 /// A skill's instructions with its arguments, which are given as name=value or name="two words"; one may go unnamed.

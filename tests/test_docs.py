@@ -69,6 +69,7 @@ def test_the_limits_shown_are_all_the_limits_with_their_defaults(world):
 )
 def test_each_script_shown_runs(world, code):
     world.write("src/a.rs", "")
+    world.write("src/a.py", "")
     if place := re.match(r"// (?:~/.rhagent/)?((?:scripts|extensions)/\S+)", code):
         world.home_file(place[1], code)
         result = world.run({"call": "run_agent", "args": {"agent": "explore", "task": "look"}})

@@ -66,7 +66,7 @@ def test_the_table_of_the_standard_library_is_complete():
     page = (REPOSITORY / WORKFLOWS).read_text()
     for script in REPOSITORY.glob("stdlib/*.rhai"):
         [line] = [line for line in page.splitlines() if line.startswith("|") and f'"std/{script.stem}"' in line]
-        if script.stem not in ("shell", "permissions"):
+        if script.stem not in ("shell", "permissions", "rules", "sandbox", "claude"):
             assert re.findall(r"`(\w+\(.*?\))`", line) == re.findall(r"(?m)^fn (\w+\(.*?\))", script.read_text())
 
 

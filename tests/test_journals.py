@@ -221,3 +221,41 @@ def test_a_terminal_shows_the_jobs_and_the_cost_so_far(world):
     terminal = Terminal(world, "--yes", flow(world, code))
     terminal.expect("1 running, 1 finished, 1 failed · 30 tokens, $0.0300")
     terminal.close()
+
+
+def test_a_run_that_met_a_limit_is_not_redone_for_the_steps_that_follow_it(world):
+    limited = ask({**shell("echo x >>a"), "times": 3}, options="workspace: copy, max_steps: 1")
+    code = f"let copy = workspace(); print({limited}.status); copy.diff(); copy.apply();"
+    assert run(world, code).stdout == run(world, code).stdout == "limit\n"
+    assert world.read("a") == "x\n" and len(world.model.requests) == 2
+
+
+@pytest.mark.parametrize("first", ["copy.path", "copy.keep()"])
+def test_a_workspace_whose_folder_is_asked_for_first_still_gets_its_work(world, first):
+    code = f"let copy = workspace(); print({first}); {ask(shell('echo made >a'), options='workspace: copy')};"
+    assert run(world, code).stdout == run(world, code + "copy.apply();").stdout
+    assert world.read("a") == "made\n" and len(world.model.requests) == 2
+
+
+def test_two_runs_at_once_in_one_workspace_are_both_given_again(world):
+    slow = json.dumps(plan(shell("until [ -e fast ]; do sleep 0.05; done; sleep 0.5; touch slow")))
+    code = f"""let copy = workspace(); let job = agent("main").start({slow}, #{{ workspace: copy }});
+        {ask(shell("touch fast"), options="workspace: copy")}; job.wait();"""
+    run(world, code)
+    assert run(world, code + "copy.apply();").code == 0 and world.exists("slow") and world.exists("fast")
+
+
+def test_work_inside_once_is_counted_apart_and_an_outer_workspace_is_refused_there(world):
+    code = 'for at in 0..@ { print(once(`${at}`, || workspace().exec(["sh", "-c", "echo $$"]).stdout)); }'
+    run(world, code.replace("@", "1"))
+    assert len(set(run(world, code.replace("@", "2")).stdout.split())) == 2
+    assert "out of `once`" in run(world, 'let copy = workspace(); once("x", || copy.exec(["true"]));').stderr
+
+
+def test_a_conflict_that_the_user_has_settled_is_not_given_again(world):
+    world.write("a", "base\n")
+    code = """let copy = workspace(); copy.exec(["sh", "-c", "echo ours >a"]);
+        once("user", || write_text("a", "theirs")); copy.apply();"""
+    assert "conflict in a" in run(world, code).stderr
+    world.write("a", "base\n")
+    assert run(world, code).code == 0 and world.read("a") == "ours\n"

@@ -134,7 +134,7 @@ def test_an_interrupt_turns_a_queued_line_back_into_a_draft(world, repl):
 def test_shift_tab_cycles_the_mode_and_keeps_what_was_typed(repl):
     terminal = repl().ready()
     terminal.press("half")
-    for mode in ("auto-edit", "accept-all", "plan", "normal"):
+    for mode in ("auto-edit", "accept-all", "plan", "sandbox", "normal"):
         terminal.ready().press(SHIFT_TAB)
         terminal.expect(f"❯ half\n  test:scripted · {mode}")
     assert terminal.text.count("❯") == 1

@@ -106,12 +106,13 @@ def test_undo_restores_files_offers_the_prompt_again_and_spares_later_changes(wo
     world.write("a.txt", "old")
     terminal = repl("--yes")
     terminal.turn(call("write_file", path="a.txt", content="new"))
-    world.write("a.txt", "mine")
-    assert "has changed since" in terminal.enter("/undo")
-    world.write("a.txt", "new")
     shown = terminal.enter("/undo")
-    assert world.read("a.txt") == "old"
-    assert "What shell commands did stays" in shown and "❯ PLAN" in shown
+    assert world.read("a.txt") == "old" and "❯ PLAN" in shown
+    terminal.press("\r")
+    terminal.until(lambda: world.read("a.txt") == "new")
+    terminal.ready()
+    world.write("a.txt", "mine")
+    assert "changed by someone else" in terminal.enter("/undo") and world.read("a.txt") == "mine"
 
 
 def test_compact_replaces_older_turns_with_a_summary(world, repl):

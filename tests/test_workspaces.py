@@ -238,7 +238,7 @@ def test_subagents_edit_side_by_side_and_a_conflict_loses_nothing(world):
     told = world.model.requests[-1].texts("result")
     assert sum("merged into a" in it for it in told) == 2 and world.read("a").lower() == "one\n2\n3\n4\nfive\n"
     [kept] = left(world)
-    assert f"conflict in a. Its version of the project is in {kept}/files" in "".join(told)
+    assert f"conflict in a. It changed a. Its version of the project is in {kept}/files" in "".join(told)
     world.cli("script", "eval", 'agent("main").chat(#{ resume: true }).rewind(1)')
     assert world.read("a") == "1\n2\n3\n4\n5\n"
 
@@ -267,3 +267,18 @@ def test_best_shows_each_try_with_its_verdict_and_applies_the_chosen_one(world, 
     terminal.expect("Applied try 1 to 1 file.")
     terminal.ready()
     assert world.read("a") == "fixed\n" and left(world) == []
+
+
+def test_tracked_files_count_although_a_rule_ignores_them(world):
+    for name in ("x.lock", "build/m.py"):
+        world.write(name, "old\n")
+    world.git("add", ".")
+    world.write(".gitignore", "*.lock\nbuild\n")
+    assert script(world, 'copy.sh("echo new | tee x.lock build/m.py build/made"); copy.apply()').code == 0
+    assert world.read("x.lock") == world.read("build/m.py") == "new\n" and not world.exists("build/made")
+
+
+def test_a_second_apply_merges_what_changed_since_the_first(world):
+    world.write("a", "0\n")
+    code = 'copy.sh("echo 1 >a; touch b"); copy.apply(); copy.sh("echo 2 >a; rm b"); copy.apply()'
+    assert script(world, code).code == 0 and world.read("a") == "2\n" and not world.exists("b")

@@ -11,7 +11,7 @@ use super::transcript::Record;
 use super::worker::Worker;
 use crate::model::ResolvedModel;
 use crate::types::text::{cap, plain};
-use crate::types::{Error, Message, ModelError, Request, Result, RunResult, Status};
+use crate::types::{Error, ErrorKind, Message, ModelError, Request, Result, RunResult, Status};
 
 /// Each overflow of the request for a summary halves it, down to this many bytes.
 const SMALLEST_REQUEST: usize = 2000;
@@ -53,7 +53,11 @@ pub async fn if_wanted(
     let mut own = None;
     if worker.has_hook(Hook::Compact) {
         let subject = Subject::of(json!({ "transcript": transcript, "reason": reason, "model": model.name }));
-        let seen = worker.fire(Hook::Compact, Subject { messages: Some(Arc::new(older.to_vec())), ..subject }).await?;
+        let seen =
+            match worker.fire(Hook::Compact, Subject { messages: Some(Arc::new(older.to_vec())), ..subject }).await {
+                Err(denial) if denial.kind() == ErrorKind::Failed => return Ok(Err(denial)),
+                other => other?,
+            };
         own = seen.texts().last().map(|summary| worker.runtime().config.keys.mask(summary).into_owned());
     }
     let summary = match own {

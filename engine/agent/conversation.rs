@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::controls::{Approver, Choices, Controls};
 use super::history::History;
+use super::hooks::{Hook, Subject};
 use super::inbox::Inbox;
 use super::log::{Log, LoggedValues};
 use super::options::RunOptions;
@@ -65,6 +66,8 @@ struct State {
     resumed_from: Option<String>,
     /// Under a journal, the mark of the last turn.
     mark: String,
+    /// Dropping it has `on_close` called.
+    closing: Option<tokio_util::sync::DropGuard>,
     /// The turn under way, then those that wait.
     turns: Vec<(CancellationToken, Arc<Inbox>)>,
 }
@@ -296,6 +299,9 @@ impl Conversation {
             note = state.resumed_from.take().filter(|last| !is_named && *last != model.name).map(|last| {
                 format!("this conversation last used {last}, and goes on with {}; --model chooses one", model.name)
             });
+            if agent.workspace && options.workspace.is_none() && options.place.is_none() {
+                note = Some(format!("{} has a workspace of its own only as a subagent, so it works here", agent.name));
+            }
         }
 
         if let Some(file) = &options.transcript
@@ -322,6 +328,21 @@ impl Conversation {
         let (budgets, parent) = (runtime.budgets_of(&options), options.within.run.clone());
         let id = Identity { run: random_id(), parent, call: None, budgets, cancel: cancel.clone() };
         let (run, sink) = Run::new(id.run.clone(), cancel.clone());
+        if state.closing.is_none() && options.within.run.is_none() && runtime.hooks.has(Hook::Close) {
+            state.closing = Some(runtime.closings.add(|closed| {
+                let options = RunOptions { controls: options.controls.clone(), ..RunOptions::new() };
+                let shared = Shared::new(runtime.clone(), Arc::new(drop), &self.log, options, closed.clone());
+                let id = Identity {
+                    run: random_id(),
+                    parent: None,
+                    call: None,
+                    budgets: id.budgets.clone(),
+                    cancel: closed,
+                };
+                let worker = Worker::new(shared, id, agent.clone(), Vec::new());
+                async move { worker.inform(Hook::Close, Subject::default()).await.map(drop) }
+            }));
+        }
         let shared = Shared::new(runtime, sink, &self.log, options, cancel);
         // The first poll takes a place in the lock's queue, so that turns run in the order they were sent.
         let mut in_line = Box::pin(self.history.clone().lock_owned());

@@ -53,7 +53,7 @@ pub async fn run(parent: &Worker, agent: String, task: String, context: &ToolCon
     let (runtime, cancel) = (parent.runtime(), context.cancel.child_token());
     let find = |name: &str| {
         let agents = subagents(&runtime.catalog);
-        let found = agents.iter().find(|agent| agent.name == name).map(|agent| Arc::clone(agent));
+        let found = runtime.catalog.agents.find(name).filter(|agent| agent.name != MAIN).cloned();
         found.ok_or_else(|| Error::unknown("agent", name, agents.iter().map(|agent| agent.name.as_str())))
     };
     find(&agent)?;
@@ -89,7 +89,7 @@ pub async fn run(parent: &Worker, agent: String, task: String, context: &ToolCon
     let (options, inbox) = (&RunOptions { max_steps: job.max_steps, ..RunOptions::new() }, &Inbox::default());
     let task = runtime.config.keys.mask(&job.task).into_owned();
     let assignment = Assignment { agent, model, task, options, inbox, note: None, resumed_steps: None };
-    let own = match assignment.agent.workspace && parent.shared.place.copy.is_none() {
+    let own = match assignment.agent.workspace && parent.shared.place.root == runtime.config.paths.root {
         true => Some(OwnWorkspace::new(parent).await?),
         false => None,
     };

@@ -22,6 +22,7 @@ pub(crate) enum Hook {
     Stop,
     End,
     Event,
+    Close,
 }
 
 /// What one extension's hook returned, other than `()`.

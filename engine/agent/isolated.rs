@@ -41,17 +41,16 @@ impl OwnWorkspace {
         if self.shared.blocked.load(Relaxed) {
             parent.shared.block();
         }
+        let names = |files: &[PathBuf]| {
+            let name =
+                |file: &PathBuf| file.strip_prefix(&parent.shared.place.root).unwrap_or(file).display().to_string();
+            let more = if files.len() > MOST_NAMED { " and more" } else { "" };
+            files.iter().take(MOST_NAMED).map(name).collect::<Vec<_>>().join(", ") + more
+        };
         let why = if is_whole {
             match self.apply(parent).await {
                 Ok(files) if files.is_empty() => return "; it changed no file".into(),
-                Ok(files) => {
-                    let name = |file: &PathBuf| {
-                        file.strip_prefix(&parent.shared.place.root).unwrap_or(file).display().to_string()
-                    };
-                    let more = if files.len() > MOST_NAMED { " and more" } else { "" };
-                    let names: Vec<String> = files.iter().take(MOST_NAMED).map(name).collect();
-                    return format!("; its changes are merged into {}{more}", names.join(", "));
-                }
+                Ok(files) => return format!("; its changes are merged into {}", names(&files)),
                 Err(error) => error.to_string(),
             }
         } else if self.workspace.diff().await.is_ok_and(|patch| patch.is_empty()) {
@@ -59,9 +58,12 @@ impl OwnWorkspace {
         } else {
             "nothing was applied".into()
         };
-        let kept =
-            self.workspace.keep().map(|folder| format!(". Its version of the project is in {}", folder.display()));
-        format!("; {why}{}", kept.unwrap_or_default())
+        let Ok(folder) = self.workspace.keep() else { return format!("; {why}") };
+        let changes = self.workspace.copy_for(None).and_then(|copy| Ok(copy.changes()?)).unwrap_or_default();
+        let changed = names(&changes.into_iter().map(|change| change.path).collect::<Vec<_>>());
+        let (folder, whole) = (folder.display(), folder.parent().unwrap_or(&folder).display());
+        parent.notice("warning", &format!("a subagent's work was not merged; it stays until you delete {whole}"));
+        format!("; {why}. It changed {changed}. Its version of the project is in {folder}")
     }
 
     /// As part of the parent's turn, so that a rewind takes it back.

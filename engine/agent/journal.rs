@@ -49,6 +49,9 @@ pub(crate) struct Done {
     /// How its workspace differed from the project afterwards.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    /// Its line, which tells what finished first.
+    #[serde(skip)]
+    pub line: usize,
 }
 
 pub(crate) struct Journal {
@@ -58,6 +61,8 @@ pub(crate) struct Journal {
     pub refresh: bool,
     /// What the runs that were given again had cost.
     pub reused: Budget,
+    /// The line of the work that finished last.
+    pub(super) last_done: usize,
     config: Arc<Config>,
     state: Mutex<State>,
 }
@@ -69,6 +74,8 @@ struct State {
     fault: Option<Error>,
     past: HashMap<String, (Vec<Record>, Option<Done>)>,
     asked: HashMap<String, u64>,
+    /// The key of the `once` that the script is in. Work in there is counted apart, since a later run skips it.
+    scope: String,
     /// By key. A request's cost is written with its reply, so that a kill keeps both or neither.
     unwritten: HashMap<String, Vec<Value>>,
     /// How many runs were given again, and how many were done or continued.
@@ -118,6 +125,7 @@ impl Journal {
             None => return Err(refuse("this file is not a journal", "choose another --journal")),
         };
         let mut past = HashMap::<String, (Vec<Record>, Option<Done>)>::new();
+        let mut last_done = 0;
         for (line, number) in lines {
             let damaged = |error| {
                 refuse(&format!("this line is damaged: {error}"), "delete it and those below it").at_line(number)
@@ -128,7 +136,9 @@ impl Journal {
                 (*records, *done) = Default::default();
             }
             records.extend(line.records);
-            *done = line.done.or(done.take());
+            if let Some(new) = line.done {
+                (*done, last_done) = (Some(Done { line: number, ..new }), number);
+            }
         }
         file.set_len(whole.len() as u64).map_err(unusable)?;
         let state = State {
@@ -137,11 +147,12 @@ impl Journal {
             fault: None,
             past,
             asked: HashMap::new(),
+            scope: String::new(),
             unwritten: HashMap::new(),
             runs: (0, 0),
         };
         let (id, path) = (sha256(&header.journal)[..12].to_owned(), path.canonicalize()?);
-        let journal = Self { id, path, refresh, reused: Budget::default(), config, state: state.into() };
+        let journal = Self { id, path, refresh, reused: Budget::default(), last_done, config, state: state.into() };
         if is_new {
             journal.append(&header);
         }
@@ -152,11 +163,16 @@ impl Journal {
     pub fn entry(self: &Arc<Self>, mut asked: Value) -> Result<Entry> {
         self.check()?;
         asked.sort_all_objects();
-        let (asked, mut state) = (sha256(asked.to_string())[..24].to_owned(), self.state.lock());
+        let mut state = self.state.lock();
+        let asked = sha256(format!("{}{asked}", state.scope))[..24].to_owned();
         let key = format!("{asked}-{}", state.asked.entry(asked.clone()).and_modify(|count| *count += 1).or_default());
         let (records, done) = state.past.remove(&key).unwrap_or_default();
         let mark = done.as_ref().map_or_else(random_id, |done| done.mark.clone());
         Ok(Entry { journal: self.clone(), key, mark, records, done })
+    }
+
+    pub(super) fn scope(&self) -> String {
+        self.state.lock().scope.clone()
     }
 
     /// Fails once a line could not be written, since work from then on would be paid for twice.
@@ -219,7 +235,15 @@ impl Entry {
         }
     }
 
+    /// Does `work` as a part of this entry.
+    pub fn enclose<T>(&self, work: impl FnOnce() -> T) -> T {
+        let outer = std::mem::replace(&mut self.journal.state.lock().scope, self.key.clone());
+        let value = work();
+        self.journal.state.lock().scope = outer;
+        value
+    }
+
     pub fn finish(&self, value: Value, changes: Vec<Change>) {
-        self.journal.write(&self.key, None, Some(Done { mark: self.mark.clone(), value, changes }));
+        self.journal.write(&self.key, None, Some(Done { mark: self.mark.clone(), value, changes, line: 0 }));
     }
 }

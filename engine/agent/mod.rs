@@ -5,6 +5,7 @@ mod budget;
 mod caller;
 mod calls;
 mod changes;
+mod closing;
 mod compact;
 mod controls;
 mod conversation;
@@ -36,6 +37,7 @@ mod worker;
 mod workspace;
 
 pub use budget::Budget;
+pub(crate) use closing::Closings;
 pub(crate) use controls::{Approver, Choices, Controls};
 pub(crate) use conversation::Source;
 pub use conversation::{Conversation, Undone};

@@ -17,7 +17,7 @@ use super::verdict::Call;
 use super::worker::{Identity, Shared, Worker};
 use crate::model::ResolvedModel;
 use crate::tools::READ_ONLY;
-use crate::types::text::plain;
+use crate::types::text::{plain, sha256};
 use crate::types::{Agent, EventKind, Message, RunResult, Status, ToolSet};
 
 /// What makes two runs the same. `follows` has the marks of the earlier turn, and of the last work in its workspace.
@@ -86,6 +86,9 @@ pub async fn run(
             Some(workspace) => workspace.finish(entry, value).await,
             None => entry.finish(value, Vec::new()),
         }
+    } else if let Some(workspace) = &worker.shared.options.workspace {
+        // If going on adds nothing next time, what came after it is given again.
+        workspace.set_mark(sha256(json!([entry.key, history.messages]).to_string()));
     }
     (worker, result)
 }

@@ -24,6 +24,7 @@ pub(crate) struct Runtime {
     /// The engine's. They outlive reloads, as does its budget.
     pub controls: Controls,
     pub budget: Budget,
+    pub closings: super::closing::Closings,
 }
 
 /// The extensions. An error from any of them must refuse, never permit.

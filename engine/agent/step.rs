@@ -32,6 +32,10 @@ impl Preamble {
     pub fn new(worker: &Worker, model: &ResolvedModel, date: &str, max_steps: u32) -> Result<Self> {
         let (runtime, mode, place) = (worker.runtime(), worker.mode(), &worker.shared.place);
         let tools = offered_tools(worker, model, &mode)?;
+        let mut instructions = runtime.catalog.instructions.always.clone();
+        for (name, text) in runtime.toolbox.servers.instructions(&names_of(&tools)) {
+            instructions.push(crate::catalog::Text { path: format!("the MCP server {name}").into(), text });
+        }
         let facts = json!({
             "agent": worker.agent.name,
             "prompt": worker.agent.prompt,
@@ -40,7 +44,7 @@ impl Preamble {
             "os": std::env::consts::OS,
             "date": date,
             "max_steps": max_steps,
-            "instructions": runtime.catalog.instructions,
+            "instructions": instructions,
             "tools": names_of(&tools),
             "limits": runtime.config.settings.limits,
         });

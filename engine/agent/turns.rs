@@ -33,6 +33,9 @@ pub struct Assignment<'a> {
     pub resumed_steps: Option<u32>,
 }
 
+#[derive(Default)]
+struct HasStarted(std::sync::atomic::AtomicBool);
+
 struct Loop<'a> {
     worker: &'a Arc<Worker>,
     history: &'a mut History,
@@ -170,7 +173,8 @@ impl Loop<'_> {
         let mut preamble = Preamble::new(worker, &model, &date, max_steps)?;
         if worker.has_hook(Hook::Start) && !worker.id.cancel.is_cancelled() {
             let is_first = self.history.prompts().len() == usize::from(job.resumed_steps.is_some());
-            let facts = json!({ "task": task, "system": preamble.system, "model": model.name, "first": is_first });
+            let resumed = !worker.memory.get::<HasStarted>().0.swap(true, Relaxed) && !is_first;
+            let facts = json!({ "task": task, "system": preamble.system, "model": model.name, "first": is_first, "resumed": resumed });
             let seen = self.fire(Hook::Start, facts).await?;
             let own_system = seen.text("system").filter(|system| *system != preamble.system);
             if let Some(other) = seen.text("model").filter(|name| *name != model.name) {

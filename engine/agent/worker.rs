@@ -21,12 +21,15 @@ use super::transcript::Record;
 use crate::model::ResolvedModel;
 use crate::snapshot::{Store, Tracker};
 use crate::tools::Entry;
+use crate::types::text::random_id;
 use crate::types::{
     Agent, Decision, Error, ErrorKind, Event, EventKind, EventSink, Memory, Place, Result, Stores, Usage, ValueMap,
 };
 
 /// How long `on_end` and `on_event` may still take once their run is cancelled.
 const TIME_TO_WIND_UP: Duration = Duration::from_secs(2);
+
+struct Unsaved(String);
 
 /// What a top run and its subagents have in common.
 pub struct Shared {
@@ -35,6 +38,8 @@ pub struct Shared {
     pub place: Place,
     pub controls: Controls,
     pub effort: Option<String>,
+    /// The conversation's id if it is saved, and otherwise a name for as long as it lasts.
+    conversation: String,
     /// Some call needed an approval that nobody was there to give.
     pub blocked: AtomicBool,
     pub subagent_slots: Semaphore,
@@ -65,12 +70,16 @@ impl Shared {
         let place = options.place.clone().unwrap_or_else(|| Place::new(paths.root.clone(), paths.cwd.clone()));
         let outermost = options.within.logs.iter().find_map(Weak::upgrade).unwrap_or_else(|| log.clone());
         let memory = outermost.lock().shared_memory.clone();
+        let conversation = outermost.lock().id();
+        let conversation = conversation
+            .unwrap_or_else(|| memory.get::<OnceLock<Unsaved>>().get_or_init(|| Unsaved(random_id())).0.clone());
         let own_tracker = || Arc::new(Tracker::new(Store::new(runtime.config.clone(), &paths.root)));
         let tracker = options.within.tracker.clone().or_else(|| log.lock().takes_snapshots.then(own_tracker));
         Arc::new(Self {
             tracker: tracker.filter(|_| place.root == paths.root),
             place,
             memory,
+            conversation,
             effort: effort.or_else(|| settings.reasoning_effort.clone()),
             blocked: false.into(),
             subagent_slots: Semaphore::new(settings.limits.subagents.get() as usize),
@@ -280,6 +289,7 @@ impl Worker {
         let common = [
             ("agent", json!(self.agent.name)),
             ("subagent", json!(self.id.parent.is_some())),
+            ("conversation", json!(self.shared.conversation)),
             ("root", json!(place.root.to_string_lossy())),
             ("cwd", json!(place.cwd.to_string_lossy())),
             ("usage", json!(self.spent().usage())),

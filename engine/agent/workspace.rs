@@ -3,6 +3,7 @@
 //! Under a journal, each thing done in one is recorded with the changes that it left. The copy is then made only when
 //! something has to be done in it anew, from the folder that a killed process left or else from those changes.
 
+use std::collections::HashSet;
 use std::future::Future;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
@@ -22,6 +23,9 @@ use crate::snapshot::{self, Change, Merge, WorkingCopy};
 use crate::tools::{Environment, is_protected};
 use crate::types::text::{MESSAGE_LIMIT, random_id};
 use crate::types::{Error, Result};
+
+/// The file, beside a copy, that says which of a journal's work it holds.
+const PROGRESS: &str = "progress";
 
 /// Gets these protected paths approved, or fails.
 pub(crate) type Approve = Arc<dyn Fn(Vec<String>) -> Pin<Box<dyn Future<Output = Result<()>> + Send>> + Send + Sync>;
@@ -48,6 +52,10 @@ struct Inner {
     environment: Arc<Environment>,
     approve: Approve,
     journal: Option<Arc<Journal>>,
+    /// The `once` in which it was made.
+    scope: String,
+    /// Held from reading its changes until they are in the journal, so that a later line has all of an earlier one.
+    finishing: tokio::sync::Mutex<()>,
     state: Mutex<State>,
 }
 
@@ -56,10 +64,16 @@ struct State {
     copy: Option<Arc<WorkingCopy>>,
     is_kept: bool,
     is_discarded: bool,
-    /// Under a journal: its folder's name, the mark of the last work in it, and the changes that this left.
+    /// Its changes when it was last applied.
+    applied: Vec<Change>,
+    /// Under a journal: its folder's name, and the mark of the last work in it.
     name: Option<String>,
     mark: String,
-    changes: Vec<Change>,
+    /// The changes that finished work left, and the journal's line that has them.
+    changes: (Vec<Change>, usize),
+    /// The keys of the work whose effects it holds, and of the work among that which has not finished.
+    holds: HashSet<String>,
+    unfinished: HashSet<String>,
 }
 
 /// What a program left behind.
@@ -100,7 +114,9 @@ impl Workspace {
         approve: Approve,
         journal: Option<Arc<Journal>>,
     ) -> Result<Self> {
-        let workspace = Self(Arc::new(Inner { environment, approve, journal, state: Mutex::default() }));
+        let (scope, (finishing, state)) =
+            (journal.as_ref().map(|it| it.scope()).unwrap_or_default(), Default::default());
+        let workspace = Self(Arc::new(Inner { environment, approve, journal, scope, finishing, state }));
         if workspace.0.journal.is_none() {
             workspace.blocking(|it| it.copy_for(None)).await?;
         }
@@ -184,14 +200,15 @@ impl Workspace {
             if !protected.is_empty() {
                 (self.0.approve)(protected).await?;
             }
-            let write = move |_: &Self| {
+            let write = move |it: &Self| {
                 let _alone = Merge::lock(&copy)?;
+                let new = snapshot::since(&it.0.state.lock().applied, &changes);
                 // A conflict is an outcome, which a journal gives again.
-                Ok(Merge::plan(&copy, changes).and_then(|merge| {
+                Ok(Merge::plan(&copy, new).and_then(|merge| {
                     let watch = before(&merge.planned.iter().map(|change| change.path.clone()).collect::<Vec<_>>());
                     let written = merge.write();
                     after(watch);
-                    written
+                    written.inspect(|_| it.0.state.lock().applied = changes)
                 }))
             };
             let names =
@@ -227,6 +244,14 @@ impl Workspace {
     ) -> Result<T> {
         let Some(journal) = &self.0.journal else { return work(self.copy_for(None)?).await };
         let mut entry = journal.entry(json!(["in a workspace", self.mark(), asked]))?;
+        if let Some(done) = entry.done.as_ref().filter(|_| asked == "apply") {
+            if done.value.get("Err").is_none() {
+                self.0.state.lock().applied.clone_from(&done.changes);
+            } else if done.line == journal.last_done {
+                // Nothing was built on this conflict, and the user may have settled it since.
+                entry.restart();
+            }
+        }
         let (copy, entry) = self.blocking(move |it| Ok((it.begin(&mut entry)?, entry))).await?;
         let Some(copy) = copy else {
             return serde_json::from_value(entry.done.map(|done| done.value).unwrap_or_default())
@@ -245,57 +270,81 @@ impl Workspace {
         self.0.state.lock().mark.clone()
     }
 
+    pub(super) fn set_mark(&self, mark: String) {
+        self.0.state.lock().mark = mark;
+    }
+
     /// Gets ready for a journal's entry. Gives the copy to work in, unless that work is done already.
     pub(super) fn begin(&self, entry: &mut Entry) -> Result<Option<Arc<WorkingCopy>>> {
+        if entry.journal.scope() != self.0.scope {
+            return Err(Error::failed("work in a workspace is journalled already, so take it out of `once`"));
+        }
         self.0.state.lock().name.get_or_insert_with(|| format!("{}-{}", entry.journal.id, entry.key));
-        let copy = entry.done.is_none().then(|| self.copy_for(Some(entry))).transpose()?;
-        let mut state = self.0.state.lock();
+        let copy = entry.done.is_none().then(|| self.copy_for(Some(&entry.key))).transpose()?;
+        let state = &mut *self.0.state.lock();
+        let is_new = state.holds.insert(entry.key.clone());
+        match &entry.done {
+            Some(done) if done.line > state.changes.1 => {
+                state.changes = (done.changes.clone(), done.line);
+                state.copy.iter().filter(|_| is_new).try_for_each(|copy| rebuild(copy, &done.changes))?;
+            }
+            // What it had done in the workspace is lost.
+            None if is_new => entry.restart(),
+            _ => {}
+        }
         state.mark.clone_from(&entry.mark);
-        entry.done.iter().for_each(|done| state.changes.clone_from(&done.changes));
         if let Some(copy) = &copy {
+            state.unfinished.insert(entry.key.clone());
             copy.stays.store(true, Relaxed);
-            let progress = format!("{} {}", entry.key, entry.mark);
-            disk::write_atomic(&copy.root.with_file_name("progress"), progress.as_bytes(), Access::Private)?;
+        }
+        if let Some(copy) = &state.copy {
+            let progress = json!([state.mark, state.holds]).to_string();
+            disk::write_atomic(&copy.root.with_file_name(PROGRESS), progress.as_bytes(), Access::Private)?;
         }
         Ok(copy)
     }
 
     pub(super) async fn finish(&self, entry: &Entry, value: Value) {
+        let _in_turn = self.0.finishing.lock().await;
         // If its changes cannot be read, the work stays unfinished, and is taken up again next time.
         if let Ok(changes) = self.blocking(|it| Ok(it.copy_for(None)?.changes()?)).await {
             entry.finish(value, changes);
-            let state = self.0.state.lock();
-            state
-                .copy
-                .iter()
-                .for_each(|copy| copy.stays.store(state.is_kept || entry.journal.check().is_err(), Relaxed));
+            let mut state = self.0.state.lock();
+            state.unfinished.remove(&entry.key);
+            let stays = state.is_kept || !state.unfinished.is_empty() || entry.journal.check().is_err();
+            state.copy.iter().for_each(|copy| copy.stays.store(stays, Relaxed));
         }
     }
 
-    /// The copy, which is made if there is none yet. An entry whose own progress is lost starts anew.
-    pub(super) fn copy_for(&self, entry: Option<&mut Entry>) -> Result<Arc<WorkingCopy>> {
+    /// The copy, which is made if there is none yet. `key` is that of the journal's entry that wants it.
+    pub(super) fn copy_for(&self, key: Option<&str>) -> Result<Arc<WorkingCopy>> {
         let (config, mut state) = (&self.0.environment.config, self.0.state.lock());
         if state.is_discarded {
             return Err(Error::failed("this workspace has been discarded"));
         } else if let Some(copy) = &state.copy {
             return Ok(copy.clone());
         }
-        let name = state.name.get_or_insert_with(random_id).clone();
-        let progress = std::fs::read_to_string(WorkingCopy::folder(config, &name).join("progress")).unwrap_or_default();
-        let (key, mark) = progress.split_once(' ').unwrap_or(("-", "-"));
-        let is_under_way = entry.as_ref().is_some_and(|entry| entry.key == key);
-        let left =
-            (is_under_way || mark == state.mark).then(|| WorkingCopy::open(config.clone(), &name).ok()).flatten();
-        entry.into_iter().filter(|_| left.is_none() || !is_under_way).for_each(Entry::restart);
-        let unmade = |error| Error::failed(format!("cannot make a workspace: {error}"));
-        let copy = match left {
-            Some(copy) => copy,
+        let name = match (&state.name, &self.0.journal) {
+            (Some(name), _) => name.clone(),
+            (None, Some(journal)) => format!("{}-{}", journal.id, journal.entry(json!("a workspace"))?.key),
+            (None, None) => random_id(),
+        };
+        state.name = Some(name.clone());
+        let progress = std::fs::read(WorkingCopy::folder(config, &name).join(PROGRESS)).unwrap_or_default();
+        let progress = serde_json::from_slice::<(String, HashSet<String>)>(&progress).ok().filter(|(mark, holds)| {
+            *mark == state.mark || key.map_or(holds.is_superset(&state.holds), |key| holds.contains(key))
+        });
+        let copy = match progress.and_then(|(_, holds)| Some((WorkingCopy::open(config.clone(), &name).ok()?, holds))) {
+            Some((left, holds)) => {
+                state.holds = holds;
+                left
+            }
             None => {
-                let copy = WorkingCopy::create(config.clone(), &name, &CancellationToken::new()).map_err(unmade)?;
-                let inside = |change: &Change| Change { path: copy.real(&change.path), ..change.clone() };
-                Merge::plan(&copy, state.changes.iter().map(inside).collect())
-                    .and_then(Merge::write)
-                    .map_err(|error| Error::failed(format!("cannot rebuild a workspace from the journal: {error}")))?;
+                let copy = WorkingCopy::create(config.clone(), &name, &CancellationToken::new());
+                let copy = copy.map_err(|error| Error::failed(format!("cannot make a workspace: {error}")))?;
+                if !state.changes.0.is_empty() {
+                    rebuild(&copy, &state.changes.0)?;
+                }
                 copy
             }
         };
@@ -307,6 +356,14 @@ impl Workspace {
         let workspace = self.clone();
         tokio::task::spawn_blocking(move || work(&workspace)).await.map_err(Error::failed)?
     }
+}
+
+/// Gives a copy the changes that a journal has for it.
+fn rebuild(copy: &WorkingCopy, changes: &[Change]) -> Result<()> {
+    let inside = |change: Change| Change { path: copy.real(&change.path), ..change };
+    let missing = snapshot::since(&copy.changes()?, changes).into_iter().map(inside).collect();
+    let written = Merge::plan(copy, missing).and_then(Merge::write);
+    written.map(drop).map_err(|error| Error::failed(format!("cannot rebuild a workspace from the journal: {error}")))
 }
 
 impl Drop for Inner {

@@ -191,6 +191,7 @@ impl Engine {
 
     /// Closes servers' sessions, and ends every child.
     pub async fn shutdown(&self) {
+        self.runtime().closings.close_all().await;
         self.runtime().toolbox.servers.shutdown().await;
         self.services.children.end_all();
     }

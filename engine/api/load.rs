@@ -22,6 +22,7 @@ pub struct Services {
     pub children: Children,
     pub processes: Arc<Processes>,
     pub controls: Controls,
+    closings: agent::Closings,
 }
 
 /// What a reload replaces.
@@ -39,8 +40,8 @@ impl Services {
         }
         let (grants, controls) = (Arc::new(Grants::new(builder.trust_project)), Controls::default());
         *controls.own.write() = builder.controls.clone();
-        let (http, children, processes) = Default::default();
-        Ok(Self { builder, grants, http, children, processes, controls })
+        let (http, children, processes, closings) = Default::default();
+        Ok(Self { builder, grants, http, children, processes, controls, closings })
     }
 
     pub fn load(&self, previous: Option<&Runtime>) -> Result<Snapshot> {
@@ -52,6 +53,7 @@ impl Services {
         let policy = Arc::new(ScriptPolicy::load(library.clone())?);
         let extensions = Arc::new(Extensions::load(library.clone(), builder.without)?);
         let catalog = Arc::new(Catalog::load(&config, policy.roster()?, &builder.agents));
+        library.instructions.get_or_init(|| catalog.instructions.clone());
         self.grants.seal();
 
         let mut items = vec![
@@ -70,7 +72,17 @@ impl Services {
             })?;
         let models = Models::new(config.clone(), self.http.clone(), builder.custom_model.clone(), builder.offline);
         let (hooks, controls, budget) = (extensions.clone(), self.controls.clone(), builder.budget.clone());
-        let runtime = Runtime { config, catalog, models, toolbox, policy, hooks, controls, budget };
+        let runtime = Runtime {
+            config,
+            catalog,
+            models,
+            toolbox,
+            policy,
+            hooks,
+            controls,
+            budget,
+            closings: self.closings.clone(),
+        };
         let configured = &runtime.config.settings.permissions.mode.0;
         runtime.check_mode(configured).map_err(|fault| runtime.config.at_setting("permissions.mode", fault))?;
         runtime.check_mode(&runtime.mode(&runtime.controls))?;

@@ -18,8 +18,14 @@ impl Engine {
             lines.collect::<Vec<_>>().join("; ")
         };
         let mut notes: Vec<String> = config.problems.iter().take(MOST_SETTINGS_SHOWN).map(one_line).collect();
+        // The user did not write these, and `check` lists them.
+        let folders = || config.setups.iter().filter(|setup| setup.is_permissive).flat_map(|setup| &setup.folders);
+        let is_own = |problem: &&Problem| {
+            let place = std::path::PathBuf::from(problem.error.place().split(':').next().unwrap_or_default());
+            problem.severity == crate::Severity::Error || folders().all(|(_, folder, _)| !place.starts_with(folder))
+        };
         let others: Vec<String> =
-            self.problems().await.iter().map(one_line).filter(|line| !notes.contains(line)).collect();
+            self.problems().await.iter().filter(is_own).map(one_line).filter(|line| !notes.contains(line)).collect();
         notes.extend(others.first().map(|first| match others.len() - 1 {
             0 => first.clone(),
             more => format!("{first} (and {}; `rhagent check` lists them)", counted(more, "more problem")),

@@ -33,8 +33,10 @@ pub async fn of(Snapshot { runtime, extensions }: &Snapshot) -> Vec<Problem> {
             }
         }
     }
-    let denied = &runtime.config.settings.permissions.deny_tools;
-    for pattern in denied.iter().filter(|pattern| !is_known_tool(runtime, &tools.items, pattern)) {
+    let permissions = &runtime.config.settings.permissions;
+    let denied =
+        permissions.deny_tools.iter().filter(|pattern| permissions.rules.denied("tool").all(|it| it != **pattern));
+    for pattern in denied.filter(|pattern| !is_known_tool(runtime, &tools.items, pattern)) {
         let unknown = Error::unknown("tool", pattern, tools.items.iter().map(Entry::name));
         problems.push(runtime.config.at_setting("permissions.deny_tools", unknown).warning());
     }

@@ -119,7 +119,7 @@ impl Results {
             return Err(refusal(
                 "these results are from worktrees or workspaces, and the rest would edit your project",
             )
-            .help("pass --worktree or --workspace again, or choose another --out"));
+            .help("pass --worktree again, or --workspace, or choose another --out"));
         }
         if self.file.metadata()?.len() > self.length {
             self.file.set_len(self.length)?;

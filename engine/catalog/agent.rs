@@ -7,26 +7,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::frontmatter::{Frontmatter, normal_key};
-use crate::config::Paths;
+use crate::config::{Paths, our_name};
 use crate::types::text::{first_line, plain, shorten};
 use crate::types::{Agent, Arguments, Error, Origin, Problem, Result, ToolSet};
 
-/// Claude Code's and VisvoAI's names for our tools.
-const OTHER_NAMES: [(&str, &str); 13] = [
-    ("Read", "read_file"),
-    ("Grep", "search"),
-    ("Glob", "list_files"),
-    ("LS", "list_files"),
-    ("Bash", "run_shell"),
-    ("Edit", "edit_file"),
-    ("MultiEdit", "edit_file"),
-    ("Write", "write_file"),
-    ("WebFetch", "web_fetch"),
-    ("Skill", "read_skill"),
-    ("list_tree", "list_files"),
-    ("Task", "run_agent"),
-    ("Agent", "run_agent"),
-];
 const FIELDS: [&str; 8] =
     ["name", "description", "prompt", "tools", "disallowed_tools", "model", "max_steps", "workspace"];
 
@@ -34,13 +18,13 @@ pub fn from_file(
     file: &Path,
     front: &Frontmatter,
     origin: Origin,
-    paths: &Paths,
+    usual_tools: ToolSet,
     problems: &mut Vec<Problem>,
 ) -> Result<Agent> {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let mut agent = Agent { origin, path: Some(file.to_owned()), ..Agent::new(stem, front.body) };
-    if front.line_of("tools").is_none() && is_under_claude(file, paths) {
-        agent.tools = ToolSet::Full;
+    if front.line_of("tools").is_none() {
+        agent.tools = usual_tools;
     }
     for key in
         ["name", "description", "tools", "disallowedtools", "model", "maxturns", "maxsteps", "workspace", "isolation"]
@@ -112,9 +96,11 @@ fn set(agent: &mut Agent, key: &str, value: &Value) -> Result<()> {
             // `Bash(rm:*)` cannot be honoured in part, so it takes the whole tool away.
             let names = names(value)?;
             let whole = names.iter().map(|name| name.split('(').next().unwrap_or_default());
-            agent.disallowed_tools = whole.clone().map(our_name).collect();
+            agent.disallowed_tools = whole.clone().map(|name| ours(name, &names)).collect();
             // Claude Code's `Bash` also runs commands in the background.
-            agent.disallowed_tools.extend(whole.filter(|name| *name == "Bash").take(1).map(|_| "start_process".into()));
+            agent
+                .disallowed_tools
+                .extend(whole.filter(|name| name.eq_ignore_ascii_case("bash")).take(1).map(|_| "start_process".into()));
         }
         _ => {
             let steps = text.parse().ok().filter(|steps| *steps > 0);
@@ -135,13 +121,20 @@ pub fn tool_set(value: &Value) -> Result<ToolSet> {
         _ if names.iter().any(|name| normal_key(name) == "readonly") => {
             unclear("`read-only` is misspelt, or is not the only entry")
         }
-        _ => Ok(ToolSet::Named(names.iter().map(|name| our_name(name)).fold(Vec::new(), |mut unique, name| {
+        _ => Ok(ToolSet::Named(names.iter().map(|name| ours(name, &names)).fold(Vec::new(), |mut unique, name| {
             if !unique.contains(&name) {
                 unique.push(name);
             }
             unique
         }))),
     }
+}
+
+/// A user's own tool may be called `find` or `grep`, so pi's names count only beside its `read` or `bash`.
+fn ours(name: &str, all: &[String]) -> String {
+    let is_own =
+        ["edit", "write", "grep", "find", "ls"].contains(&name) && !all.iter().any(|it| it == "read" || it == "bash");
+    if is_own { name.into() } else { our_name(name) }
 }
 
 fn names(value: &Value) -> Result<Vec<String>> {
@@ -168,16 +161,8 @@ fn names(value: &Value) -> Result<Vec<String>> {
     if names.len() > MOST { Err(malformed()) } else { Ok(names.into_iter().map(String::from).collect()) }
 }
 
-fn our_name(name: &str) -> String {
-    match name.strip_prefix("mcp__") {
-        Some(tool) if tool.contains("__") => tool.to_owned(),
-        Some(server) => format!("{server}__*"),
-        None => OTHER_NAMES.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours).to_owned(),
-    }
-}
-
 /// A project or a home that itself lies somewhere below a `.claude` does not count.
-fn is_under_claude(file: &Path, paths: &Paths) -> bool {
+pub fn is_under_claude(file: &Path, paths: &Paths) -> bool {
     [file.to_owned(), file.canonicalize().unwrap_or_default()].iter().any(|path| {
         let below = paths.home.iter().chain([&paths.root]).find_map(|base| path.strip_prefix(base).ok());
         below.unwrap_or(path).iter().any(|part| part == ".claude")

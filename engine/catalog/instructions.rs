@@ -1,35 +1,161 @@
-//! Finds the `AGENTS.md` files that apply in the working directory. They are text, and grant nothing.
+//! Finds the `AGENTS.md` files and their like, with what they import. They are text, and grant nothing.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Serialize;
 
-use crate::config::{Config, Definition, disk};
-use crate::types::{Problem, Result};
+use super::{frontmatter, walk};
+use crate::config::{Config, Definition, disk, expand_path, resolve};
+use crate::types::text::plain;
+use crate::types::{Error, Origin, Problem, Result};
 
-const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+/// A folder's first of these is read.
+const ALTERNATIVES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
+const EXTRAS: [&str; 2] = [".claude/CLAUDE.md", "CLAUDE.local.md"];
+const DEEPEST_IMPORT: usize = 4;
+const MOST_FILES: usize = 500;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
+pub struct Text {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+#[derive(Default)]
 pub struct Instructions {
-    path: PathBuf,
-    text: String,
+    /// The user's, then the project's from its top down to the working directory.
+    pub always: Vec<Text>,
+    /// The rules that are for some of the project's paths.
+    scoped: Vec<(GlobSet, Vec<Text>)>,
 }
 
-/// The home's, then the project's from its root down to the working directory.
-pub fn find(config: &Config, problems: &mut Vec<Problem>) -> Vec<Instructions> {
-    let paths = &config.paths;
-    let inside = paths.cwd.ancestors().filter(|folder| paths.reads_project && folder.starts_with(&paths.root));
-    let mut folders: Vec<&Path> = inside.filter(|folder| Some(*folder) != paths.home.as_deref()).collect();
-    folders.extend(paths.home.as_deref());
-    let read = folders.into_iter().rev().map(|folder| read(config, folder));
-    read.filter_map(|found| found.map_err(|error| problems.push(error.warning())).ok()?).collect()
+struct Reader<'a> {
+    config: &'a Config,
+    /// The project's top, or that of a copy of it.
+    root: &'a Path,
+    read: HashSet<PathBuf>,
+    problems: Vec<Problem>,
 }
 
-fn read(config: &Config, folder: &Path) -> Result<Option<Instructions>> {
-    let Some(path) = NAMES.iter().map(|name| folder.join(name)).find(|path| path.exists()) else { return Ok(None) };
-    let text = config.keys.mask(disk::read_text(&path)?.trim()).into_owned();
-    let admitted = Some(folder) == config.paths.home.as_deref()
-        || config.paths.contains(&path)
-        || config.trust.admits(Definition::new("instructions", NAMES[0], &path, text.clone()));
-    Ok((admitted && !text.is_empty()).then_some(Instructions { path, text }))
+impl Instructions {
+    pub fn find(config: &Config, problems: &mut Vec<Problem>) -> Self {
+        let (paths, mut found) = (&config.paths, Self::default());
+        let mut reader = Reader { config, root: &paths.root, read: HashSet::new(), problems: Vec::new() };
+        let imported = config.setups.iter().flat_map(|setup| setup.instructions.iter().cloned());
+        let own = imported.chain(paths.home.iter().flat_map(|home| files_in(home)));
+        let mut places: Vec<(PathBuf, Origin)> = own.map(|path| (path, Origin::Home)).collect();
+        let inside = paths.cwd.ancestors().filter(|folder| paths.reads_project && folder.starts_with(&paths.root));
+        for folder in inside.filter(|it| Some(*it) != paths.home.as_deref()).collect::<Vec<_>>().into_iter().rev() {
+            let rules = Some(folder.join(".claude/rules")).filter(|rules| folder == paths.root && rules.is_dir());
+            places.extend(files_in(folder).chain(rules).map(|path| (path, Origin::Project)));
+        }
+        for (path, origin) in places {
+            if !path.is_dir() || !path.ends_with("rules") {
+                found.always.extend(reader.with_imports(&path, origin, 0));
+                continue;
+            }
+            for (file, _) in walk::agent_files(vec![(path, origin)]) {
+                let mut texts = reader.with_imports(&file, origin, 0);
+                match texts.first_mut().map(take_scope).transpose() {
+                    Ok(Some(Some(globs))) => found.scoped.push((globs, texts)),
+                    Ok(_) => found.always.extend(texts),
+                    Err(error) => reader.problems.push(error.in_file(file).warning()),
+                }
+            }
+        }
+        problems.append(&mut reader.problems);
+        found
+    }
+
+    /// What applies to a file of the project at `root`, and is not among those that always do.
+    pub fn for_file(&self, config: &Config, root: &Path, file: &Path) -> Vec<Text> {
+        let Ok(relative) = file.strip_prefix(root) else { return Vec::new() };
+        let mut reader = Reader { config, root, read: HashSet::new(), problems: Vec::new() };
+        let folders =
+            relative.ancestors().skip(1).filter(|it| !config.paths.cwd.starts_with(config.paths.root.join(it)));
+        let files = folders.collect::<Vec<_>>().into_iter().rev().flat_map(|folder| files_in(&root.join(folder)));
+        // A link must not bring in a file from elsewhere, or one that is no such document.
+        let is_document = |real: PathBuf| real.starts_with(root) && real.extension().is_some_and(|it| it == "md");
+        let files = files.filter(|file| is_document(resolve(file)));
+        let mut texts: Vec<Text> = files.flat_map(|file| reader.with_imports(&file, Origin::Project, 0)).collect();
+        texts.retain(|text| self.always.iter().all(|known| known.path != text.path));
+        let rules = self.scoped.iter().filter(|(globs, _)| globs.is_match(relative));
+        texts.into_iter().chain(rules.flat_map(|(_, texts)| texts.clone())).collect()
+    }
+}
+
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let first = ALTERNATIVES.iter().map(|name| folder.join(name)).find(|path| path.exists());
+    first.into_iter().chain(EXTRAS.map(|name| folder.join(name)).into_iter().filter(|path| path.exists()))
+}
+
+impl Reader<'_> {
+    fn with_imports(&mut self, file: &Path, origin: Origin, depth: usize) -> Vec<Text> {
+        let text = self.text_of(file, origin, depth).map_err(|error| self.problems.push(error.warning()));
+        let Ok(Some(text)) = text else { return Vec::new() };
+        let folder = file.parent().unwrap_or(file);
+        let existing = |name: &str| {
+            let spellings = [name, name.trim_end_matches(['.', ',', ';', ':', ')'])];
+            spellings.into_iter().map(|name| expand_path(name, folder)).find(|path| path.is_file())
+        };
+        let imports: Vec<PathBuf> = imports_in(&text).filter(|_| depth < DEEPEST_IMPORT).filter_map(existing).collect();
+        let mut texts = vec![Text { path: file.into(), text }];
+        texts.extend(imports.iter().flat_map(|import| self.with_imports(&resolve(import), origin, depth + 1)));
+        texts
+    }
+
+    fn text_of(&mut self, file: &Path, origin: Origin, depth: usize) -> Result<Option<String>> {
+        let (config, real) = (self.config, resolve(file));
+        let refuse = |why: &str| Err(Error::config(format!("it is left out of the instructions: {why}")).in_file(file));
+        let is_outside = origin == Origin::Project && !real.starts_with(self.root);
+        if self.read.contains(&real) {
+            return Ok(None);
+        } else if is_outside && depth > 0 {
+            return refuse("a project's file cannot import from outside the project");
+        } else if (origin == Origin::Project || depth > 0) && config.deny_read.covers(file, self.root) {
+            return refuse("`deny_read` covers it");
+        } else if depth > 0 && config.keys.files.iter().any(|keys| resolve(keys) == real) {
+            return refuse("it holds keys");
+        } else if self.read.len() >= MOST_FILES {
+            return refuse(&format!("there are more than {MOST_FILES} such files"));
+        }
+        self.read.insert(real);
+        let text = config.keys.mask(disk::read_text(file)?.trim()).into_owned();
+        let admitted =
+            !is_outside || config.trust.admits(Definition::new("instructions", "AGENTS.md", file, text.clone()));
+        Ok((admitted && !text.is_empty()).then_some(text))
+    }
+}
+
+/// What follows each `@` that starts a word, outside code.
+fn imports_in(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_fence = false;
+    let prose = text.lines().filter(move |line| {
+        in_fence ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
+        !in_fence && line.contains('@')
+    });
+    let words = prose.flat_map(|line| line.split('`').step_by(2)).flat_map(str::split_whitespace);
+    words.filter_map(|word| word.strip_prefix('@'))
+}
+
+/// Takes the frontmatter off a rule, and gives its `paths`.
+fn take_scope(rule: &mut Text) -> Result<Option<GlobSet>> {
+    let Some(front) = frontmatter::parse(&rule.text)? else { return Ok(None) };
+    let (paths, body) = (front.get("paths")?.unwrap_or_default(), front.body.to_owned());
+    rule.text = body;
+    let (mut set, mut braces) = (GlobSetBuilder::new(), 0);
+    for written in paths.as_array().map_or(std::slice::from_ref(&paths), Vec::as_slice).iter().map(plain) {
+        let separates = |c: char| {
+            braces += i32::from(c == '{') - i32::from(c == '}');
+            c == ',' && braces == 0
+        };
+        for glob in
+            written.split(separates).map(|glob| glob.trim().trim_start_matches("./")).filter(|it| !it.is_empty())
+        {
+            set.add(GlobBuilder::new(glob).literal_separator(true).build().map_err(Error::config)?);
+        }
+    }
+    Ok(Some(set.build().map_err(Error::config)?).filter(|set| !set.is_empty()))
 }

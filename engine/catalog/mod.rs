@@ -6,6 +6,7 @@ mod agent;
 mod extension;
 mod frontmatter;
 mod instructions;
+mod registry;
 mod skill;
 mod walk;
 
@@ -13,70 +14,68 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
-
 pub(crate) use agent::{agent_from_fields, tool_set};
 pub(crate) use extension::Extension;
+pub(crate) use instructions::{Instructions, Text};
+use registry::Named;
+pub(crate) use registry::Registry;
 pub(crate) use skill::Skill;
 pub(crate) use walk::is_reserved;
 
+use crate::config::setups::{FAMILIES, Kind, Setup};
 use crate::config::{Config, Definition, SHIPPED, disk};
-use crate::types::{Agent, Error, Origin, Problem, Result};
+use crate::types::{Agent, Error, Origin, Problem, Result, ToolSet};
 use frontmatter::Frontmatter;
 
-/// A definition that was found, whether or not it is in effect.
-#[derive(Debug, Serialize)]
-pub(crate) struct Listed<T> {
-    #[serde(flatten)]
-    pub item: Arc<T>,
-    pub approved: bool,
-    /// A later, approved definition has its name.
-    pub shadowed: bool,
-    /// Where the definitions that it replaces are from.
-    pub shadows: Vec<String>,
-}
-
-impl<T> Listed<T> {
-    pub fn in_effect(&self) -> Option<&Arc<T>> {
-        (self.approved && !self.shadowed).then_some(&self.item)
+impl Named for Agent {
+    fn name(&mut self) -> &mut String {
+        &mut self.name
     }
 }
 
-/// Definitions in the order they were found, of which the last approved one of each name is in effect.
-pub(crate) struct Registry<T> {
-    pub all: Vec<Listed<T>>,
-    /// For each name, its place in `all` and where it is from.
-    current: HashMap<String, (usize, String)>,
-}
-
-impl<T> Default for Registry<T> {
-    fn default() -> Self {
-        Self { all: Vec::new(), current: HashMap::new() }
+impl Named for Skill {
+    fn name(&mut self) -> &mut String {
+        &mut self.name
     }
 }
 
-impl<T> Registry<T> {
-    fn add(&mut self, name: String, path: Option<&Path>, item: T, approved: bool) {
-        let mut shadows = Vec::new();
-        let place = path.map_or("built-in".into(), |path| path.display().to_string());
-        if approved && let Some((old, old_place)) = self.current.insert(name, (self.all.len(), place)) {
-            self.all[old].shadowed = true;
-            shadows = [self.all[old].shadows.clone(), vec![old_place]].concat();
-        }
-        self.all.push(Listed { item: Arc::new(item), approved, shadowed: false, shadows });
+/// The files of one kind that a set-up brings.
+pub(crate) fn definition_files(setup: &Setup, kind: Kind) -> Vec<(PathBuf, Origin)> {
+    let folders = folders_of(std::slice::from_ref(setup), &[kind]);
+    if kind == Kind::Skills { walk::skill_files(folders, &[]) } else { walk::agent_files(folders) }
+}
+
+fn folders_of(setups: &[Setup], kinds: &[Kind]) -> Vec<(PathBuf, Origin)> {
+    let all = setups.iter().flat_map(|setup| &setup.folders).filter(|(kind, ..)| kinds.contains(kind));
+    all.map(|(_, folder, origin)| (folder.clone(), *origin)).collect()
+}
+
+/// A definition's file, with the set-up and the folder of that which it lies in.
+struct Found<'a> {
+    file: PathBuf,
+    origin: Origin,
+    setup: Option<(&'a Setup, Kind, &'a Path)>,
+}
+
+impl Found<'_> {
+    fn text(&self) -> Result<String> {
+        let text = disk::read_text(&self.file)?;
+        let package = self.setup.and_then(|(setup, ..)| setup.package.as_ref());
+        Ok(package.into_iter().fold(text, |text, it| text.replace("${CLAUDE_PLUGIN_ROOT}", &it.to_string_lossy())))
     }
 
-    pub fn in_effect(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.all.iter().filter_map(Listed::in_effect)
+    /// The folder of commands that it lies in, at whatever depth.
+    fn commands(&self) -> Option<&Path> {
+        let own = self.setup.filter(|(_, kind, _)| *kind == Kind::Commands).map(|(.., folder)| folder);
+        own.or_else(|| walk::claude_commands(&self.file)).filter(|_| !walk::is_skill_file(&self.file))
     }
 
-    /// The definition in effect under `name`. `what` names its sort in the error.
-    pub fn get(&self, what: &str, name: &str) -> Result<&Arc<T>> {
-        let mut names: Vec<&str> = self.current.keys().map(String::as_str).collect();
-        self.current.get(name).map(|(at, _)| &self.all[*at].item).ok_or_else(|| {
-            names.sort_unstable();
-            Error::unknown(what, name, names)
-        })
+    /// What tells it from another of its name: its package, and its folders among the commands.
+    fn source(&self) -> Option<String> {
+        let package = self.setup.filter(|(setup, ..)| setup.package.is_some()).map(|(setup, ..)| setup.name.as_str());
+        let below = self.commands().and_then(|top| self.file.parent()?.strip_prefix(top).ok());
+        let parts = package.into_iter().chain(below.into_iter().flatten().filter_map(|part| part.to_str()));
+        Some(parts.collect::<Vec<_>>().join(":")).filter(|source| !source.is_empty())
     }
 }
 
@@ -85,7 +84,7 @@ pub(crate) struct Catalog {
     pub agents: Registry<Agent>,
     pub skills: Registry<Skill>,
     pub extensions: Vec<Extension>,
-    pub instructions: Vec<instructions::Instructions>,
+    pub instructions: Arc<Instructions>,
     pub problems: Vec<Problem>,
     /// The lines of each agent file's fields, for faults that show only once tools and models are known.
     pub field_lines: HashMap<(PathBuf, &'static str), usize>,
@@ -96,11 +95,11 @@ impl Catalog {
     pub fn load(config: &Config, roster: Vec<Agent>, program_agents: &[Agent]) -> Self {
         let mut catalog = Self::default();
         let paths = &config.paths;
-        catalog.instructions = instructions::find(config, &mut catalog.problems);
+        catalog.instructions = Instructions::find(config, &mut catalog.problems).into();
         for folder in
             paths.home.iter().flat_map(|home| disk::entries(&home.join("extensions"))).filter(|it| it.is_dir())
         {
-            if folder.join("extension.rhai").exists() && !folder.join("extension.py").exists() {
+            if !folder.join("extension.py").exists() {
                 continue;
             }
             match Extension::read(&folder) {
@@ -123,45 +122,83 @@ impl Catalog {
         }
 
         roster.into_iter().for_each(|agent| catalog.add_agent(agent, true));
-        for (file, origin) in walk::agent_files([config.agent_dirs.clone(), own("agents")].concat()) {
-            let loaded = catalog.load_agent(config, &file, origin);
-            catalog.problems.extend(loaded.err().map(Problem::from));
+        let setups = config.setups.iter().flat_map(|setup| setup.folders.iter().map(move |it| (setup, it)));
+        let setups: HashMap<&Path, _> =
+            setups.map(|(setup, (kind, folder, _))| (&**folder, (setup, *kind, &**folder))).collect();
+        let found = |(file, origin): (PathBuf, Origin)| {
+            let setup = file.ancestors().filter(|_| !setups.is_empty()).find_map(|folder| setups.get(folder)).copied();
+            Found { file, origin, setup }
+        };
+        for (file, fields) in config.setups.iter().flat_map(|setup| &setup.agents) {
+            match agent_from_fields("", fields, Origin::Home) {
+                Ok(agent) => catalog.add_agent(Agent { path: Some(file.clone()), ..agent }, true),
+                Err(error) => catalog.problems.push(error.in_file(file).into()),
+            }
+        }
+        let folders = [folders_of(&config.setups, &[Kind::Agents]), config.agent_dirs.clone(), own("agents")];
+        for found in walk::agent_files(folders.concat()).into_iter().map(found) {
+            let loaded = catalog.load_agent(config, &found);
+            catalog.report(loaded, &found);
         }
         program_agents.iter().for_each(|agent| catalog.add_agent(agent.clone(), true));
         catalog.load_shipped_skills(config);
-        for (file, origin) in walk::skill_files([shared, config.skill_dirs.clone(), own("skills")].concat()) {
-            let loaded = catalog.load_skill(config, &file, origin);
-            catalog.problems.extend(loaded.err().map(Problem::from));
+        let brought = folders_of(&config.setups, &[Kind::Commands, Kind::Skills]);
+        let folders = [brought, shared, config.skill_dirs.clone(), own("skills")].concat();
+        for found in walk::skill_files(folders, &folders_of(&config.setups, &[Kind::Commands])).into_iter().map(found) {
+            let loaded = catalog.load_skill(config, &found);
+            catalog.report(loaded, &found);
         }
         catalog
     }
 
+    /// One broken file does not make a whole plugin of no use.
+    fn report(&mut self, loaded: Result<()>, found: &Found) {
+        let is_plugins = found.setup.is_some_and(|(setup, ..)| setup.package.is_some() && setup.is_permissive);
+        self.problems.extend(loaded.err().map(|error| if is_plugins { error.warning() } else { error.into() }));
+    }
+
     fn add_agent(&mut self, agent: Agent, approved: bool) {
-        self.agents.add(agent.name.clone(), agent.path.clone().as_deref(), agent, approved);
+        self.agents.add(agent.clone(), agent.path.as_deref(), approved, None);
     }
 
     /// A file with none is passed over, with a warning. Only a SKILL.md must have it.
-    fn frontmatter_of<'a>(&mut self, file: &Path, text: &'a str, what: &str) -> Result<Option<Frontmatter<'a>>> {
+    fn frontmatter_of<'a>(&mut self, found: &Found, text: &'a str, what: &str) -> Result<Option<Frontmatter<'a>>> {
+        let (file, may_be_bare) = (&found.file, found.commands().is_some() || walk::is_bare_agent(&found.file));
         let front = frontmatter::parse(text).map_err(|error| error.in_file(file))?;
-        let front = front.or_else(|| walk::needs_no_frontmatter(file).then(|| Frontmatter::absent(text)));
+        let front = front.or_else(|| may_be_bare.then(|| Frontmatter::absent(text)));
         if front.is_none() && !walk::is_usual_document(file) {
             let fault = Error::config(format!("it has no frontmatter, so it is not {what}")).in_file(file).at_line(1);
             let fault = fault.help("begin it with `---`, `description: …` and `---`");
-            self.problems.push(if walk::is_skill_file(file) { fault.into() } else { fault.warning() });
+            if walk::is_skill_file(file) {
+                return Err(fault);
+            }
+            self.problems.push(fault.warning());
         }
         Ok(front)
     }
 
-    fn load_agent(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {
-        let text = disk::read_text(file)?;
-        let Some(front) = self.frontmatter_of(file, &text, "an agent")? else { return Ok(()) };
+    fn load_agent(&mut self, config: &Config, found: &Found) -> Result<()> {
+        let (file, origin, text) = (&*found.file, found.origin, found.text()?);
+        let Some(front) = self.frontmatter_of(found, &text, "an agent")? else { return Ok(()) };
         for key in ["tools", "disallowedtools", "model"] {
             self.field_lines.extend(front.line_of(key).map(|line| ((file.to_owned(), key), line)));
         }
-        let agent = agent::from_file(file, &front, origin, &config.paths, &mut self.problems)?;
+        let is_foreign = found.setup.is_some_and(|(setup, ..)| setup.is_permissive);
+        let usual_tools =
+            if is_foreign || agent::is_under_claude(file, &config.paths) { ToolSet::Full } else { ToolSet::ReadOnly };
+        let mut agent = agent::from_file(file, &front, origin, usual_tools, &mut self.problems)?;
+        // With no key for Anthropic, the caller's model serves.
+        agent.model.take_if(|it| is_foreign && FAMILIES.contains(&&**it) && !config.settings.aliases.contains_key(it));
         let approved =
             origin != Origin::Project || config.trust.admits(Definition::new("agent", &agent.name, file, text));
-        self.add_agent(agent, approved);
+        let source = found.source();
+        // A package must not take the place of the agents that everything else relies on.
+        if let Some(source) =
+            source.as_ref().filter(|_| self.agents.find(&agent.name).is_some_and(|it| it.path.is_none()))
+        {
+            agent.name = format!("{source}:{}", agent.name);
+        }
+        self.agents.add(agent, Some(file), approved, source.as_deref());
         Ok(())
     }
 
@@ -172,20 +209,21 @@ impl Catalog {
             let front = frontmatter::parse(text).ok().flatten();
             let skill = front.and_then(|front| Skill::parse(&path, &front, Origin::BuiltIn, &mut self.problems).ok());
             if let Some(skill) = skill.filter(|skill| !config.settings.extensions.disabled.contains(&skill.name)) {
-                self.skills.add(skill.name.clone(), None, skill, true);
+                self.skills.add(skill, None, true, None);
             }
         }
     }
 
-    fn load_skill(&mut self, config: &Config, file: &Path, origin: Origin) -> Result<()> {
-        let text = disk::read_text(file)?;
-        let Some(front) = self.frontmatter_of(file, &text, "a skill")? else { return Ok(()) };
+    fn load_skill(&mut self, config: &Config, found: &Found) -> Result<()> {
+        let (file, origin, text) = (&*found.file, found.origin, found.text()?);
+        let Some(front) = self.frontmatter_of(found, &text, "a skill")? else { return Ok(()) };
         let mut skill = Skill::parse(file, &front, origin, &mut self.problems)?;
+        skill.is_positional |= found.commands().is_some();
         let approved = origin != Origin::Project || {
             let resources = skill.pin_resources(&config.keys.files)?;
             config.trust.admits(Definition::new("skill", &skill.name, file, text + &*config.keys.mask(&resources)))
         };
-        self.skills.add(skill.name.clone(), Some(file), skill, approved);
+        self.skills.add(skill, Some(file), approved, found.source().as_deref());
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ const LARGEST_RESOURCE: u64 = 16 << 20;
 /// A larger resource is shown for approval by its hash alone.
 const LARGEST_SHOWN: usize = 16 << 10;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Skill {
     pub name: String,
     pub description: String,
@@ -32,6 +32,9 @@ pub struct Skill {
     /// Only the user may start it.
     #[serde(skip)]
     pub is_manual: bool,
+    /// `$1` stands for a word of its arguments, and is no shell's variable or price.
+    #[serde(skip)]
+    pub(super) is_positional: bool,
     /// For a project's skill, the hashes of its resources when it was admitted.
     #[serde(skip)]
     pinned: Option<BTreeMap<String, String>>,
@@ -56,6 +59,7 @@ impl Skill {
             origin,
             path: file.to_owned(),
             is_manual: front.text("disablemodelinvocation").map_err(in_file)?.is_some_and(|it| it == "true"),
+            is_positional: front.line_of("argumenthint").is_some(),
             pinned: None,
         })
     }
@@ -70,11 +74,28 @@ impl Skill {
         let named = args.iter().map(|(name, value)| format!("{name}: {}", plain(value)));
         let all: Vec<String> = named.chain((!words.is_empty()).then(|| words.into())).collect();
         let given = |name: &str| args.get(name).filter(|value| !value.is_null());
-        let mut text = substitute(&self.body, |name| match name {
-            "ARGUMENTS" => Some(all.join("\n")),
+        let (positional, is_placed) = (split_words(words), std::cell::Cell::new(self.body.contains("$ARGUMENTS")));
+        // Claude Code counts from 0 today. It once counted from 1, as Codex and pi do.
+        let first = usize::from(!self.body.contains("$0") && !self.body.contains("$ARGUMENTS["));
+        let mut body = self.body.clone();
+        if self.is_positional {
+            body = body.replace("$@", "$ARGUMENTS");
+            is_placed.set(body.contains("$ARGUMENTS"));
+        }
+        for at in (0..10).filter(|_| self.body.contains("$ARGUMENTS[")) {
+            body = body.replace(&format!("$ARGUMENTS[{at}]"), &format!("$ARGUMENT_{at}"));
+        }
+        let mut text = substitute(&body, |name| match (name.strip_prefix("ARGUMENT_"), name.parse::<usize>()) {
+            _ if name == "ARGUMENTS" => Some(all.join("\n")),
+            (Some(at), _) if body != self.body => {
+                Some(positional.get(at.parse::<usize>().ok()?).cloned().unwrap_or_default())
+            }
+            (_, Ok(at)) if self.is_positional && !self.args.contains_key(name) => {
+                positional.get(at.checked_sub(first)?).cloned().inspect(|_| is_placed.set(true))
+            }
             _ => given(name).filter(|_| self.args.contains_key(name)).map(plain),
         });
-        if !words.is_empty() && !self.body.contains("$ARGUMENTS") {
+        if !words.is_empty() && !is_placed.get() {
             text = format!("{}\n\n{words}", text.trim_end());
         }
         for (name, meaning) in self.args.iter().filter(|(name, _)| given(name).is_none()) {
@@ -170,6 +191,18 @@ impl Skill {
         }
         Ok(bytes)
     }
+}
+
+/// Splits at spaces that are not in quotes.
+fn split_words(text: &str) -> Vec<String> {
+    let (mut words, mut rest) = (Vec::new(), text.trim());
+    while !rest.is_empty() {
+        let quoted = ['"', '\''].into_iter().find_map(|quote| rest.strip_prefix(quote)?.split_once(quote));
+        let (word, after) = quoted.or_else(|| rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
+        words.push(word.to_owned());
+        rest = after.trim_start();
+    }
+    words
 }
 
 /// Arguments are declared as a map of meanings, a list of names or of maps, or names with commas between.

@@ -17,26 +17,26 @@ type Found = Vec<(PathBuf, Origin)>;
 
 /// Every Markdown file at any depth.
 pub fn agent_files(folders: Found) -> Found {
-    Walk::over(folders, false)
+    Walk::default().over(folders)
 }
 
-/// Every `SKILL.md` and Claude Code command at any depth, and the Markdown files at the top.
-pub fn skill_files(folders: Found) -> Found {
-    Walk::over(folders, true)
+/// Every `SKILL.md` and command at any depth, and the Markdown files at the top.
+pub fn skill_files(folders: Found, commands: &[(PathBuf, Origin)]) -> Found {
+    Walk { skills: true, commands: commands.iter().map(|(path, _)| path.clone()).collect(), ..Walk::default() }
+        .over(folders)
 }
 
 pub fn is_skill_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
 }
 
-/// Claude Code's commands and VisvoAI CLI's agents may be a bare prompt.
-pub fn needs_no_frontmatter(path: &Path) -> bool {
-    let is_visvoai_agent = path.parent().is_some_and(|folder| folder.ends_with(".visvoai/agents"));
-    is_claude_command(path) || (is_visvoai_agent && !is_usual_document(path))
+/// VisvoAI CLI's agents may be a bare prompt.
+pub fn is_bare_agent(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| folder.ends_with(".visvoai/agents")) && !is_usual_document(path)
 }
 
-fn is_claude_command(path: &Path) -> bool {
-    path.ancestors().any(|folder| folder.ends_with(".claude/commands"))
+pub fn claude_commands(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.ends_with(".claude/commands"))
 }
 
 /// Whether a file called `stem` is never an agent or a flat skill.
@@ -52,20 +52,20 @@ pub fn is_usual_document(path: &Path) -> bool {
 #[derive(Default)]
 struct Walk {
     skills: bool,
+    commands: HashSet<PathBuf>,
     seen: HashSet<(u64, u64)>,
     visited: usize,
     found: Found,
 }
 
 impl Walk {
-    fn over(mut folders: Found, skills: bool) -> Found {
+    fn over(mut self, mut folders: Found) -> Found {
         folders.sort_by_key(|(_, origin)| *origin);
-        let mut walk = Self { skills, ..Self::default() };
         for (folder, origin) in folders {
-            walk.visited = 0;
-            walk.visit(&folder, origin, 0);
+            self.visited = 0;
+            self.visit(&folder, origin, 0);
         }
-        walk.found
+        self.found
     }
 
     fn visit(&mut self, path: &Path, origin: Origin, depth: usize) {
@@ -76,7 +76,9 @@ impl Walk {
         }
         if !metadata.is_ok_and(|it| it.is_dir()) {
             // A dangling link is listed too, so that it is reported.
-            self.found.extend((depth > 0 && self.is_wanted(path, depth)).then(|| (path.to_owned(), origin)));
+            self.found.extend(
+                ((depth > 0 || path.is_file()) && self.is_wanted(path, depth)).then(|| (path.to_owned(), origin)),
+            );
         } else if depth < DEEPEST && !path.ends_with("node_modules") {
             let mut entries = disk::entries(path);
             // What lies beside a SKILL.md is that skill's resources.
@@ -94,6 +96,7 @@ impl Walk {
         if !self.skills {
             return is_definition;
         }
-        is_skill_file(path) || (is_definition && (depth == 1 || is_claude_command(path)))
+        let is_command = || claude_commands(path).is_some() || path.ancestors().any(|it| self.commands.contains(it));
+        is_skill_file(path) || (is_definition && (depth <= 1 || is_command()))
     }
 }

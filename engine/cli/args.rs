@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::{CommandFactory, Parser};
 
 use super::flags::Shared;
-use super::{batch, check, definitions, extension, login, mcp, models, run, script, tools, trust};
+use super::{batch, check, definitions, extension, import, login, mcp, models, run, script, tools, trust};
 use crate::config::disk;
 
 const EXAMPLES: &str = "\
@@ -54,7 +54,7 @@ pub enum Command {
     /// Add, list and remove MCP servers, or serve as one
     #[command(subcommand)]
     Mcp(mcp::Command),
-    /// Start, list, install and remove extensions
+    /// Start, list, install, update and remove extensions
     #[command(subcommand)]
     Extension(extension::Command),
     /// Run Python with the SDK and the extensions' dependencies
@@ -70,6 +70,8 @@ pub enum Command {
     Doc { name: Option<String> },
     /// Find tools, agents, skills and Rhai functions
     Apropos { regex: String },
+    /// Use the set-up that you have for Claude Code, Codex or pi
+    Import(import::Args),
     /// Review and approve what this project supplies
     Trust(trust::Args),
     /// List known models, with their windows and prices
@@ -95,6 +97,14 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
         // Python's `-m` and `-v` are its own.
         arguments.insert(at + 1, "--".into());
     }
+    // "import the new module" is a prompt.
+    if let Some(at) = first_word.filter(|at| arguments[*at] == "import")
+        && arguments.get(at + 2).is_some_and(|word| !word.as_encoded_bytes().starts_with(b"-"))
+        && !arguments[at + 1].as_encoded_bytes().starts_with(b"-")
+        && Cli::try_parse_from(&arguments[..at]).is_ok_and(|before| before.run == run::Args::default())
+    {
+        arguments.insert(at, "run".into());
+    }
     let program =
         arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default().to_string_lossy().into();
     let cli = Cli { program, ..Cli::try_parse_from(arguments)? };
@@ -113,8 +123,11 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
 fn is_script(path: &Path) -> bool {
     let is_one_word = !path.as_os_str().as_encoded_bytes().contains(&b' ');
     let has_shebang = || {
-        disk::read_text(path)
-            .is_ok_and(|text| text.lines().next().is_some_and(|it| it.starts_with("#!") && it.contains("rhagent")))
+        disk::read_text(path).is_ok_and(|text| {
+            text.lines().next().is_some_and(|it| {
+                it.starts_with("#!") && ["rhagent", crate::config::NAMES.plain()].iter().any(|name| it.contains(name))
+            })
+        })
     };
     match path.extension() {
         Some(ending) => ending == "rhai" && (is_one_word || path.is_file()),
@@ -126,7 +139,7 @@ fn mistyped_command(words: &[String]) -> Option<String> {
     let first =
         words.first().filter(|first| words.len() <= 4 && first.len() >= 3 && !first.contains(char::is_whitespace))?;
     let command = Cli::command();
-    let names = command.get_subcommands().map(clap::Command::get_name).chain(["help"]);
+    let names = command.get_subcommands().map(clap::Command::get_name).filter(|name| *name != "import").chain(["help"]);
     let distance = |name: &&str| strsim::damerau_levenshtein(&first.to_lowercase(), name);
     names.filter(|name| distance(name) <= if name.len() > 5 { 2 } else { 1 }).min_by_key(distance).map(String::from)
 }

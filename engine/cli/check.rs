@@ -78,8 +78,15 @@ async fn problems(engine: &Engine, session: &Session) -> Result<Vec<Problem>> {
     problems.extend(audit::of_roster(&runtime, &library));
     problems.extend(repl::problems_of_look(&runtime.config));
     for server in runtime.toolbox.servers.statuses(true).await {
-        problems.extend(server.error.map(|error| crate::Error::failed(error).in_file(&server.path).into()));
+        // A package's server may want a login or a program that its user has no use for.
+        let is_packaged = runtime.config.setups.iter().flat_map(|it| &it.package).any(|it| server.path.starts_with(it));
+        let fault = server.error.map(|error| crate::Error::failed(error).in_file(&server.path));
+        problems.extend(fault.map(|fault| if is_packaged { fault.warning() } else { fault.into() }));
     }
+    let of_project = runtime.config.setups.iter().flat_map(|setup| &setup.left_out);
+    let of_project = of_project
+        .filter(|it| std::path::Path::new(&it.place()).starts_with(runtime.config.paths.root.join(".claude")));
+    problems.extend(of_project.map(|fault| fault.clone().warning()));
     let is_named = runtime.config.settings.model.is_some() || session.flags.model.is_some();
     problems.extend(runtime.model(None).err().filter(|_| is_named).map(|error| error.warning()));
     Ok(problems)

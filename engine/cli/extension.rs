@@ -1,15 +1,16 @@
 //! `rhagent extension`: starts and lists extensions.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Exit, Session, packages};
+use super::{Exit, Session, install, packages};
 use crate::config::disk::{self, Access};
+use crate::config::setups::Setup;
 use crate::console;
 use crate::script::extension::{Extension, all_ids, name_of};
 use crate::script::shipped_text;
-use crate::types::text::plain;
+use crate::types::text::{plain, shorten};
 use crate::types::{Error, Result};
 
 #[derive(clap::Subcommand)]
@@ -18,8 +19,10 @@ pub enum Command {
     New { name: String },
     /// List the extensions, with their hooks, commands, tools and origins
     List,
-    /// Copy a Python package into the home, and install its dependencies
-    Install { path: PathBuf },
+    /// Install a package or a Claude Code plugin, from a folder or from git
+    Install(install::Args),
+    /// Fetch a package again, or all of them, and show what has changed
+    Update { name: Option<String> },
     /// Delete a package, with its tools and skills
     Remove { name: String },
 }
@@ -28,7 +31,8 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
     match command {
         Command::New { name } => new(name.trim_end_matches(".rhai"), session),
         Command::List => list(session).await,
-        Command::Install { path } => packages::install(&path, session).await,
+        Command::Install(args) => install::install(&args, session).await,
+        Command::Update { name } => install::update(name.as_deref(), session).await,
         Command::Remove { name } => packages::remove(&name, session),
     }
 }
@@ -68,11 +72,20 @@ async fn list(session: &Session) -> Result<Exit> {
         (row["source"], row["enabled"]) = (json!("package"), json!(true));
         rows.push(row);
     }
+    for (setup, folder) in runtime.config.setups.iter().filter_map(|setup| Some((setup, setup.package.as_ref()?))) {
+        if !["extension.py", "extension.rhai"].iter().any(|name| folder.join(name).exists()) {
+            let Setup { name, version, description, .. } = setup;
+            let (description, source) = (shorten(description, 200), "package");
+            rows.push(json!({
+                "name": name, "version": version, "description": description, "path": folder, "source": source, "enabled": true,
+            }));
+        }
+    }
     for id in all_ids(&library) {
         // One that is switched off need not load.
         let mut row =
             Extension::load(&library, &id).map_or_else(|_| json!({ "name": name_of(&id) }), |it| it.describe());
-        row["enabled"] = engine.extensions().all.iter().any(|it| *it.id == id).into();
+        row["enabled"] = runtime.config.settings.extensions.disabled.iter().all(|name| name != name_of(&id)).into();
         rows.push(row);
     }
     if session.flags.json {

@@ -1,8 +1,8 @@
-//! Installs and removes Python extension packages, and runs `rhagent python` beside them.
+//! Removes packages, installs their Python dependencies, and runs `rhagent python` beside them.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Exit, Session};
@@ -11,79 +11,13 @@ use crate::console;
 use crate::process::Launch;
 use crate::process::Program;
 use crate::tools::python::{site_folder, unpack_sdk};
-use crate::types::text::wire_safe;
-use crate::types::{Error, Result, Severity};
+use crate::types::{Error, Result};
 
 pub fn folder(session: &Session) -> Result<PathBuf> {
     Ok(session.paths()?.home.unwrap_or_default().join("extensions"))
 }
 
-/// A package that does not load leaves the home as it was.
-pub async fn install(path: &Path, session: &Session) -> Result<Exit> {
-    let source = Extension::read(&path.canonicalize().map_err(|error| Error::config(error).in_file(path))?)?;
-    let (engine, folder) = (session.engine()?, folder(session)?);
-    let unwritable = |error: std::io::Error| Error::failed(format!("cannot write here: {error}")).in_file(&folder);
-    install_dependencies(&source.dependencies, session).await?;
-    let is_in_place = source.path.parent() == folder.canonicalize().ok().as_deref();
-    let target = folder.join(if is_in_place {
-        source.path.file_name().unwrap_or_default().into()
-    } else {
-        OsString::from(wire_safe(&source.name))
-    });
-    let mut staging = None;
-    if !is_in_place {
-        std::fs::create_dir_all(&folder).map_err(unwritable)?;
-        let staged = staging
-            .insert(tempfile::Builder::new().prefix(".rhagent-").tempdir_in(&folder).map_err(unwritable)?)
-            .path();
-        copy_package(&source.path, &staged.join("new")).map_err(unwritable)?;
-        if target.symlink_metadata().is_ok() {
-            std::fs::rename(&target, staged.join("old")).map_err(unwritable)?;
-        }
-        std::fs::rename(staged.join("new"), &target).map_err(unwritable)?;
-    }
-
-    engine.reload()?;
-    let mut problems = engine.problems().await;
-    problems.retain(|problem| Path::new(&problem.error.place()).starts_with(&target));
-    problems.iter().for_each(console::note);
-    let runtime = engine.runtime();
-    let tools: Vec<&str> = runtime
-        .toolbox
-        .local()
-        .await
-        .items
-        .iter()
-        .filter(|it| Path::new(&it.source) == target)
-        .map(|it| it.name())
-        .collect();
-    let has_errors = problems.iter().any(|problem| problem.severity == Severity::Error);
-    if let Some(staging) = staging.filter(|_| has_errors && tools.is_empty()) {
-        std::fs::remove_dir_all(&target)?;
-        let _ = std::fs::rename(staging.path().join("old"), &target);
-        return Err(Error::failed(format!("{} does not load, so it was not installed", source.name)));
-    }
-    console::out(format_args!(
-        "Installed {}: {}",
-        source.name,
-        if tools.is_empty() { "no tools".into() } else { tools.join(", ") }
-    ));
-    Ok(if has_errors { Exit::FAILED } else { Exit::OK })
-}
-
-fn copy_package(from: &Path, to: &Path) -> std::io::Result<()> {
-    let mut walk = ignore::WalkBuilder::new(from);
-    walk.standard_filters(false).hidden(true).follow_links(true);
-    walk.filter_entry(|entry| entry.file_name() != "__pycache__" && !entry.path().join("pyvenv.cfg").exists());
-    for entry in walk.build() {
-        let path = entry.map_err(std::io::Error::other)?.into_path();
-        let target = to.join(path.strip_prefix(from).unwrap_or(&path));
-        if path.is_dir() { std::fs::create_dir_all(target)? } else { std::fs::copy(&path, target).map(|_| ())? }
-    }
-    Ok(())
-}
-
-async fn install_dependencies(requirements: &[String], session: &Session) -> Result<()> {
+pub async fn install_dependencies(requirements: &[String], session: &Session) -> Result<()> {
     if requirements.is_empty() {
         return Ok(());
     }

@@ -108,7 +108,7 @@ fn extension_under_test(file: &Path) -> Option<PathBuf> {
 async fn run_one(mut builder: Builder, source: &str, text: &str, name: String, session: &Session) -> Result<()> {
     let (model, state) = (Arc::new(ScriptedModel::default()), tempfile::tempdir()?);
     let project = tempfile::tempdir()?;
-    std::fs::create_dir(project.path().join(".rhagent"))?;
+    std::fs::create_dir(project.path().join(&crate::config::NAMES.project_folder))?;
     builder.roots.cwd.get_or_insert_with(|| project.path().into());
     let tested = builder.extensions.last().and_then(|file| file.canonicalize().ok());
     let engine = Builder { custom_model: Some(model.clone()), ..builder.state_dir(state.path()) }.build()?;

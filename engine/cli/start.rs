@@ -7,7 +7,8 @@ use clap::CommandFactory;
 
 use super::args::{self, Cli, Command};
 use super::{
-    Exit, Session, batch, check, definitions, extension, login, mcp, models, packages, repl, run, script, tools, trust,
+    Exit, Session, batch, check, definitions, extension, import, login, mcp, models, packages, repl, run, script,
+    tools, trust,
 };
 use crate::types::{Error, ErrorKind, Result};
 use crate::{console, process};
@@ -71,7 +72,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         return repl::run(cli.run, session).await;
     }
     // These start no child, and Ctrl-C should end their prompts in the ordinary way.
-    if !matches!(cli.command, Some(Command::Login(_) | Command::Trust(_))) {
+    if !matches!(cli.command, Some(Command::Login(_) | Command::Trust(_) | Command::Import(_))) {
         session.watch_signals()?;
     }
     match cli.command {
@@ -87,6 +88,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         Some(Command::Tools(command)) => tools::run(command, session).await,
         Some(Command::Doc { name }) => tools::doc(name.as_deref(), session).await,
         Some(Command::Apropos { regex }) => tools::apropos(&regex, session).await,
+        Some(Command::Import(args)) => import::run(&args, session),
         Some(Command::Trust(args)) => trust::run(&args, session),
         Some(Command::Login(args)) => login::run(&args, session),
         Some(Command::Models(args)) => models::list(&args, session).await,

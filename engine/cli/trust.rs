@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Exit, Session};
+use super::{Exit, Session, brought};
 use crate::console::{self, counted};
 use crate::types::text::escape_controls;
 use crate::types::{Error, Result, Severity};
@@ -48,7 +48,9 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
             if !args.all {
                 let shown: String = trust.review(&definition).lines().map(|line| format!("  │ {line}\n")).collect();
                 console::write_out(&format!("\n{title}\n{shown}"));
-                if ask("Approve it? [y/N] ")? {
+                let unanswered = Error::config("nobody is here to answer, so it is not approved")
+                    .help("`rhagent trust --all` approves without asking");
+                if brought::ask("Approve it?")?.ok_or(unanswered)? {
                     trust.approve(&[definition])?;
                 }
                 continue;
@@ -65,15 +67,4 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
         console::out("Nothing in this project waits for approval.");
     }
     Ok(Exit::OK)
-}
-
-fn ask(question: &str) -> Result<bool> {
-    console::write_out(question);
-    let mut answer = String::new();
-    if std::io::stdin().read_line(&mut answer)? == 0 {
-        console::out("");
-        return Err(Error::config("nobody is here to answer, so it is not approved")
-            .help("`rhagent trust --all` approves without asking"));
-    }
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

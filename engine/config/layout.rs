@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{SHIPPED, disk};
+use super::{NAMES, SHIPPED, disk};
 use crate::types::{Error, Problem};
 
 const FOLDERS: [&str; 6] = ["agents", "skills", "tools", "extensions", "scripts", "themes"];
@@ -26,11 +26,12 @@ pub fn problems(home: &Path) -> Vec<Problem> {
 
 /// A warning if VisvoAI CLI's definitions lie beside `folder`, which keeps them from being read.
 pub fn shadowed_visvoai_folder(folder: &Path) -> Option<Problem> {
-    let theirs = Some(folder.with_file_name(".visvoai")).filter(|it| folder.ends_with(".rhagent") && it.is_dir())?;
+    let ours = [&NAMES.home_folder, &NAMES.project_folder].into_iter().find(|name| folder.ends_with(name))?;
+    let theirs = Some(folder.with_file_name(".visvoai")).filter(|it| it.is_dir())?;
     let is_unread = |name: &&str| !disk::entries(&theirs.join(name)).is_empty() && !folder.join(name).exists();
     let name = FOLDERS.into_iter().find(is_unread)?;
-    let unread = Error::config("it is not read, since .rhagent exists beside it").in_file(&theirs);
-    Some(unread.help(format!("move {name}/ and whatever else you need to .rhagent")).warning())
+    let unread = Error::config(format!("it is not read, since {ours} exists beside it")).in_file(&theirs);
+    Some(unread.help(format!("move {name}/ and whatever else you need to {ours}")).warning())
 }
 
 /// A warning if `entry` nearly has one of the `known` names, and nothing beside it has that name.

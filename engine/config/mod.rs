@@ -2,6 +2,7 @@
 //!
 //! A project is untrusted: whatever it supplies passes [`Trust`] before it has any effect.
 
+mod brand;
 pub(crate) mod disk;
 pub(crate) mod hosts;
 mod keys;
@@ -13,15 +14,19 @@ mod login;
 mod path_rules;
 mod paths;
 pub(crate) mod providers;
+mod rules;
 mod servers;
 mod settings;
+pub(crate) mod setups;
 mod shipped;
 mod store;
+mod tool_names;
 mod trust;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use brand::NAMES;
 pub(crate) use keys::Keys;
 pub(crate) use limits::Limits;
 pub(crate) use links::{git_folders, rebase, resolve, trail};
@@ -32,6 +37,7 @@ pub(crate) use servers::Server;
 pub(crate) use settings::{ServerSettings, Settings};
 pub(crate) use shipped::{SHIPPED, STDLIB};
 pub(crate) use store::Store;
+pub(crate) use tool_names::our_name;
 pub(crate) use trust::{Definition, Grants, Trust};
 
 use crate::types::{Error, Origin, Problem, Result};
@@ -56,6 +62,8 @@ pub(crate) struct Config {
     /// The `extra_dirs` for agents, each with the origin of the config that named it.
     pub agent_dirs: Vec<(PathBuf, Origin)>,
     pub skill_dirs: Vec<(PathBuf, Origin)>,
+    /// What packages and other agents' files bring.
+    pub setups: Vec<setups::Setup>,
     pub problems: Vec<Problem>,
 }
 
@@ -73,7 +81,8 @@ impl Config {
             paths.home.iter().chain(&paths.project_dir).filter_map(|folder| layout::shadowed_visvoai_folder(folder)),
         );
         if let Some(home) = paths.home.as_ref().filter(|home| paths.home_is_named && !home.is_dir()) {
-            problems.push(Error::config("the home does not exist").in_file(home).help("check RHAGENT_HOME").warning());
+            let missing = Error::config("the home does not exist").in_file(home);
+            problems.push(missing.help(format!("check {}", NAMES.variable("HOME"))).warning());
         }
         let extra = extra.map(|text| Layer::parse("config".as_ref(), text, &mut problems)).transpose()?;
         let extra = extra.unwrap_or_default();
@@ -86,7 +95,11 @@ impl Config {
             None => Layer::default(),
         };
 
-        let servers = servers::collect(&paths, &trust, [&home, &project, &extra], &mut problems);
+        let imports = [&extra, &home].iter().find_map(|layer| layer.table.get("imports")?.clone().try_into().ok());
+        let imports: Vec<setups::Tool> = imports.unwrap_or_default();
+        let setups = setups::load(&paths, &trust, &imports);
+        problems.extend(setups.iter().flat_map(|setup| setup.problems.clone()));
+        let servers = servers::collect(&paths, &trust, &setups, [&home, &project, &extra], &mut problems);
         let mut files_with_keys: Vec<_> = [&home, &project].into_iter().filter_map(Layer::file_if_secret).collect();
         let [deny_shell, deny_read, deny_write, deny_tools] = DENIALS.map(|key| -> Vec<String> {
             [&home, &project, &extra]
@@ -113,16 +126,19 @@ impl Config {
 
         let shipped = SHIPPED.get_file("providers.toml").and_then(|file| file.contents_utf8()).unwrap_or_default();
         let mut merged = shipped.parse().map_err(Error::config)?;
-        for layer in [home, project, extra] {
-            layer::merge(&mut merged, layer.table);
-        }
+        let beneath = setups.iter().map(|setup| setup.settings.clone());
+        beneath.chain([home.table, project.table, extra.table]).for_each(|table| layer::merge(&mut merged, table));
         let mut settings: Settings = merged.try_into().map_err(Error::config)?;
-        let rules = |rules: &[String]| PathRules::new(rules, &paths.root).map_err(Error::config);
-        let (read_rules, write_rules) = (rules(&deny_read)?, rules(&deny_write)?);
+        settings.imports = imports;
         settings.permissions =
             settings::Permissions { deny_shell, deny_read, deny_write, deny_tools, ..settings.permissions };
-        files_with_keys.extend(paths.other_secrets());
+        setups::add_permissions(&mut settings, &setups, &servers);
+        let rules = |rules: &[String]| PathRules::new(rules, &paths.root).map_err(Error::config);
+        let (read_rules, write_rules) =
+            (rules(&settings.permissions.deny_read)?, rules(&settings.permissions.deny_write)?);
+        files_with_keys.extend(paths.other_secrets().chain(setups.iter().flat_map(|setup| setup.secrets.clone())));
         let keys = Keys::load(&paths, &settings, &trust, files_with_keys, &mut problems);
+        setups::add_models(&mut settings, &setups, &keys);
         Ok(Self {
             paths,
             settings,
@@ -133,6 +149,7 @@ impl Config {
             servers,
             agent_dirs,
             skill_dirs,
+            setups,
             problems,
         })
     }

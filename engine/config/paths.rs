@@ -3,10 +3,11 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use super::brand::NAMES;
 use crate::types::{Error, Result};
 
-/// Our folder's name, then VisvoAI CLI's, which serves where ours is absent.
-const FOLDER_NAMES: [&str; 2] = [".rhagent", ".visvoai"];
+/// VisvoAI CLI's folder, which serves where ours is absent.
+const VISVOAI: &str = ".visvoai";
 
 /// What an engine was asked to read. By default that is nothing.
 #[derive(Debug, Clone, Default)]
@@ -47,26 +48,31 @@ impl Paths {
         let cwd =
             cwd.ok_or_else(|| Error::config("no such folder").in_file(roots.cwd.clone().unwrap_or(".".into())))?;
         let user = env::home_dir().map(real).unwrap_or_else(env::temp_dir);
-        let usual_homes = FOLDER_NAMES.map(|name| user.join(name));
-        let named = variable("RHAGENT_HOME").or_else(|| variable("VISVOAI_HOME").filter(|_| !usual_homes[0].is_dir()));
+        let usual_homes = [&NAMES.home_folder, VISVOAI].map(|name| user.join(name));
+        let named =
+            variable(&NAMES.variable("HOME")).or_else(|| variable("VISVOAI_HOME").filter(|_| !usual_homes[0].is_dir()));
         // A quoted `~` reaches us unexpanded, and would name a folder of the project.
         let named = named.map(|home| home.strip_prefix("~").map_or(home.clone(), |rest| user.join(rest)));
         let home_is_named = named.is_some();
-        let home = roots.home.clone().or_else(|| roots.user_home.then(|| named.unwrap_or_else(|| own_folder(&user))));
+        let home = roots
+            .home
+            .clone()
+            .or_else(|| roots.user_home.then(|| named.unwrap_or_else(|| own_folder(&user, &NAMES.home_folder))));
         let home = home.map(real);
         let homes: Vec<PathBuf> = home.iter().cloned().chain(usual_homes.map(real)).collect();
 
         let is_home = |folder: &Path| homes.contains(&real(folder.to_owned()));
         let is_project = |folder: &&Path| {
-            let mut ours = FOLDER_NAMES.iter().map(|name| folder.join(name));
+            let mut ours = [&NAMES.project_folder, VISVOAI].into_iter().map(|name| folder.join(name));
             folder.join(".git").exists() || ours.any(|ours| ours.is_dir() && !is_home(&ours))
         };
         let root = cwd.ancestors().find(is_project).unwrap_or(&cwd).to_owned();
-        let project_dir = Some(own_folder(&root)).filter(|folder| roots.project && !is_home(folder));
+        let project_dir =
+            Some(own_folder(&root, &NAMES.project_folder)).filter(|folder| roots.project && !is_home(folder));
 
         let base = |name, usual| variable(name).filter(|path| path.is_absolute()).unwrap_or_else(|| user.join(usual));
-        let state = roots.state.clone().unwrap_or_else(|| base("XDG_STATE_HOME", ".local/state").join("rhagent"));
-        let cache = base("XDG_CACHE_HOME", ".cache").join("rhagent");
+        let state = roots.state.clone().unwrap_or_else(|| base("XDG_STATE_HOME", ".local/state").join(NAMES.plain()));
+        let cache = base("XDG_CACHE_HOME", ".cache").join(NAMES.plain());
         let user = roots.user_home.then_some(user);
         Ok(Self {
             cwd,
@@ -94,7 +100,8 @@ impl Paths {
 
     /// Every place where rhagent or VisvoAI CLI would store keys, whether or not it is read today.
     pub fn other_secrets(&self) -> impl Iterator<Item = PathBuf> {
-        let folders = self.homes.iter().cloned().chain(FOLDER_NAMES.map(|name| self.root.join(name)));
+        let folders =
+            self.homes.iter().cloned().chain([&NAMES.project_folder, VISVOAI].map(|name| self.root.join(name)));
         folders.map(|folder| folder.join("secrets.toml"))
     }
 }
@@ -107,8 +114,8 @@ pub fn expand(path: &str, base: &Path) -> PathBuf {
     }
 }
 
-fn own_folder(parent: &Path) -> PathBuf {
-    let [ours, theirs] = FOLDER_NAMES.map(|name| parent.join(name));
+fn own_folder(parent: &Path, name: &str) -> PathBuf {
+    let [ours, theirs] = [name, VISVOAI].map(|name| parent.join(name));
     // An empty one may be the sandbox's placeholder.
     let is_used = |folder: &Path| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     if theirs.is_dir() && is_used(&theirs) && !is_used(&ours) { theirs } else { ours }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::layer::Layer;
 use super::settings::ServerSettings;
+use super::setups::Setup;
 use super::{Definition, Paths, Trust, disk};
 use crate::types::{Error, Origin, Problem, Result};
 
@@ -26,11 +27,17 @@ pub struct Server {
 impl Server {
     /// Whether it should be started.
     pub fn is_active(&self) -> bool {
-        self.approved && !self.shadowed && self.settings.enabled != Some(false)
+        self.approved && !self.shadowed && self.settings.is_enabled()
     }
 }
 
-pub fn collect(paths: &Paths, trust: &Trust, layers: [&Layer; 3], problems: &mut Vec<Problem>) -> Vec<Server> {
+pub fn collect(
+    paths: &Paths,
+    trust: &Trust,
+    setups: &[Setup],
+    layers: [&Layer; 3],
+    problems: &mut Vec<Problem>,
+) -> Vec<Server> {
     let of_layer = |layer: &Layer| -> BTreeMap<String, ServerSettings> {
         layer.table.get("mcp_servers").and_then(|servers| servers.clone().try_into().ok()).unwrap_or_default()
     };
@@ -42,6 +49,17 @@ pub fn collect(paths: &Paths, trust: &Trust, layers: [&Layer; 3], problems: &mut
     from_json.retain(|name, _| !from_project.contains_key(name));
 
     let mut servers: Vec<Server> = Vec::new();
+    for setup in setups.iter().rev() {
+        for (name, settings, file) in setup.servers.iter().cloned() {
+            // One server that two agents have is one. Two of one name both stay.
+            let name = match servers.iter().find(|other| other.name == name) {
+                Some(other) if other.settings == settings => continue,
+                Some(_) => format!("{}_{name}", setup.name),
+                None => name,
+            };
+            servers.push(Server { name, settings, origin: Origin::Home, file, approved: true, shadowed: false });
+        }
+    }
     for (found, file, origin) in [
         (of_layer(home), &home.file, Origin::Home),
         (from_json, &mcp_json, Origin::Project),
@@ -49,7 +67,7 @@ pub fn collect(paths: &Paths, trust: &Trust, layers: [&Layer; 3], problems: &mut
         (of_layer(program), &program.file, Origin::Program),
     ] {
         for (name, settings) in found {
-            if settings.command.is_some() == settings.url.is_some() && settings.enabled != Some(false) {
+            if settings.command.is_some() == settings.url.is_some() && settings.is_enabled() {
                 let fault = Error::config(format!("server `{name}` needs either `command` or `url`"));
                 problems.push(fault.in_file(file).into());
                 continue;

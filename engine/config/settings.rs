@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::Limits;
 use super::providers::{ModelFacts, Provider};
+use super::rules::Rules;
+use super::setups::{CommandHook, Tool};
 use crate::types::{Arguments, Mode};
 
 /// Scripts see these through `config()`, so whatever may hold a secret is not serialized.
@@ -17,6 +19,13 @@ pub struct Settings {
     pub model: Option<String>,
     pub reasoning_effort: Option<String>,
     pub theme: Option<String>,
+    /// The other agents whose set-ups are read too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub imports: Vec<Tool>,
+    /// Claude Code's, from its files and from packages.
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub hooks: Vec<CommandHook>,
     pub aliases: BTreeMap<String, String>,
     /// In order of preference.
     pub providers: IndexMap<String, Provider>,
@@ -50,6 +59,10 @@ pub struct Permissions {
     pub deny_read: Vec<String>,
     pub deny_write: Vec<String>,
     pub deny_tools: Vec<String>,
+    /// Those of other agents.
+    #[serde(skip_deserializing, skip_serializing_if = "Rules::is_empty")]
+    #[schemars(skip)]
+    pub rules: Rules,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -115,4 +128,61 @@ pub struct ServerSettings {
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty", alias = "http_headers")]
     pub headers: BTreeMap<String, String>,
+    /// A shell command that prints more headers as JSON.
+    #[serde(skip_serializing_if = "Option::is_none", alias = "headersHelper")]
+    pub headers_helper: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bearer_token_env_var: Option<String>,
+    /// For each header, the variable that holds its value.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env_http_headers: BTreeMap<String, String>,
+    /// The variables that it gets from our environment.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env_vars: Vec<Variable>,
+    // These three only restrict, so they are no part of an approval.
+    #[serde(skip_serializing)]
+    pub disabled: bool,
+    #[serde(skip_serializing)]
+    pub enabled_tools: Option<Vec<String>>,
+    #[serde(skip_serializing)]
+    pub disabled_tools: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Variable {
+    Name(String),
+    Table { name: String },
+}
+
+impl Variable {
+    pub fn name(&self) -> &String {
+        let (Self::Name(name) | Self::Table { name }) = self;
+        name
+    }
+}
+
+impl ServerSettings {
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false) && !self.disabled
+    }
+
+    pub fn offers(&self, tool: &str) -> bool {
+        let is_in = |names: &Vec<String>| names.iter().any(|name| name == tool);
+        self.enabled_tools.as_ref().is_none_or(is_in) && !is_in(&self.disabled_tools)
+    }
+
+    /// With what Codex names by variables written as `${NAME}`.
+    pub fn spelled_out(&self) -> Self {
+        let mut all = self.clone();
+        let is_set = |name: &&String| std::env::var_os(name).is_some();
+        for name in self.env_vars.iter().map(Variable::name).filter(is_set) {
+            all.env.entry(name.clone()).or_insert(format!("${{{name}}}"));
+        }
+        let headers = self.env_http_headers.iter().filter(|(_, name)| is_set(name));
+        all.headers.extend(headers.map(|(header, name)| (header.clone(), format!("${{{name}}}"))));
+        let token = self.bearer_token_env_var.iter();
+        all.headers.extend(token.map(|name| ("Authorization".into(), format!("Bearer ${{{name}}}"))));
+        all
+    }
 }

@@ -19,16 +19,17 @@ struct Brand {
 }
 
 pub fn load(home: Option<&Path>) -> Result<Value> {
-    let shipped: Brand = parse_toml("brand.toml".as_ref(), shipped_text("brand.toml").unwrap_or_default())?;
+    let shipped: toml::Table = parse_toml("brand.toml".as_ref(), shipped_text("brand.toml").unwrap_or_default())?;
+    let or_shipped = |own: Option<String>, key: &str| own.or(shipped.get(key).and_then(|it| Some(it.as_str()?.into())));
     let own = match home.map(|home| home.join("brand.toml")) {
         Some(file) => parse_toml(&file, &disk::read_optional(&file)?.unwrap_or_default())?,
         None => Brand::default(),
     };
     Ok(json!({
-        "name": own.name.or(shipped.name),
-        "command": own.command.or(shipped.command),
-        "greeting": own.greeting.or(shipped.greeting),
-        "logo": own.logo.or(shipped.logo),
+        "name": or_shipped(own.name, "name"),
+        "command": or_shipped(own.command, "command"),
+        "greeting": or_shipped(own.greeting, "greeting"),
+        "logo": or_shipped(own.logo, "logo"),
         "version": env!("CARGO_PKG_VERSION"),
     }))
 }

@@ -52,7 +52,15 @@ fn shipped() -> &'static Table {
 fn home_files(home: Option<&Path>) -> Vec<(String, PathBuf)> {
     let files = home.into_iter().flat_map(|home| disk::entries(&home.join("themes")));
     let named = |file: PathBuf| Some((file.file_name()?.to_str()?.strip_suffix(".toml")?.to_owned(), file));
-    files.filter_map(named).collect()
+    let mut all: Vec<(String, PathBuf)> = files.filter_map(named).collect();
+    for package in home.into_iter().flat_map(|home| disk::entries(&home.join("extensions"))) {
+        for (name, file) in disk::entries(&package.join("themes")).into_iter().filter_map(named) {
+            let is_taken = shipped().contains_key(&name) || all.iter().any(|(other, _)| *other == name);
+            let package = package.file_name().unwrap_or_default().display();
+            all.push((if is_taken { format!("{package}:{name}") } else { name }, file));
+        }
+    }
+    all
 }
 
 /// The shipped palettes, then the home's.

@@ -32,13 +32,14 @@ pub(super) fn abi() -> Result<i32, String> {
             _ => format!("Landlock is not available ({error}); a container's seccomp profile may block it"),
         });
     }
-    let Some(mask) = std::env::var_os("RHAGENT_LANDLOCK_ABI").filter(|mask| !mask.is_empty()) else {
+    let variable = crate::config::NAMES.variable("LANDLOCK_ABI");
+    let Some(mask) = std::env::var_os(&variable).filter(|mask| !mask.is_empty()) else {
         return Ok(kernel as i32);
     };
     match mask.to_str().and_then(|mask| mask.parse::<u16>().ok()) {
-        Some(0) => Err("Landlock is turned off by RHAGENT_LANDLOCK_ABI=0".into()),
+        Some(0) => Err(format!("Landlock is turned off by {variable}=0")),
         Some(mask) => Ok(i32::from(mask).min(kernel as i32)),
-        None => Err("RHAGENT_LANDLOCK_ABI is not a version number; unset it".into()),
+        None => Err(format!("{variable} is not a version number; unset it")),
     }
 }
 

@@ -13,7 +13,7 @@ use super::hook_table::{HOOKS, HookInfo};
 use super::library::Library;
 use super::overrides::{Function, Script};
 use super::rhai_tools::RhaiTool;
-use super::sources::shipped_names;
+use super::sources::{shipped_names, shipped_text};
 use crate::agent::Hook;
 use crate::config::{Config, disk};
 use crate::tools::{Entry, ExtensionTool};
@@ -81,6 +81,14 @@ pub fn all_ids(library: &Library) -> Vec<String> {
     others.sort();
     others.dedup();
     [shipped, others].concat()
+}
+
+/// The setting without which an extension is not loaded, from a first comment such as `//! @when script.team`.
+pub fn condition_of(library: &Library, id: &str) -> Option<String> {
+    let own = library.extension_files.get(id).and_then(|file| disk::read_text(file).ok());
+    let text = own.as_deref().or_else(|| shipped_text(&format!("{id}.rhai")))?;
+    let mut comment = text.lines().take_while(|line| line.starts_with("//!"));
+    comment.find_map(|line| Some(line.strip_prefix("//! @when ")?.trim().into()))
 }
 
 pub fn name_of(id: &str) -> &str {

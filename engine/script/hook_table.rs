@@ -1,4 +1,4 @@
-//! The twelve hooks: what each is called, what it is given, and what it may return.
+//! The hooks: what each is called, what it is given, and what it may return.
 
 use crate::agent::{Hook, HookAnswer};
 use crate::types::Decision;
@@ -28,7 +28,7 @@ impl HookInfo {
         use Hook::{Call, Compact, Confirm, Dispatch, ModelError, Result, Start, Step, Stop, Tool};
         match answer {
             HookAnswer::Decision(Decision::Deny(_)) => {
-                matches!(self.hook, Start | Call | Tool | Confirm | Result | Dispatch)
+                matches!(self.hook, Start | Call | Tool | Confirm | Result | Dispatch | Compact)
             }
             HookAnswer::Decision(Decision::Allow | Decision::Confirm) => matches!(self.hook, Call | Tool | Confirm),
             HookAnswer::Decision(Decision::Confine(_)) => false,
@@ -40,17 +40,18 @@ impl HookInfo {
 }
 
 /// In the order of [`Hook`].
-pub static HOOKS: [HookInfo; 12] = [
+pub static HOOKS: [HookInfo; 13] = [
     HookInfo { hook: Hook::Start, signature: "on_start(run)", returns: "deny(reason)", comment: "A run begins. `deny(reason)` refuses it.
-            Every hook's argument has `agent`, `subagent`, `root`, `cwd`, `usage`, `cost`, `mode` and `interactive`.
-            @param run: map Its `task`, `system`, `model` and `mode` can be set. `first` is true in a conversation's first turn." },
+            Every hook's argument has `agent`, `subagent`, `conversation`, `root`, `cwd`, `usage`, `cost`, `mode` and `interactive`.
+            @param run: map Its `task`, `system`, `model` and `mode` can be set. `first` is true in a conversation's first turn,
+            and `resumed` in the first after it was opened again." },
     HookInfo { hook: Hook::Step, signature: "on_step(step)", returns: "stop(reason)", comment: "Before each request. `stop(reason)` ends the run with the status `limit`.
             @param step: map Its `number`, `tokens` and `window`. `messages`, `model` and `effort` can be set, for this request alone.
             A message has `role` and `text`; the model's also has `calls`, and a result `tool` and `is_error`." },
     HookInfo { hook: Hook::ModelError, signature: "on_model_error(failure)", returns: "a model's name", comment: "A request has failed, and its retries are spent.
             @param failure: map The `model`, the `error`, the models `tried`, and the `kind`: `down`, `rate_limited`, `unusable` or `rejected`.
             @returns string A model to go on with." },
-    HookInfo { hook: Hook::Compact, signature: "on_compact(older)", returns: "the summary", comment: "Older turns are to be summarised.
+    HookInfo { hook: Hook::Compact, signature: "on_compact(older)", returns: "the summary", comment: "Older turns are to be summarised. `deny(reason)` leaves them as they are.
             @param older: map Their `messages`, those as one `transcript`, the `model`, and the `reason`.
             @returns string The summary." },
     HookInfo { hook: Hook::Call, signature: "on_call(request)", returns: "deny(reason) or confirm()", comment: "A call was made, and the policy has not yet seen it. It may return `deny(reason)` or `confirm()`.
@@ -73,6 +74,8 @@ pub static HOOKS: [HookInfo; 12] = [
     HookInfo { hook: Hook::Event, signature: "on_event(event)", returns: "nothing", comment: "Something happened. The run does not wait for this hook until its end.
             A line such as `/// @events step result` above it chooses the types.
             @param event: map As `--json` prints it." },
+    HookInfo { hook: Hook::Close, signature: "on_close(conversation)", returns: "nothing", comment: "A conversation that has had a turn is left, or the program ends. It has 2 s, and nothing that it says is shown.
+            @param conversation: map The fields that every hook's argument has." },
 ];
 
 /// The signature and description of the one function that the REPL calls by a fixed name.

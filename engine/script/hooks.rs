@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use rhai::{Dynamic, Engine};
 
-use super::extension::{Extension, all_ids, name_of};
+use super::extension::{Extension, all_ids, condition_of, name_of};
 use super::hook_table::HookInfo;
 use super::invocation::{Host, Invocation, Privileges};
 use super::library::Library;
@@ -35,6 +35,10 @@ impl Extensions {
         let disabled = &library.config.settings.extensions.disabled;
         let ids = all_ids(&library).into_iter().filter(|id| disabled.iter().all(|name| name != name_of(id)));
         let ids = ids.filter(|id| !without.contains(&name_of(id)) || library.extension_files.contains_key(id));
+        let settings = std::cell::LazyCell::new(|| serde_json::json!(library.config.settings));
+        let is_set =
+            |key: &str| settings.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null());
+        let ids = ids.filter(|id| condition_of(&library, id).is_none_or(|key| is_set(&key)));
         let all = ids.map(|id| Extension::load(&library, &id).map(Arc::new)).collect::<Result<_>>()?;
         Ok(Self { library, all })
     }
@@ -195,7 +199,7 @@ fn answer_in(returned: Dynamic, info: &HookInfo) -> Result<Option<HookAnswer>, (
     if returned.is_unit()
         || is_success
         || HookArgument::is_one(&returned)
-        || matches!(info.hook, Hook::End | Hook::Event)
+        || matches!(info.hook, Hook::End | Hook::Event | Hook::Close)
     {
         return Ok(None);
     }
@@ -213,7 +217,7 @@ fn wrong_answer(invocation: &Invocation, extension: &Extension, function: &str, 
 
 /// A listener's fault is a warning, given once in a run.
 fn warn_or_fail(invocation: &Invocation, hook: Hook, fault: Error) -> Result<()> {
-    let Some(run) = invocation.run_values().filter(|_| matches!(hook, Hook::End | Hook::Event)) else {
+    let Some(run) = invocation.run_values().filter(|_| matches!(hook, Hook::End | Hook::Event | Hook::Close)) else {
         return Err(fault);
     };
     if fault.kind() != ErrorKind::Interrupted

@@ -43,6 +43,8 @@ pub struct Library {
     /// Checks an extension's text. It is handed in, since it must know every package.
     pub check_extension: fn(&Self, &str) -> Vec<Error>,
     pub sources: Sources,
+    /// Set once the catalog is loaded.
+    pub instructions: std::sync::OnceLock<Arc<crate::catalog::Instructions>>,
     /// The user's extensions, by their names as scripts, such as `extensions/green`.
     pub extension_files: HashMap<String, PathBuf>,
     /// The name of the extension that each compiled file belongs to.
@@ -71,6 +73,7 @@ impl Library {
             packages,
             check_extension: |_, _| Vec::new(),
             sources,
+            instructions: Default::default(),
             extension_files,
             owners,
             files,

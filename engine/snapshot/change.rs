@@ -1,4 +1,4 @@
-//! A file's version, a change from one to another, and the diff of many.
+//! A file's version, and a change from one to another.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -6,9 +6,6 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use super::store::Store;
-use super::unified::unified;
 
 /// What is at a path: a file, a link or a folder.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,33 +77,18 @@ fn read_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::E
     })
 }
 
+/// What leads from the files after `earlier` to those after `now`. Both start from the same files.
+pub fn since(earlier: &[Change], now: &[Change]) -> Vec<Change> {
+    let mut all: BTreeMap<_, _> = earlier.iter().map(|it| (&it.path, (&it.after, &it.before))).collect();
+    for change in now {
+        all.entry(&change.path).or_insert((&change.before, &None)).1 = &change.after;
+    }
+    all.into_iter().filter_map(|(path, (from, to))| Change::between(path.clone(), from.clone(), to.clone())).collect()
+}
+
 /// Each path's changes, oldest first.
 pub(super) fn by_path(changes: &[Change]) -> BTreeMap<&Path, Vec<&Change>> {
     let mut all = BTreeMap::<_, Vec<_>>::new();
     changes.iter().for_each(|change| all.entry(&*change.path).or_default().push(change));
     all
-}
-
-/// What the changes add up to, as a unified diff with paths from `root`.
-pub fn diff(store: &Store, root: &Path, changes: &[Change]) -> String {
-    let mut text = String::new();
-    for (path, changes) in by_path(changes) {
-        let [before, after] =
-            [&changes[0].before, &changes[changes.len() - 1].after].map(|it| it.as_ref().filter(|it| !it.is_folder()));
-        if before == after && !after.is_some_and(Version::is_left_out) {
-            continue;
-        }
-        let name = path.strip_prefix(root).ok().filter(|it| *it != Path::new("")).unwrap_or(path).to_string_lossy();
-        let [from, to] = [before, after].map(|version| if version.is_some() { &*name } else { "/dev/null" });
-        text += &format!("--- {from}\n+++ {to}\n");
-        if let Some((before, after)) = before.zip(after).filter(|(before, after)| before.mode != after.mode) {
-            text += &format!("[mode {:o} became {:o}]\n", before.mode, after.mode);
-        }
-        match [before, after].map(|version| version.map_or(Ok(Vec::new()), |it| store.contents(it))) {
-            [Ok(old), Ok(new)] if old != new && (old.contains(&0) || new.contains(&0)) => text += "[a binary file]\n",
-            [Ok(old), Ok(new)] => text += unified("", &old, &new).splitn(3, '\n').nth(2).unwrap_or_default(),
-            _ => text += "[its contents were not kept]\n",
-        }
-    }
-    text
 }

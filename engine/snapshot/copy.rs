@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::change::Change;
 use super::index::{Entry, Index, Stamp};
-use super::scan::{in_parallel, scan, scan_project};
+use super::scan::{in_parallel, scan, scan_project, tracked_despite_rules};
 use super::store::{LARGEST_FILE, Store};
 use crate::config::{Config, disk, git_folders, rebase, resolve};
 use crate::process::Launch;
@@ -56,7 +56,7 @@ impl WorkingCopy {
 
     /// Copies the project as it is now. An earlier copy of that name is replaced.
     pub fn create(config: Arc<Config>, name: &str, cancel: &CancellationToken) -> io::Result<Self> {
-        let (folder, store) = (Self::folder(&config, name), Store::new(config.clone(), &config.paths.root));
+        let (folder, store) = (Self::folder(&config, name), store_of(config.clone()));
         sweep(folder.parent().unwrap_or(&folder));
         let found = scan_project(&store, cancel)?;
         let _ = remove_tree(&folder);
@@ -76,7 +76,7 @@ impl WorkingCopy {
 
     /// Takes up a copy that an earlier process made.
     pub fn open(config: Arc<Config>, name: &str) -> io::Result<Self> {
-        let (folder, store) = (Self::folder(&config, name), Store::new(config.clone(), &config.paths.root));
+        let (folder, store) = (Self::folder(&config, name), store_of(config.clone()));
         let ignored = fs::read(folder.join(IGNORED))?;
         let ignored = ignored.split(|byte| *byte == 0).filter(|path| !path.is_empty());
         let ignored = ignored.map(|path| std::ffi::OsStr::from_bytes(path).into()).collect();
@@ -273,6 +273,12 @@ impl Drop for WorkingCopy {
             self.remove();
         }
     }
+}
+
+fn store_of(config: Arc<Config>) -> Store {
+    let mut store = Store::new(config.clone(), &config.paths.root);
+    store.tracked = tracked_despite_rules(&store.root);
+    store
 }
 
 fn is_folder(path: &Path) -> bool {

@@ -1,10 +1,11 @@
 //! Records, compares, restores, copies and merges a project's files.
 //!
-//! Git is never run in the project, so the user's index, refs and stash are out of its reach, and so are a repository's hooks and
-//! filters. Nothing here overwrites a version that it did not expect to find.
+//! Git is only asked which files it tracks, so the user's index, refs and stash are out of reach, and so are a repository's
+//! hooks and filters. Nothing here overwrites a version that it did not expect to find.
 
 mod change;
 mod copy;
+mod diff;
 mod index;
 mod merge;
 mod patch;
@@ -14,8 +15,9 @@ mod store;
 mod tracker;
 mod unified;
 
-pub use change::{Change, diff};
+pub use change::{Change, since};
 pub use copy::WorkingCopy;
+pub use diff::diff;
 pub use merge::Merge;
 pub use patch::patch;
 pub use restore::{Restored, revert};

@@ -2,10 +2,13 @@
 //!
 //! It has its own walk so that each file costs one system call, relative to its open folder.
 
-use std::ffi::OsString;
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -134,7 +137,8 @@ fn list(
             // Outside git there may be no rules, and nobody wants these kept.
             None => is_folder && ["node_modules", "__pycache__", ".venv"].iter().any(|made| name == *made),
         };
-        if is_ignored || name == ".git" || (is_folder && ours.contains(&path)) {
+        let is_tracked = is_ignored && store.tracked.contains(&path);
+        if (is_ignored && !is_tracked) || name == ".git" || (is_folder && ours.contains(&path)) {
             listing.ignored.push(path.clone());
             continue;
         }
@@ -143,7 +147,7 @@ fn list(
         let tick = if stamp.changed_ns % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
         let version = match find(known, &name) {
             _ if is_folder => {
-                listing.folders.push((path.clone(), rules.clone()));
+                listing.folders.push((path.clone(), if is_tracked { ignore_all(&path) } else { rules.clone() }));
                 Version::of_folder(&about)
             }
             _ if !about.is_file() && !about.is_symlink() => continue,
@@ -172,6 +176,18 @@ fn rules_above(root: &Path) -> Option<Arc<Rules>> {
     }
     let between: Vec<&Path> = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)).collect();
     between.into_iter().rev().fold(rules, |rules, folder| with_file(rules, folder, &folder.join(".gitignore")))
+}
+
+fn ignore_all(folder: &Path) -> Option<Arc<Rules>> {
+    Some(Arc::new(Rules(GitignoreBuilder::new(folder).add_line(None, "*").ok()?.build().ok()?, None)))
+}
+
+/// The files that git tracks although a rule ignores them, and the folders above those.
+pub(super) fn tracked_despite_rules(root: &Path) -> HashSet<PathBuf> {
+    let arguments = ["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+    let listed = Command::new("git").args(arguments).current_dir(root).output().map(|it| it.stdout).unwrap_or_default();
+    let files = listed.split(|byte| *byte == 0).map(|name| Path::new(OsStr::from_bytes(name)));
+    files.flat_map(Path::ancestors).map(|path| root.join(path)).collect()
 }
 
 fn with_file(above: Option<Arc<Rules>>, base: &Path, file: &Path) -> Option<Arc<Rules>> {

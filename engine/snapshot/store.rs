@@ -28,6 +28,8 @@ pub struct Store {
     pub(super) config: Arc<Config>,
     /// The project's top, as a real path.
     pub root: PathBuf,
+    /// What counts although a rule ignores it.
+    pub(super) tracked: std::collections::HashSet<PathBuf>,
     folder: PathBuf,
     key_files: Vec<PathBuf>,
     added: std::sync::atomic::AtomicU64,
@@ -37,7 +39,7 @@ impl Store {
     pub fn new(config: Arc<Config>, root: &Path) -> Self {
         let folder = config.paths.state.join("snapshots").join(&sha256(root.as_os_str().as_encoded_bytes())[..32]);
         let key_files = config.keys.files.iter().map(|file| resolve(file)).collect();
-        Self { root: root.into(), folder, key_files, config, added: 0.into() }
+        Self { root: root.into(), tracked: Default::default(), folder, key_files, config, added: 0.into() }
     }
 
     pub(super) fn index_file(&self) -> PathBuf {

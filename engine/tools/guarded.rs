@@ -8,15 +8,15 @@ use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 
-use crate::config::{Config, disk, git_folders, resolve};
+use crate::config::{Config, NAMES, disk, git_folders, resolve};
 use crate::types::{Error, Result};
 
 /// They hold agents' definitions, settings and keys, or make git run programs.
-const PROTECTED_NAMES: [&str; 7] = [".git", ".rhagent", ".visvoai", ".agents", ".claude", ".mcp.json", ".env"];
+static PROTECTED_NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| [vec![".git"], NAMES.protected()].concat());
 const MOST_FOLDERS: usize = 200_000;
 
 #[derive(Default)]
@@ -52,7 +52,7 @@ impl Finder {
         } else {
             found.protected.push(paths.state.clone());
         }
-        let mut named = Vec::from(PROTECTED_NAMES.map(|name| root.join(name)));
+        let mut named: Vec<PathBuf> = PROTECTED_NAMES.iter().map(|name| root.join(name)).collect();
         named.extend(root.ancestors().skip(1).map(|folder| folder.join(".git")).find(|path| path.exists()));
 
         let elsewhere = read.searched(root).chain(write.searched(root)).filter(|folder| !folder.starts_with(root));
@@ -135,7 +135,7 @@ fn has_name(path: &Path, names: &[&str]) -> bool {
 
 /// The protected things at the top of `folder` that exist, with the links in them.
 fn protected_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let named = PROTECTED_NAMES.into_iter().map(|name| folder.join(name));
+    let named = PROTECTED_NAMES.iter().map(|name| folder.join(name));
     named.filter(|path| path.symlink_metadata().is_ok()).flat_map(|path| with_links(&path))
 }
 

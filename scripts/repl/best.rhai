@@ -64,6 +64,8 @@ private fn report(number, copy, result, check) {
         try { verdict = if copy.exec(["bash", "-c", check], #{ timeout_seconds: limit }).code == 0 { "passes" } else { "fails" }; }
         catch { verdict = "times out in"; }
         verdict += ` ${check}`;
+        // What the check wrote would be applied too.
+        try { diff = copy.diff(); } catch (error) { look::warn(`${error}`); }
     }
     let size = `+${diff.find_all(`(?m)^\+(?:[^+]|$)`).len()} -${diff.find_all(`(?m)^-(?:[^-]|$)`).len()}`;
     show("");

@@ -12,6 +12,11 @@ fn command(repl, line) {
     let fitting = commands(#{ "/": "/help", "/exit": "/quit" }[word] ?? word);
     if fitting.is_empty() && "-" in word { fitting = commands(`${word}`.replace("-", "_")); }
     let found = fitting.find(|it| it.value == word) ?? if fitting.len() == 1 { fitting[0] };
+    if found == () && ":" in word {
+        import "std/skills" as skills;
+        let named = skills::named(word.sub_string(1));
+        if named != () { return use_skill(repl, named, rest); }
+    }
     if found == () {
         let hint = if fitting.is_empty() { "/help lists them" } else { fitting.map(|it| it.value).join(" or ") + "?" };
         throw `there is no command ${word}; ${hint}`;

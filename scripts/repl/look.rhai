@@ -77,7 +77,11 @@ fn warn(text) { show(text, #{ lead: paint("! ", "bold warning") }); }
 
 /// Rows of a name and a description, in two columns.
 fn table(rows) {
-    let room = rows.reduce(|widest, row| max(widest, min(width(row[0]), 24)), 0) + 2;
+    let widths = rows.map(|row| min(width(row[0]), 24));
+    widths.sort();
+    // In a long list, one long name does not push all the rest aside.
+    if widths.len() > 20 && widths[-1] > widths[-2] + 2 { widths.pop(); }
+    let room = (widths.get(-1) ?? 0) + 2;
     for row in rows {
         show(row[1], #{ lead: ["  ", paint(padded([row[0], "  "], room), "accent")], fit: "clip" });
     }

@@ -19,6 +19,7 @@ fn start(repl) {
     look::banner(repl);
     show("");
     show_notes();
+    mention_import();
     if repl.flags.resume != () {
         import "repl/conversation" as conversation;
         if repl.flags.resume == "" { conversation::resume(repl, "") } else { conversation::replay(repl) }
@@ -74,4 +75,14 @@ fn farewell(repl) {
     if repl.plain || repl.chat == () || repl.context_tokens == 0 || repl.chat.id == () { return; }
     let id = repl.chat.id;
     look::note(`To go on later: ${listing("brand").command} --resume ${if id.ends_with(".jsonl") { id } else { id.split("-").pop() }}`);
+}
+
+// Once, and only to someone who has set nothing up.
+private fn mention_import() {
+    if exists(`${home()}/config.toml`) || state.get("mentioned import") != () { return; }
+    for tool in [["claude", "Claude Code", "~/.claude"], ["codex", "Codex", "~/.codex"], ["pi", "pi", "~/.pi/agent"]] {
+        if !exists(tool[2]) { continue; }
+        look::note(`You have a set-up for ${tool[1]}. To use it here, run: ${listing("brand").command} import ${tool[0]}`);
+        try { state.set("mentioned import", true); } catch { }
+    }
 }

@@ -100,3 +100,26 @@ fn denied_by(command, prefixes) {
         if (!line.understood || line.feeds_shell) && mentions(command, wanted) { return prefix; }
     }
 }
+
+/// The texts that a rule which restricts should be tried on: the whole line, and each command that it runs.
+/// @param command: string A bash command line.
+/// @returns [string] Commands behind wrappers are among them, and programs by their bare names.
+fn commands_in(command) {
+    let line = unfold(command);
+    let all = [command.trim()];
+    for words in line.runs {
+        all.push(joined(words));
+        if "/" in words[0] { all.push(joined([name_of(words[0])] + words.extract(1))); }
+    }
+    if !line.understood || line.feeds_shell { all += command.find_all("[^;&|()`\n]+").map(|part| part.trim()); }
+    all
+}
+
+/// Whether a command fits a pattern as Claude Code reads one: `*` is any text, and a last ` *` may also be nothing.
+/// @param command: string One command.
+/// @param pattern: string Such as `git * main`.
+/// @returns bool True if it fits.
+fn fits_pattern(command, pattern) {
+    for quote in ["'", "\""] { command.remove(quote); pattern.remove(quote); }
+    command.matches_pattern(pattern) || (pattern.ends_with(" *") && (command + " ").matches_pattern(pattern))
+}

@@ -11,6 +11,13 @@ private fn words_of(prefix) {
 
 private fn starts_with_any(part, prefixes) {
     for prefix in prefixes {
+        if type_of(prefix) == "map" {
+            let words = part.words;
+            if fits_pattern(joined(words), prefix.pattern) { return true; }
+            while !words.is_empty() && words[0] in ["timeout", "nice", "nohup", "stdbuf"] { words = wrapped_by(words); }
+            if !words.is_empty() && fits_pattern(joined(words), prefix.pattern) { return true; }
+            continue;
+        }
         let wanted = words_of(prefix);
         let count = wanted.len();
         if count > 0 && part.words.extract(0, count) == wanted && false !in part.literal.extract(0, count) {

@@ -25,6 +25,7 @@ parser.add_argument("--launcher", action="store_true", help="run the server as a
 parser.add_argument("--wait-for", type=Path, help="answer nothing until this file exists")
 parser.add_argument("--crash", help="say this on stderr and exit")
 parser.add_argument("--token", help="over HTTP, refuse any other Authorization and quote it")
+parser.add_argument("--instructions")
 options = parser.parse_args()
 
 NAMES = ["count", "environment", "reply", "hang", "die", "grow", "huge"]
@@ -95,6 +96,7 @@ def answer(message: Json) -> Json | None:
         case "initialize":
             about = {"name": "quirky", "version": "1"}
             result = {"protocolVersion": "2025-06-18", "serverInfo": about, "capabilities": {"tools": {}}}
+            result |= {"instructions": options.instructions} if options.instructions else {}
         case "tools/list":
             result = page(params.get("cursor"))
         case "tools/call":

@@ -45,3 +45,7 @@ fn test_the_advice_on_tools_fits_the_agents_tools_and_limits() {
 fn test_a_new_day_is_announced() {
     assert_eq(context::new_date(#{ date: "2030-01-03" }), "[Today is now 2030-01-03.]");
 }
+
+fn test_a_refusal_names_the_part_that_no_rule_covers() {
+    assert_contains(context::why_not_allowed(#{ tool: "run_shell", args: #{ command: "cargo test; rm x" } }), "`rm x`");
+}

@@ -34,3 +34,9 @@ fn test_each_protected_name_is_protected_at_any_depth_and_in_any_case() {
     }
     assert(!permissions::is_protected("src/environment.rs"));
 }
+
+fn test_no_prefix_covers_a_protected_path() {
+    assert(permissions::allows_command("touch a", ["touch"]));
+    assert(!permissions::allows_command("touch .env", ["touch"]));
+    assert(permissions::writes_protected(write(".env", "normal")));
+}

@@ -88,3 +88,9 @@ fn test_a_prefix_may_be_written_as_other_agents_write_it() {
         assert(!shell::allowed_by("git status", [prefix]), prefix);
     }
 }
+
+fn test_what_prefixes_leave_and_which_would_do() {
+    assert_eq(shell::unmatched("cargo test | tail -3; rm x", ["cargo test"]), ["rm x"]);
+    assert_eq(shell::prefixes_for("cargo test -q"), ["cargo test"]);
+    assert_eq(shell::prefixes_for("bash -c ls"), []);
+}

@@ -13,3 +13,5 @@ fn test_any_other_line_is_no_skill() {
 fn test_a_skill_without_arguments_misses_none() {
     assert_eq(skills::message(skill("extend"), "").missing, []);
 }
+
+fn test_a_name_that_no_skill_has_gives_nothing() { assert_eq(skills::named("no:such"), ()); }

@@ -131,6 +131,37 @@ pub fn register(add: &mut Registrar) {
         Ok(from_json(&json!(Invocation::of(&context)?.config().settings.permissions)))
     });
     add.describe(
+        "guarded_names()",
+        "The names of the files and folders that hold agents' definitions, settings and keys in this build.
+         @returns [string]",
+    );
+    add.function("guarded_names", || Ok(from_json(&json!(crate::config::NAMES.protected()))));
+    add.describe(
+        "url_host(url)",
+        "The host that a request for this address would go to, in lower case, or `()`.
+         @param url: string
+         @returns string",
+    );
+    add.function("url_host", |url: &str| {
+        let url = reqwest::Url::parse(url).ok();
+        Ok(from_json(&json!(url.as_ref().and_then(|url| Some(url.host_str()?.trim_end_matches('.'))))))
+    });
+    add.describe(
+        "instructions_for(path)",
+        "The instructions for a file that the system prompt lacks: those of its folders, and the rules whose `paths` fit.
+         @param path: string
+         @returns [map] Each has a `path` and a `text`.",
+    );
+    add.function("instructions_for", |context: NativeCallContext, path: &str| {
+        let invocation = Invocation::of(&context)?;
+        let (library, place) = (&invocation.library, invocation.place());
+        let root = place.map_or(&library.config.paths.root, |place| &place.root);
+        let file = expand_path(path, &invocation.cwd()).canonicalize().unwrap_or_default();
+        Ok(from_json(&json!(
+            library.instructions.get().map(|it| it.for_file(&library.config, root, &file)).unwrap_or_default()
+        )))
+    });
+    add.describe(
         "env(name)",
         "An environment variable, or `()`.
          @param name: string",

@@ -35,6 +35,9 @@ pub fn register(add: &mut Registrar) {
     add.function("workspace", |context: NativeCallContext| {
         let invocation = Invocation::of(&context)?;
         let (runtime, options) = (invocation.host()?.runtime(), invocation.run_options());
+        if invocation.place().is_some_and(|place| place.root != runtime.config.paths.root) {
+            return Err("this script works in a copy of the project already, and cannot make another".into());
+        }
         let call = DirectCall {
             options,
             events: invocation.sink(),
@@ -105,7 +108,8 @@ pub fn register(add: &mut Registrar) {
         if let Some(done) = entry.as_ref().and_then(|entry| entry.done.as_ref()) {
             return Ok(from_json(&done.value));
         }
-        let value = to_json(&work.call_within_context(&context, ())?)?;
+        let call = || work.call_within_context(&context, ());
+        let value = to_json(&entry.as_ref().map_or_else(call, |entry| entry.enclose(call))?)?;
         entry.inspect(|entry| entry.finish(value.clone(), Vec::new()));
         Ok(from_json(&value))
     });

@@ -28,21 +28,23 @@ impl Cache {
         Self { file: paths.cache.join("mcp").join(format!("{key:.32}.json")) }
     }
 
-    /// An empty list is a miss too, since no call could ever bring it up to date.
-    pub fn read(&self) -> Option<Vec<Listed>> {
+    /// The tools and the instructions. An empty list is a miss too, since no call could ever bring it up to date.
+    pub fn read(&self) -> Option<(Vec<Listed>, String)> {
         #[derive(Deserialize)]
         struct Stored {
             version: u32,
             tools: Vec<Listed>,
+            #[serde(default)]
+            instructions: String,
         }
         let bytes = disk::read_bytes(&self.file, MESSAGE_LIMIT as u64).ok()?;
-        let Stored { version, tools } = serde_json::from_slice(&bytes).ok()?;
-        (version == VERSION && !tools.is_empty()).then_some(tools)
+        let Stored { version, tools, instructions } = serde_json::from_slice(&bytes).ok()?;
+        (version == VERSION && !tools.is_empty()).then_some((tools, instructions))
     }
 
-    pub fn write(&self, tools: &[Listed]) {
-        if self.read().as_deref() != Some(tools) {
-            let stored = json!({ "version": VERSION, "tools": tools }).to_string();
+    pub fn write(&self, tools: &[Listed], instructions: &str) {
+        if self.read().is_none_or(|known| known.0 != tools || known.1 != instructions) {
+            let stored = json!({ "version": VERSION, "tools": tools, "instructions": instructions }).to_string();
             let _ = disk::write_atomic(&self.file, stored.as_bytes(), Access::Private);
         }
     }

@@ -87,6 +87,12 @@ impl Servers {
         loaded
     }
 
+    /// The name and the instructions of each server that has one of `tools`.
+    pub fn instructions(&self, tools: &[&str]) -> Vec<(String, String)> {
+        let used = self.servers().filter(|server| tools.iter().any(|tool| tool.starts_with(server.prefix())));
+        used.filter_map(|server| server.instructions()).collect()
+    }
+
     /// The state of every definition. With `connect`, each server that may start is started first.
     pub async fn statuses(&self, connect: bool) -> Vec<ServerStatus> {
         if connect {

@@ -18,9 +18,21 @@ pub fn convert(result: CallToolResult) -> Output {
     let mut parts: Vec<String> = blocks.iter().map(|block| describe(block, &mut images)).collect();
     let value = result.structured_content.filter(|value| !value.is_null());
     // Servers are asked to repeat structured content as text, and not all do.
-    if blocks.iter().all(|block| block["type"] != "text") {
-        parts.extend(value.as_ref().map(Value::to_string));
-    }
+    let is_repeated = |value: &&Value| {
+        // SDKs wrap a plain result, or a list with one block for each item, as `{"result": …}`.
+        let inner = value.as_object().filter(|it| it.len() == 1).and_then(|it| it.get("result")).unwrap_or(value);
+        let says = |part: &String, value: &Value| {
+            value == part || serde_json::from_str::<Value>(part).is_ok_and(|it| it == *value)
+        };
+        let is_said = |value: &Value| parts.iter().any(|part| says(part, value));
+        is_said(value)
+            || is_said(inner)
+            || inner.as_array().is_some_and(|all| {
+                !all.is_empty() && all.iter().zip(&parts).filter(|(it, part)| says(part, it)).count() == all.len()
+            })
+    };
+    let unsaid = value.as_ref().filter(|value| !is_repeated(value)).map(Value::to_string);
+    parts.extend(unsaid);
     Output { text: parts.join("\n"), value, images, ..Output::default() }
 }
 

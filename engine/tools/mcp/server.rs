@@ -21,9 +21,10 @@ use super::target::{self, Target};
 use crate::config::{self, Config};
 use crate::model::Http;
 use crate::process::Children;
-use crate::types::text::escape_controls;
+use crate::types::text::{escape_controls, shorten};
 use crate::types::{Arguments, Contract, Error, Loaded, Output, Result, Tool, ToolContext};
 
+const LONGEST_INSTRUCTIONS: usize = 4000;
 /// How long after a failure a run tries again, in the background.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 /// The least time between two listings, for a server that announces a change whenever it is asked.
@@ -48,6 +49,8 @@ struct State {
     task: Option<CancellationToken>,
     session: Option<Arc<Session>>,
     tools: Option<Arc<[Offered]>>,
+    /// What the server wants a model to know.
+    instructions: String,
     /// Why the last start failed, and when. Cleared by one that succeeds.
     failure: Option<(Error, Instant)>,
     /// How many changes of its tools the server has announced, and how many of those `tools` reflects.
@@ -103,8 +106,10 @@ impl Server {
             return;
         }
         match self.0.target().map(|_| self.0.cache.read()) {
-            Ok(Some(cached)) => self.0.state.send_modify(|state| {
-                state.tools.get_or_insert_with(|| listing::offer(&self.0.prefix, cached));
+            Ok(Some((cached, instructions))) => self.0.state.send_modify(|state| {
+                if state.tools.is_none() {
+                    (state.tools, state.instructions) = (Some(self.0.offer(cached)), instructions);
+                }
             }),
             Ok(None) => self.start_if(is_due),
             Err(error) => self.0.fail(error),
@@ -129,10 +134,17 @@ impl Server {
         }
     }
 
+    /// Its name and its instructions, if it has given any.
+    pub fn instructions(&self) -> Option<(String, String)> {
+        let text = Some(self.0.state.borrow().instructions.clone()).filter(|text| !text.is_empty())?;
+        Some((self.0.definition.name.clone(), text))
+    }
+
     /// Its state in a word, the number of its tools, and why it failed.
     pub fn status(&self) -> (&'static str, Option<usize>, Option<Error>) {
         let state = self.0.state.borrow();
-        let count = state.tools.as_ref().map(|tools| tools.len()).or_else(|| Some(self.0.cache.read()?.len()));
+        let count =
+            state.tools.as_ref().map(|tools| tools.len()).or_else(|| Some(self.0.offer(self.0.cache.read()?.0).len()));
         match &*state {
             State { session: Some(session), .. } if session.is_alive() => ("connected", count, None),
             State { session: None, task: Some(_), .. } => ("starting", count, None),
@@ -200,15 +212,21 @@ impl Shared {
         self.state.send_modify(|state| state.failure = Some((error, Instant::now())));
     }
 
-    fn publish(&self, mut tools: Vec<Listed>) {
+    fn offer(&self, mut tools: Vec<Listed>) -> Arc<[Offered]> {
+        tools.retain(|tool| self.definition.settings.offers(&tool.name));
+        listing::offer(&self.prefix, tools)
+    }
+
+    fn publish(&self, mut tools: Vec<Listed>, session: &Session) {
         let config = self.config.read().clone();
         for tool in &mut tools {
             config.keys.mask_in_place(&mut tool.description);
             config.keys.mask_value(&mut tool.schema);
         }
-        self.cache.write(&tools);
-        let offered = listing::offer(&self.prefix, tools);
-        self.state.send_modify(|state| state.tools = Some(offered));
+        let instructions = shorten(config.keys.mask(&session.instructions()).trim(), LONGEST_INSTRUCTIONS);
+        self.cache.write(&tools, &instructions);
+        let offered = self.offer(tools);
+        self.state.send_modify(|state| (state.tools, state.instructions) = (Some(offered), instructions));
     }
 }
 
@@ -217,9 +235,15 @@ struct Task(Arc<Shared>);
 
 impl Task {
     async fn run(self, stop: CancellationToken) {
-        let target = match self.0.target() {
-            Ok(target) => target,
-            Err(error) => return self.0.fail(error),
+        let config = self.0.config.read().clone();
+        let resolve = async {
+            let mut target = self.0.target()?;
+            target.add_helpers_headers(&self.0.definition, &config, &self.0.children).await.map(|()| target)
+        };
+        let target = match stop.run_until_cancelled(resolve).await {
+            Some(Ok(target)) => target,
+            Some(Err(error)) => return self.0.fail(error),
+            None => return,
         };
         let mut process = None;
         let opened = stop.run_until_cancelled(timeout(target.startup_limit, self.open(&target, &mut process))).await;
@@ -243,7 +267,7 @@ impl Task {
         let handler = Handler::new(move || announcer.send_modify(|state| state.announced += 1));
         let session = Dialer { name: &definition.name, target, http, children, handler }.open(process).await?;
         let (session, announced) = (Arc::new(session), state.borrow().announced);
-        self.0.publish(session.list_tools().await?);
+        self.0.publish(session.list_tools().await?, &session);
         state.send_modify(|state| {
             (state.session, state.failure, state.listed) = (Some(session.clone()), None, announced);
         });
@@ -279,7 +303,7 @@ impl Task {
         while let Ok(announced) = states.wait_for(is_behind).await.map(|state| state.announced) {
             // If the listing fails, the old list still serves.
             if let Ok(Ok(tools)) = timeout(limit, session.list_tools()).await {
-                self.0.publish(tools);
+                self.0.publish(tools, session);
             }
             self.0.state.send_modify(|state| state.listed = announced);
             tokio::time::sleep(LISTING_PAUSE).await;

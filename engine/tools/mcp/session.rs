@@ -129,6 +129,10 @@ impl Dialer<'_> {
 }
 
 impl Session {
+    pub fn instructions(&self) -> String {
+        self.peer.peer_info().and_then(|server| server.instructions.clone()).unwrap_or_default()
+    }
+
     pub async fn list_tools(&self) -> Result<Vec<Listed>> {
         listing::fetch(&self.peer).await.map_err(|error| Error::failed(faults::of_request(&error)))
     }

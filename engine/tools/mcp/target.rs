@@ -9,14 +9,15 @@ use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 
 use super::web::Headers;
-use crate::config::{Config, Keys, Server, ServerSettings, expand_path};
-use crate::process::Launch;
+use crate::config::{Config, Keys, NAMES, Server, ServerSettings, expand_path};
+use crate::process::{Children, Launch, Program};
 use crate::types::{Error, Origin, Result};
 
 /// All that a server gets of our environment.
 const INHERITED: [&str; 10] = ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
 /// Counts the rhagents above a server, since `rhagent mcp serve` can be configured to start itself.
-const DEPTH_VARIABLE: &str = "RHAGENT_MCP_DEPTH";
+const DEPTH_VARIABLE: &str = "MCP_DEPTH";
+const HELPER_LIMIT: Duration = Duration::from_secs(10);
 const DEEPEST: u32 = 3;
 const STARTUP_SECONDS: f64 = 30.0;
 /// Hiding a shorter value would mangle ordinary words and numbers.
@@ -40,7 +41,7 @@ pub struct Hidden(Vec<(String, String)>);
 
 impl Target {
     pub fn resolve(definition: &Server, config: &Config) -> Result<Self> {
-        let settings = &definition.settings;
+        let settings = &definition.settings.spelled_out();
         call_limit(settings, config)?;
         let startup = settings.startup_timeout_seconds.unwrap_or(STARTUP_SECONDS);
         let address = match &settings.url {
@@ -49,6 +50,34 @@ impl Target {
         };
         let hidden = Hidden::of(settings, &config.keys);
         Ok(Self { address, startup_limit: duration("startup_timeout_seconds", startup)?, hidden })
+    }
+
+    /// Adds the headers that the server's helper prints. They may be short-lived, so it is run for each session.
+    pub async fn add_helpers_headers(
+        &mut self,
+        definition: &Server,
+        config: &Config,
+        children: &Children,
+    ) -> Result<()> {
+        let (Address::Url(url, headers), Some(helper)) = (&mut self.address, &definition.settings.headers_helper)
+        else {
+            return Ok(());
+        };
+        let user = env::home_dir().filter(|user| definition.origin != Origin::Project && user.is_dir());
+        let mut launch = Launch::new(&["sh", "-c", helper], user.as_ref().unwrap_or(&config.paths.root));
+        launch.merge_output = false;
+        launch.env.push(("CLAUDE_CODE_MCP_SERVER_NAME".into(), (&definition.name).into()));
+        launch.env.push(("CLAUDE_CODE_MCP_SERVER_URL".into(), url.as_str().into()));
+        let finished = Program::new(launch, HELPER_LIMIT, 1 << 20).run(children).await?;
+        let printed = serde_json::from_str(&finished.stdout.text).ok().filter(|_| finished.code == Ok(0));
+        let printed =
+            printed.ok_or_else(|| Error::config("its `headersHelper` failed, or printed no JSON object of strings"))?;
+        let given = ServerSettings { headers: printed, ..ServerSettings::default() };
+        if let Address::Url(_, more) = web_address(url.as_str(), &given, &config.keys)? {
+            headers.extend(more);
+        }
+        self.hidden.0.extend(Hidden::of(&given, &config.keys).0);
+        Ok(())
     }
 }
 
@@ -75,11 +104,11 @@ fn duration(setting: &str, seconds: f64) -> Result<Duration> {
 fn launch(settings: &ServerSettings, origin: Origin, config: &Config) -> Result<Launch> {
     let (keys, root) = (&config.keys, &config.paths.root);
     let mut env: Vec<_> = INHERITED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?))).collect();
-    let depth = env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+    let depth = env::var(NAMES.variable(DEPTH_VARIABLE)).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
     if depth >= DEEPEST {
         return Err(Error::config(format!("rhagent already serves itself {DEEPEST} deep")));
     }
-    env.push((DEPTH_VARIABLE.into(), (depth + 1).to_string().into()));
+    env.push((NAMES.variable(DEPTH_VARIABLE).into(), (depth + 1).to_string().into()));
     for (name, value) in &settings.env {
         env.push((name.into(), keys.expand(value)?.into()));
     }

@@ -1,0 +1,111 @@
+//! Puts calls and runs in the words that Claude Code's hooks expect.
+
+/// A call as Claude Code would make it. An edit of several places is one call for each.
+/// @param request: Request The call.
+/// @returns [map] Each has `tool_name` and `tool_input`.
+fn calls_of(request) {
+    let known = tools()[request.tool];
+    let name = known?.name ?? if "__" in request.tool { "mcp__" + request.tool } else { request.tool };
+    if request.tool == "request_sandbox_access" && (request.args.command ?? "") != "" { name = "Bash"; }
+    let calls = [];
+    let edits = if request.tool == "edit_file" { request.args.edits };
+    for edit in if edits == () || edits.is_empty() { [#{}] } else { edits } {
+        let input = request.args + edit;
+        if edits != () { input.remove("edits"); }
+        for pair in known?.fields ?? [] {
+            if pair[0] in input { input[pair[1]] = input.remove(pair[0]); }
+        }
+        if known != () && input.file_path != () { input.file_path = absolute(request, input.file_path); }
+        if name == "Bash" && input.timeout != () { input.timeout *= 1000; }
+        if request.tool == "start_process" { input.run_in_background = true; }
+        calls.push(#{ tool_name: name, tool_input: input });
+    }
+    calls
+}
+
+/// The arguments of a call, once a hook has given one of its `calls_of` another input.
+/// @param request: Request The call.
+/// @param input: map The new `tool_input`.
+/// @param index: int Which of them.
+/// @returns map The new arguments.
+fn args_from(request, input, index) {
+    let known = tools()[request.tool];
+    if known == () { return input; }
+    for pair in known.fields {
+        if pair[1] in input { input[pair[0]] = input.remove(pair[1]); }
+    }
+    if known.name == "Bash" && input.timeout_seconds != () { input.timeout_seconds /= 1000.0; }
+    for theirs in ["description", "run_in_background", "prompt", "output_mode", "model"] { input.remove(theirs); }
+    let args = request.args;
+    if request.tool != "edit_file" || args.edits == () { return input; }
+    args.path = input.remove("path") ?? args.path;
+    args.edits[index] = input;
+    args
+}
+
+/// A result as the `tool_response` of a hook.
+/// @param made: map One of `calls_of`.
+/// @param output: string The result.
+fn response_of(made, output) {
+    switch made.tool_name {
+        "Bash" => #{ stdout: output, stderr: "", interrupted: false },
+        "Edit" | "Write" => #{ filePath: made.tool_input.file_path, success: true },
+        _ => output,
+    }
+}
+
+/// The fields that every hook gets.
+/// @param event: string Such as `PreToolUse`.
+/// @param about: any The argument of one of our hooks.
+/// @returns map Its input.
+fn input_for(event, about) {
+    let modes = #{ "auto-edit": "acceptEdits", "accept-all": "bypassPermissions", plan: "plan" };
+    let input = #{
+        hook_event_name: event, session_id: about.conversation, transcript_path: "/dev/null",
+        cwd: about.cwd, permission_mode: modes[about.mode] ?? "default",
+    };
+    if about.subagent { input += #{ agent_id: about.agent, agent_type: about.agent }; }
+    input
+}
+
+/// Runs one of `config().hooks`.
+/// @param hook: map The hook.
+/// @param input: map What it reads on stdin.
+/// @param seconds: float How long it may take.
+/// @returns map As from `exec`, or `()` after a warning if it did not start or end.
+fn run_hook(hook, input, seconds) {
+    let env = hook.env + #{ CLAUDE_PROJECT_DIR: project_root() };
+    let argv = if hook.args == () { ["bash", "-c", hook.command] } else { [hook.command] + hook.args };
+    for at in 0..if hook.args == () { 0 } else { argv.len() } {
+        for name in env.keys() { argv[at] = argv[at].split("${" + name + "}").join(env[name]); }
+    }
+    try {
+        return exec(argv, #{ stdin: to_json(input) + "\n", env: env, timeout_seconds: seconds });
+    } catch (error) {
+        log(`the ${hook.event} hook ${hook.command} was passed over: ${error}`);
+    }
+    return;
+}
+
+// Each tool's name there, and those of its fields that differ.
+private fn tools() {
+    let file = [["path", "file_path"]];
+    #{
+        run_shell: #{ name: "Bash", fields: [["timeout_seconds", "timeout"]] },
+        start_process: #{ name: "Bash", fields: [] },
+        send_input: #{ name: "Bash", fields: [["text", "command"]] },
+        read_file: #{ name: "Read", fields: file },
+        edit_file: #{ name: "Edit", fields: file },
+        write_file: #{ name: "Write", fields: file },
+        search: #{ name: "Grep", fields: [["ignore_case", "-i"]] },
+        list_files: #{ name: "Glob", fields: [["glob", "pattern"]] },
+        web_fetch: #{ name: "WebFetch", fields: [] },
+        read_skill: #{ name: "Skill", fields: [] },
+        run_agent: #{ name: "Agent", fields: [["agent", "subagent_type"], ["task", "prompt"]] },
+    }
+}
+
+private fn absolute(request, path) {
+    path = request.path ?? if path[0] in ['/', '~'] { path } else { `${request.cwd}/${path}` };
+    if path[0] in ['/', '~'] { real_path(path) ?? path } else { `${request.root}/${path}` }
+}

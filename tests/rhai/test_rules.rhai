@@ -1,0 +1,35 @@
+import "std/claude" as claude;
+import "std/permissions" as permissions;
+import "std/rules" as rules;
+import "std/shell" as shell;
+
+private fn running(command) { tool_request(#{ tool: "run_shell", args: #{ command: command } }) }
+
+private fn on_commands(pattern) { [#{ text: "the rule", kind: "command", pattern: pattern }] }
+
+fn test_a_pattern_minds_the_space_before_its_star() {
+    assert(shell::fits_pattern("ls", "ls *") && shell::fits_pattern("lsof", "ls*"));
+    assert(!shell::fits_pattern("lsof", "ls *"));
+}
+
+fn test_one_part_is_enough_to_restrict_and_not_to_allow() {
+    assert_contains(shell::commands_in("a && nice /bin/rm x"), "rm x");
+    assert_eq(rules::restricting(running("make && rm x"), on_commands("rm *")), "the rule");
+    assert(!rules::cover(running("make && rm x"), on_commands("rm *"), []));
+    assert(rules::cover(running("make && rm x"), on_commands("rm *"), ["make"]));
+    assert(!permissions::hides_files());
+}
+
+fn test_a_call_goes_to_claude_codes_words_and_back() {
+    let request = tool_request(#{ tool: "run_shell", args: #{ command: "ls", timeout_seconds: 2 } });
+    let made = claude::calls_of(request)[0];
+    assert_eq(made, #{ tool_name: "Bash", tool_input: #{ command: "ls", timeout: 2000 } });
+    assert_eq(claude::args_from(request, made.tool_input, 0).timeout_seconds, 2.0);
+    assert_eq(claude::response_of(made, "a").stdout, "a");
+}
+
+fn test_a_hook_reads_its_input() {
+    let input = claude::input_for("Stop", #{ conversation: "c", cwd: "/", mode: "auto-edit", subagent: false });
+    let ran = claude::run_hook(#{ command: "cat", env: #{} }, input, 60.0);
+    assert_eq(parse_json(ran.stdout).permission_mode, "acceptEdits");
+}
