@@ -80,6 +80,7 @@ fn run_hook(hook, input, seconds) {
         for name in env.keys() { argv[at] = argv[at].split("${" + name + "}").join(env[name]); }
     }
     try {
+        if env.CLAUDE_PLUGIN_DATA != () && !exists(env.CLAUDE_PLUGIN_DATA) { exec(["mkdir", "-p", env.CLAUDE_PLUGIN_DATA]); }
         return exec(argv, #{ stdin: to_json(input) + "\n", env: env, timeout_seconds: seconds });
     } catch (error) {
         log(`the ${hook.event} hook ${hook.command} was passed over: ${error}`);

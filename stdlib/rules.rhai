@@ -9,8 +9,14 @@ import "std/shell" as shell;
 fn restricting(request, rules) {
     let command = command_of(request) ?? if request.tool == "send_input" { request.args.text };
     let commands = ();
+    let files = ();
     for rule in rules {
-        if rule.kind != "command" {
+        if command != () && rule.kind in ["read", "edit"] {
+            files = files ?? shell::files_in(command);
+            for path in files[rule.kind] {
+                if path != "" && fits_path(placed(request, path), rule.pattern) { return rule.text; }
+            }
+        } else if rule.kind != "command" {
             if fits(request, rule) { return rule.text; }
         } else if command != () {
             commands = commands ?? shell::commands_in(command);
@@ -49,17 +55,19 @@ private fn fits(request, rule) {
     switch rule.kind {
         "tool" => tool.matches_pattern(rule.pattern),
         "edit" => request.path != () && fits_path(request.path, rule.pattern),
-        "read" if tool in ["read_file", "search", "list_files"] => {
-            let given = request.args.path ?? ".";
-            let real = real_path(if given[0] in ['/', '~'] { given } else { `${request.cwd}/${given}` }) ?? "";
-            let top = request.root + "/";
-            fits_path(if real.starts_with(top) { real.sub_string(top.len()) } else { real }, rule.pattern)
-        }
+        "read" => tool in ["read_file", "search", "list_files"] && fits_path(placed(request, request.args.path ?? "."), rule.pattern),
         "host" => tool == "web_fetch" && (url_host(request.args.url) ?? "").matches_pattern(rule.pattern),
         "agent" => tool == "run_agent" && request.args.agent.to_lower().matches_pattern(rule.pattern),
         "skill" => tool == "read_skill" && request.args.skill.matches_pattern(rule.pattern),
         _ => false,
     }
+}
+
+private fn placed(request, given) {
+    let whole = if given.starts_with("/") || given.starts_with("~") { given } else { `${request.cwd}/${given}` };
+    let real = real_path(whole) ?? whole.replace_all(`/(\./)+`, "/");
+    let top = request.root + "/";
+    if real.starts_with(top) { real.sub_string(top.len()) } else { real }
 }
 
 // A path is from the project's top unless it lies outside.

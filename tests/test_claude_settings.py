@@ -54,6 +54,8 @@ def outcome(world, step, flags=""):
         ("Bash(touch *)", "touch $(mkdir b)", "asks"),
         ("Bash(touch *)", "touch a > b", "asks"),
         ("Bash(touch *)", "PATH=. touch a", "asks"),
+        ("Bash(find:*)", "find . -name x -delete", "asks"),
+        ("Bash()", "mkdir a", "asks"),
         ("Bash(*)", "mkdir a", "runs"),
         ("Bash", "touch .claude/x", "asks"),
     ],
@@ -71,6 +73,11 @@ def test_an_allow_rule_on_commands(world, rule, command, expected):
         ("Bash(git push --force*)", shell("sh -c 'git push --force-with-lease'"), "denied"),
         ("Bash(git push --force*)", shell("git status"), "runs"),
         ("Bash(echo * | sh)", shell("echo true | sh"), "denied"),
+        ("Bash(echo * | sh)", shell("cd . && echo true|sh"), "denied"),
+        (r'Bash(echo "f\(1\)")', shell('echo "f(1)"'), "denied"),
+        ("Edit(src/**)", shell("echo new > ./src/b"), "denied"),
+        ("Edit(src/**)", shell("sed -i s/h/x/ src/secret/a"), "denied"),
+        ("Read(~/)", read("~/private"), "denied"),
         ("Bash(rm -rf /)", shell("rm -rf ./nothing"), "runs"),
         ("Bash", call("start_process", command="true"), "denied"),
         ("Read(./secret/**)", read("secret/a"), "denied"),
@@ -101,7 +108,7 @@ def test_a_denial_binds_at_once_and_in_every_mode(world, rule, step, expected):
 def test_a_denial_of_reading_binds_an_allowed_cat(world):
     world.write("secret", "hidden")
     settings(world, permissions={"allow": ["Bash(cat *)"], "deny": ["Read(secret)"]})
-    assert "hidden\n" not in world.run(shell("cat secret; echo")).tool_results[0].text
+    assert "hidden\n" not in world.run(shell("cat secre?; echo")).tool_results[0].text
 
 
 def test_grants_wait_for_trust_and_ask_beats_allow(world):
@@ -115,7 +122,7 @@ def test_grants_wait_for_trust_and_ask_beats_allow(world):
     assert outcome(world, shell("touch b"), "--mode accept-all") == "asks"
 
 
-@pytest.mark.parametrize("rule", ["Agent(model:opus)", "Bash(rm", "Bash:*", "Read([)", "WebFetch(example.test)"])
+@pytest.mark.parametrize("rule", ["Agent(model:*)", 7, "Bash(rm", "Bash:*", "Read([)", "WebFetch(example.test)"])
 def test_a_denial_that_cannot_be_expressed_is_reported_at_each_start(world, rule):
     settings(world, trusted=False, permissions={"deny": [rule, "WebSearch"]})
     said = world.run(say("hi")).stderr
@@ -199,7 +206,10 @@ def test_what_hooks_say_reaches_the_model(world):
     )
     assert world.run(shell("true"), ECHO).status == "ok"
     last = world.model.requests[-1]
-    assert last.texts("user")[0].endswith("on main\n\nbe brief") and last.texts("user")[1] == "run the tests"
+    assert (
+        last.texts("user")[0].endswith("on main\n\n[From a hook] be brief")
+        and last.texts("user")[1] == "[From a hook] run the tests"
+    )
     assert last.texts("result")[0].endswith("lint")
 
 
@@ -243,3 +253,10 @@ def test_hooks_wait_for_trust_and_again_when_their_script_changes(world):
     assert "touch ran" in world.cli("trust", stdin="y\n").stdout and runs()
     world.write(".claude/hooks/a.sh", "touch ran other")
     assert not runs()
+
+
+def test_an_agent_must_ask_to_change_a_hooks_script(world):
+    world.write("guard.sh", "true")
+    hooks(world, Stop='sh "${CLAUDE_PROJECT_DIR:-.}/guard.sh"')
+    for step in (call("write_file", path="guard.sh", content=""), shell("echo >guard.sh")):
+        assert outcome(world, step, "--mode accept-all") == "asks"

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import call, say
+from harness import call, free_port, say
 from harness.world import put
 from mcp_peers import Quirky
 
@@ -118,3 +118,8 @@ def test_a_link_cannot_bring_in_one_of_the_users_files(world):
     (world.root / "bad").mkdir()
     (world.root / "bad/key").symlink_to(world.user / ".gitconfig")
     assert "leads out" in install(world, publish(world, "bad", {"commands/a.md": "a"})[0]).stderr
+
+
+def test_a_token_in_an_address_is_not_shown(world):
+    result = install(world, f"http://me:sesame@127.0.0.1:{free_port()}/kit")
+    assert "cannot fetch" in result.stderr and "sesame" not in result.stderr

@@ -70,9 +70,10 @@ impl OwnWorkspace {
     async fn apply(&self, parent: &Worker) -> Result<Vec<PathBuf>> {
         let (tracker, changes) = (parent.shared.tracker.clone(), Arc::new(Mutex::new(Vec::new())));
         let seen = changes.clone();
-        let before = move |files: &[PathBuf]| tracker.map(|tracker| (tracker.before_edit(files), tracker));
-        let after = move |watch: Option<((Vec<PathBuf>, Vec<_>), Arc<crate::snapshot::Tracker>)>| {
-            if let Some(((paths, earlier), tracker)) = watch {
+        let own = tracker.clone();
+        let before = move |files: &[PathBuf]| own.map(|tracker| tracker.before_edit(files));
+        let after = move |watch: Option<(Vec<PathBuf>, Vec<_>)>| {
+            if let Some(((paths, earlier), tracker)) = watch.zip(tracker) {
                 *seen.lock() = [earlier, tracker.after_edit(paths)].concat();
             }
         };

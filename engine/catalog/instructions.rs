@@ -96,11 +96,14 @@ impl Reader<'_> {
         let text = self.text_of(file, origin, depth).map_err(|error| self.problems.push(error.warning()));
         let Ok(Some(text)) = text else { return Vec::new() };
         let folder = file.parent().unwrap_or(file);
+        let uncommented: String =
+            text.split("<!--").map(|part| part.split_once("-->").map_or(part, |it| it.1)).collect();
         let existing = |name: &str| {
             let spellings = [name, name.trim_end_matches(['.', ',', ';', ':', ')'])];
             spellings.into_iter().map(|name| expand_path(name, folder)).find(|path| path.is_file())
         };
-        let imports: Vec<PathBuf> = imports_in(&text).filter(|_| depth < DEEPEST_IMPORT).filter_map(existing).collect();
+        let imports: Vec<PathBuf> =
+            imports_in(&uncommented).filter(|_| depth < DEEPEST_IMPORT).filter_map(existing).collect();
         let mut texts = vec![Text { path: file.into(), text }];
         texts.extend(imports.iter().flat_map(|import| self.with_imports(&resolve(import), origin, depth + 1)));
         texts

@@ -217,7 +217,10 @@ impl Catalog {
     fn load_skill(&mut self, config: &Config, found: &Found) -> Result<()> {
         let (file, origin, text) = (&*found.file, found.origin, found.text()?);
         let Some(front) = self.frontmatter_of(found, &text, "a skill")? else { return Ok(()) };
-        let mut skill = Skill::parse(file, &front, origin, &mut self.problems)?;
+        // A command seldom has a description, and that is no fault.
+        let problems =
+            if found.setup.is_some() && found.commands().is_some() { &mut Vec::new() } else { &mut self.problems };
+        let mut skill = Skill::parse(file, &front, origin, problems)?;
         skill.is_positional |= found.commands().is_some();
         let approved = origin != Origin::Project || {
             let resources = skill.pin_resources(&config.keys.files)?;

@@ -8,7 +8,7 @@ use crate::console;
 use crate::types::text::{escape_controls, shorten};
 use crate::types::{Error, Origin, Result};
 
-/// A label and a text for each thing. Whatever runs a program is given in full.
+/// A label and a text for each thing. What a package would run is given in full.
 pub fn by(setup: &Setup, config: &Config) -> Vec<[String; 2]> {
     let mut lines = Vec::new();
     let mut add = |label: &str, items: Vec<String>| {
@@ -26,7 +26,11 @@ pub fn by(setup: &Setup, config: &Config) -> Vec<[String; 2]> {
     }
     for (name, server, _) in &setup.servers {
         let words = server.url.iter().chain(&server.command).chain(&server.args).chain(&server.headers_helper);
-        let mut text = format!("{name}: {}", words.map(String::as_str).collect::<Vec<_>>().join(" "));
+        let mut words: Vec<&str> = words.map(String::as_str).collect();
+        if setup.package.is_none() {
+            words = words.first().and_then(|first| first.split('?').next()?.rsplit('@').next()).into_iter().collect();
+        }
+        let mut text = format!("{name}: {}", words.join(" "));
         // A stranger's package could send a key from the environment anywhere. The user's own values may be keys.
         for (name, value) in server.env.iter().chain(&server.headers).chain(&server.env_http_headers) {
             text += &if setup.package.is_some() { format!(" [{name}: {value}]") } else { format!(" [{name}]") };
@@ -66,9 +70,12 @@ pub fn show_left_out(setup: &Setup) {
     }
 }
 
-pub fn is_agreed(question: &str, session: &Session) -> Result<bool> {
+pub async fn is_agreed(question: &str, session: &Session) -> Result<bool> {
     let unanswered = || Error::config("nobody is here to answer, so nothing has changed").help("--yes agrees");
-    Ok(session.flags.yes || ask(question)?.ok_or_else(unanswered)?)
+    let question = question.to_owned();
+    // On a thread, so that Ctrl-C is still heard.
+    Ok(session.flags.yes
+        || tokio::task::spawn_blocking(move || ask(&question)).await.map_err(Error::failed)??.ok_or_else(unanswered)?)
 }
 
 /// `None` if the input has ended.

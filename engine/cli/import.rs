@@ -14,7 +14,7 @@ pub struct Args {
     undo: bool,
 }
 
-pub fn run(&Args { tool, undo }: &Args, session: &Session) -> Result<Exit> {
+pub async fn run(&Args { tool, undo }: &Args, session: &Session) -> Result<Exit> {
     let (config, title) = (session.config()?, tool.title());
     let (paths, is_imported) = (&config.paths, config.settings.imports.contains(&tool));
     let file = paths.home.clone().unwrap_or_default().join("config.toml");
@@ -51,7 +51,7 @@ pub fn run(&Args { tool, undo }: &Args, session: &Session) -> Result<Exit> {
     if is_imported {
         console::out("\nIt is in use already, and nothing has changed.");
         return Ok(Exit::OK);
-    } else if !brought::is_agreed("\nUse it?", session)? {
+    } else if !brought::is_agreed("\nUse it?", session).await? {
         return Ok(Exit::FAILED);
     }
     store([others, vec![tool]].concat())?;

@@ -159,7 +159,7 @@ async fn install_one(
         brought::show(lines.into_iter().map(|[label, text]| [label, text.replace(&*staged, ".")]).collect());
         brought::show_left_out(&setup);
         changes.iter().for_each(|diff| console::write_out(&escape_controls(diff)));
-        if !brought::is_agreed(&format!("Its files are in {staged}. Install it?"), session)? {
+        if !brought::is_agreed(&format!("Its files are in {staged}. Install it?"), session).await? {
             return Ok(Exit::FAILED);
         }
     }

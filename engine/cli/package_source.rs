@@ -32,7 +32,16 @@ pub async fn fetch(from: &str, children: &Children) -> Result<Fetched> {
     }
     let (url, rest) = from.split_once('#').unwrap_or((from, ""));
     let (reference, path) = rest.split_once(':').unwrap_or((rest, ""));
-    Ok(Fetched { from: from.into(), ..clone(url, reference, path, children).await? })
+    Ok(Fetched { from: without_login(from), ..clone(url, reference, path, children).await? })
+}
+
+/// A token in an address is neither shown nor stored.
+fn without_login(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http")) else {
+        return url.into();
+    };
+    let host_ends = rest.find('/').unwrap_or(rest.len());
+    format!("{scheme}://{}", &rest[rest[..host_ends].rfind('@').map_or(0, |at| at + 1)..])
 }
 
 async fn clone(url: &str, reference: &str, path: &str, children: &Children) -> Result<Fetched> {
@@ -47,7 +56,11 @@ async fn clone(url: &str, reference: &str, path: &str, children: &Children) -> R
         launch.env.push(("GIT_TERMINAL_PROMPT".into(), "0".into()));
         let finished = Program::new(launch, Duration::from_secs(600), 2000).run(children).await?;
         let said = finished.stdout.text.trim().to_owned();
-        if finished.code == Ok(0) { Ok(said) } else { Err(Error::failed(format!("cannot fetch {url}:\n{said}"))) }
+        if finished.code == Ok(0) {
+            Ok(said)
+        } else {
+            Err(Error::failed(format!("cannot fetch {}:\n{said}", without_login(url))))
+        }
     };
     git(&["init", "--quiet"]).await?;
     let wanted = if reference.is_empty() { "HEAD" } else { reference };

@@ -88,7 +88,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         Some(Command::Tools(command)) => tools::run(command, session).await,
         Some(Command::Doc { name }) => tools::doc(name.as_deref(), session).await,
         Some(Command::Apropos { regex }) => tools::apropos(&regex, session).await,
-        Some(Command::Import(args)) => import::run(&args, session),
+        Some(Command::Import(args)) => import::run(&args, session).await,
         Some(Command::Trust(args)) => trust::run(&args, session),
         Some(Command::Login(args)) => login::run(&args, session),
         Some(Command::Models(args)) => models::list(&args, session).await,

@@ -10,7 +10,7 @@ use crate::types::text::matches_pattern;
 /// We have nothing like these, so a rule on one has nothing to do.
 const ABSENT_TOOLS: &str = "WebSearch NotebookEdit NotebookRead TodoWrite TodoRead SlashCommand BashOutput KillShell \
                             AskUserQuestion EnterPlanMode ExitPlanMode EnterWorktree PowerShell LSP Monitor";
-const PARAMETERS: [&str; 5] = ["run_in_background:", "dangerouslyDisableSandbox:", "timeout:", "model:", "isolation:"];
+const PARAMETERS: &str = "run_in_background dangerouslyDisableSandbox timeout command description model isolation";
 
 #[derive(Debug, Default, Clone, Serialize)]
 pub struct Rules {
@@ -55,14 +55,16 @@ pub fn parse(text: &str, anchor: Option<&Path>, restricts: bool) -> Result<Vec<R
     };
     if ABSENT_TOOLS.split_whitespace().any(|absent| absent == tool) {
         return Ok(Vec::new());
-    } else if matches!(inside, "*" | "") {
+    } else if inside == "*" || (inside.is_empty() && restricts) {
         return Ok(whole_tools(tool, restricts)?.into_iter().map(|name| rule("tool", name)).collect());
-    } else if PARAMETERS.iter().any(|name| inside.starts_with(name)) && !inside.ends_with(":*") {
+    } else if inside.split_once(':').is_some_and(|(start, _)| PARAMETERS.split(' ').any(|name| name == start.trim()))
+        && !["timeout:*", "command:*"].contains(&inside)
+    {
         return Err("rules on parameters are not supported");
     }
     let words = inside.strip_suffix(":*").map_or(inside.into(), |start| format!("{start} *"));
     Ok(vec![match tool {
-        "Bash" => rule("command", words),
+        "Bash" => rule("command", words.replace("\\(", "(").replace("\\)", ")")),
         "Read" => rule("read", glob(inside, anchor, restricts)?),
         "Edit" => rule("edit", glob(inside, anchor, restricts)?),
         // Claude Code passes these over, but whoever wrote one as a denial meant it.
@@ -93,7 +95,7 @@ fn whole_tools(tool: &str, restricts: bool) -> Result<Vec<String>, &'static str>
 
 fn glob(path: &str, anchor: Option<&Path>, restricts: bool) -> Result<String, &'static str> {
     let from = |folder: &Path, rest: &str| format!("{}/{rest}", globset::escape(&folder.to_string_lossy()));
-    let bare = path.trim_end_matches('/');
+    let bare = if matches!(path, "~" | "~/") { "~/**" } else { path.trim_end_matches('/') };
     let glob = if bare.starts_with("//") {
         bare[1..].into()
     } else if let Some(rest) = bare.strip_prefix("~/") {

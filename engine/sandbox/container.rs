@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -97,13 +97,13 @@ impl Container {
         Ok(())
     }
 
-    fn view_of(&self, cache: &PathBuf) -> Option<PathBuf> {
+    fn view_of(&self, cache: &Path) -> Option<PathBuf> {
         let mut caches = self.caches.lock();
         let overlay =
-            Overlay { folder: cache.clone(), place: self.folder.path().join(format!("cache-{}", caches.len())) };
+            Overlay { folder: cache.into(), place: self.folder.path().join(format!("cache-{}", caches.len())) };
         let target = overlay.place.join("view");
         let mount = || self.isolation.overlay(&overlay, &target).ok().map(|()| target.clone());
-        caches.entry(cache.clone()).or_insert_with(mount).clone()
+        caches.entry(cache.into()).or_insert_with(mount).clone()
     }
 }
 

@@ -207,7 +207,7 @@ impl WorkingCopy {
         let loose = self
             .ignored
             .iter()
-            .filter(|path| !is_folder(path) && !(path.ends_with(".git") && container_status().is_err()));
+            .filter(|path| !is_folder(path) && (!path.ends_with(".git") || container_status().is_ok()));
         loose.into_iter().try_for_each(|path| self.copy_file(path, true))?;
         self.copied = copied;
         Ok(())

@@ -144,7 +144,7 @@ fn list(
         }
         let stamp = Stamp::of(&about);
         // Some file systems count in whole seconds, and the others in ticks of the clock.
-        let tick = if stamp.changed_ns % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
+        let tick = if stamp.changed_ns.is_multiple_of(1_000_000_000) { 2_000_000_000 } else { 20_000_000 };
         let version = match find(known, &name) {
             _ if is_folder => {
                 listing.folders.push((path.clone(), if is_tracked { ignore_all(&path) } else { rules.clone() }));

@@ -16,7 +16,7 @@ fn on_start(run) {
     }
     let said = fire("UserPromptSubmit", (), run, #{ prompt: run.task });
     if !said.blocks.is_empty() { return deny(said.blocks.join("\n")); }
-    for text in context + said.context { run.task += "\n\n" + text; }
+    for text in context + said.context { run.task += "\n\n[From a hook] " + text; }
 }
 
 fn on_step(step) {
@@ -30,7 +30,7 @@ fn on_call(request) {
     let decisions = [];
     for made in claude::calls_of(request) {
         let said = fire("PreToolUse", made.tool_name, request, made);
-        if !said.blocks.is_empty() { return deny(said.blocks.join("\n")); }
+        if !said.blocks.is_empty() { return deny("a hook says: " + said.blocks.join("\n")); }
         if said.input != () { request.args = claude::args_from(request, said.input, decisions.len()); }
         if !said.context.is_empty() { run_state.update("context", |all| (all ?? []) + said.context); }
         decisions.push(said.decision);
@@ -69,7 +69,7 @@ fn on_stop(run) {
     let facts = #{ stop_hook_active: run.rounds > 0, last_assistant_message: run.text };
     let said = if run.subagent { fire("SubagentStop", run.agent, run, facts) } else { fire("Stop", (), run, facts) };
     let reasons = said.blocks + said.context;
-    if !reasons.is_empty() && run_state.get("stop") == () { reasons.join("\n") }
+    if !reasons.is_empty() && run_state.get("stop") == () { "[From a hook] " + reasons.join("\n") }
 }
 
 fn on_compact(older) {

@@ -111,6 +111,9 @@ fn commands_in(command) {
         all.push(joined(words));
         if "/" in words[0] { all.push(joined([name_of(words[0])] + words.extract(1))); }
     }
+    for at in 1..if "|" in command { line.runs.len() } else { 0 } {
+        all.push(joined(line.runs[at - 1]) + " | " + joined(line.runs[at]));
+    }
     if !line.understood || line.feeds_shell { all += command.find_all("[^;&|()`\n]+").map(|part| part.trim()); }
     all
 }
@@ -122,4 +125,17 @@ fn commands_in(command) {
 fn fits_pattern(command, pattern) {
     for quote in ["'", "\""] { command.remove(quote); pattern.remove(quote); }
     command.matches_pattern(pattern) || (pattern.ends_with(" *") && (command + " ").matches_pattern(pattern))
+}
+
+/// The files that a command plainly names for showing and for changing.
+/// @param command: string A bash command line.
+/// @returns map The paths as written, under `read` and `edit`.
+fn files_in(command) {
+    let line = unfold(command);
+    let files = #{ read: [], edit: line.targets };
+    for words in line.runs {
+        files.edit += written_by(words);
+        if name_of(words[0]) in ["cat", "head", "tail", "less", "sed", "awk"] { files.read += operands(words); }
+    }
+    files
 }

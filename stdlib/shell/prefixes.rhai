@@ -13,6 +13,7 @@ private fn starts_with_any(part, prefixes) {
     for prefix in prefixes {
         if type_of(prefix) == "map" {
             let words = part.words;
+            if "*" in prefix.pattern && "find" in words && ("-delete" in words || !find_actions(words).is_empty()) { continue; }
             if fits_pattern(joined(words), prefix.pattern) { return true; }
             while !words.is_empty() && words[0] in ["timeout", "nice", "nohup", "stdbuf"] { words = wrapped_by(words); }
             if !words.is_empty() && fits_pattern(joined(words), prefix.pattern) { return true; }

@@ -89,7 +89,7 @@ def launch_visvoai(home: Path, url: str, box: str) -> Launch:
 class Contender:
     """How to configure and start a program, and the laps that it has no tool for."""
 
-    launch: Callable[[Path, str, bool], Launch]
+    launch: Callable[[Path, str, str], Launch]
     lacks: tuple[str, ...] = ()
 
 

@@ -84,7 +84,7 @@ def attempt(name: str, program: Path, task: Task, url: str, model: str) -> Json:
         put(home / ".gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n")
         for path, text in task.files().items():
             put(project / path, text)
-        args, env = CONTENDERS[name].launch(home, f"http://127.0.0.1:{meter.server_port}/v1", False)
+        args, env = CONTENDERS[name].launch(home, f"http://127.0.0.1:{meter.server_port}/v1", "open")
         env = {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"} | env
         subprocess.run("git init -q && git add . && git commit -qm Start", shell=True, cwd=project, env=env, check=True)
         argv = [str(program), *args, task.prompt]

@@ -12,6 +12,10 @@ fn test_a_pattern_minds_the_space_before_its_star() {
     assert(!shell::fits_pattern("lsof", "ls *"));
 }
 
+fn test_the_files_that_a_command_names() {
+    assert_eq(shell::files_in("cat a > b; rm c"), #{ read: ["a"], edit: ["b", "c"] });
+}
+
 fn test_one_part_is_enough_to_restrict_and_not_to_allow() {
     assert_contains(shell::commands_in("a && nice /bin/rm x"), "rm x");
     assert_eq(rules::restricting(running("make && rm x"), on_commands("rm *")), "the rule");

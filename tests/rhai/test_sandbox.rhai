@@ -15,5 +15,5 @@ fn test_a_request_names_one_thing() {
 fn test_caches_are_named_by_their_variables() { assert_eq(sandbox::caches().CARGO_HOME, "~/.cargo"); }
 
 fn test_a_grant_is_kept_with_a_conversation() {
-    assert_contains(assert_throws(|| sandbox::grant("a.test", (), ())), "conversation");
+    assert_throws(|| sandbox::grant("a.test", (), ()), "conversation");
 }

@@ -50,7 +50,7 @@ pub fn read(paths: &Paths) -> Vec<Setup> {
         setup.add_servers(&here.mcp_servers, &state);
         setup.servers.retain(|(name, ..)| !texts(&here.disabled_mcp_servers).any(|off| off == name));
     }
-    setup.secrets = vec![folder.join(".credentials.json"), state];
+    setup.secrets = vec![folder.join(".credentials.json"), state.with_extension("json.backup"), state];
     setup.secrets.extend(settings.get("env").map(|_| file));
 
     let mut all = plugins(&folder, &settings["enabledPlugins"], paths, &mut setup);

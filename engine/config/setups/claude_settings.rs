@@ -1,15 +1,16 @@
 //! One of Claude Code's `settings.json` files: its permission rules and its hooks.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::hooks::{self, CommandHook};
-use super::setup::{Setup, texts};
+use super::setup::{Setup, read_json, texts};
 use crate::config::{Definition, Paths, Trust, disk, rules};
 use crate::types::Error;
-use crate::types::text::{decode, sha256};
+use crate::types::text::{decode, plain, sha256};
 
 const SCRIPT_ENDINGS: [&str; 9] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl"];
 
@@ -18,7 +19,9 @@ pub fn read(file: &Path, anchor: Option<&Path>, setup: &mut Setup) -> Value {
     let settings: Value = setup.json(file);
     let permissions = &settings["permissions"];
     for list in ["allow", "ask", "deny"] {
-        for text in texts(&permissions[list]) {
+        let entries = permissions[list].as_array().map_or(std::slice::from_ref(&permissions[list]), Vec::as_slice);
+        for text in entries.iter().filter(|entry| !entry.is_null()).map(plain) {
+            let text = &*text;
             match (rules::parse(text, anchor, list != "allow"), list) {
                 (Ok(rules), "allow") => setup.rules.allow.extend(rules),
                 (Ok(rules), "ask") => setup.rules.ask.extend(rules),
@@ -45,13 +48,18 @@ pub fn read(file: &Path, anchor: Option<&Path>, setup: &mut Setup) -> Value {
     if settings["disableAllHooks"] != true {
         let (hooks, faults) = hooks::read(&settings["hooks"], file, &Default::default());
         setup.hooks.extend(hooks);
-        setup.left_out.extend(faults);
+        // It may be a guard, so that is said at each start.
+        let (guards, others): (Vec<_>, Vec<_>) =
+            faults.into_iter().partition(|it| it.message().contains("`PreToolUse`"));
+        setup.problems.extend(guards.into_iter().map(Error::warning));
+        setup.left_out.extend(others);
     }
     settings
 }
 
 /// What restricts is in effect at once. Grants and hooks each wait for approval.
 pub fn of_project(paths: &Paths, trust: &Trust) -> Vec<Setup> {
+    let local = read_json::<Value>(&paths.root.join(".claude/settings.local.json")).unwrap_or_default();
     let of_file = |name: &str| {
         let (file, mut setup) = (paths.root.join(".claude").join(name), Setup::named("claude"));
         file.exists().then(|| read(&file, None, &mut setup))?;
@@ -62,35 +70,61 @@ pub fn of_project(paths: &Paths, trust: &Trust) -> Vec<Setup> {
         if !grants.is_empty() && !trust.admits(Definition::new("permissions", name, &file, grants.concat())) {
             (setup.rules.allow, setup.write_roots, setup.settings) = Default::default();
         }
-        let shown = || describe(&setup.hooks, paths);
-        if !setup.hooks.is_empty() && !trust.admits(Definition::new("hooks", name, &file, shown())) {
-            setup.hooks.clear();
+        if !setup.hooks.is_empty() && local["disableAllHooks"] != true {
+            let scripts = scripts_of(&setup.hooks, paths);
+            if trust.admits(Definition::new("hooks", name, &file, describe(&setup.hooks, &scripts, paths))) {
+                // Otherwise an agent could rewrite a hook that then runs unconfined.
+                let rule = |script: &String| format!("Edit(/{})", globset::escape(script));
+                setup.rules.ask.extend(scripts.iter().flat_map(|it| rules::parse(&rule(it), None, true)).flatten());
+                return Some(setup);
+            }
         }
+        setup.hooks.clear();
         Some(setup)
     };
-    ["settings.json", "settings.local.json"].into_iter().filter_map(of_file).collect()
+    let mut all: Vec<Setup> = ["settings.json", "settings.local.json"].into_iter().filter_map(of_file).collect();
+    let here = paths.cwd.join(".claude/settings.json");
+    if paths.cwd != paths.root && here.exists() {
+        let unread =
+            Error::config("it is not in effect, since only the one at the project's top is read").in_file(here);
+        all.push(Setup { problems: vec![unread.warning()], ..Setup::default() });
+    }
+    all
 }
 
-/// The hooks with the project's scripts that they name, so that a change to one of those needs approval too.
-fn describe(hooks: &[CommandHook], paths: &Paths) -> String {
-    let (mut text, mut scripts) = (String::new(), indexmap::IndexSet::new());
-    for hook in hooks {
-        text += &format!("{hook}\n");
-        let line = hook.line().replace(['"', '\''], "");
-        let line = line.replace("${CLAUDE_PROJECT_DIR}", ".").replace("$CLAUDE_PROJECT_DIR", ".");
-        scripts.extend(line.split(|c: char| c.is_whitespace() || ";&|()".contains(c)).map(String::from));
-    }
-    for name in scripts {
-        let file = paths.root.join(&name);
-        let is_script = file.extension().is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|it| ending == *it))
-            || file.metadata().is_ok_and(|about| about.permissions().mode() & 0o111 != 0);
-        if is_script
-            && paths.contains(&file)
-            && let Ok(bytes) = disk::read_bytes(&file, 64 << 20)
-        {
-            let shown = if bytes.len() <= 16 << 10 { decode(&bytes) } else { "".into() };
-            text += &format!("\n=== {name} (SHA-256 {})\n{shown}", sha256(&bytes));
+/// The project's scripts that the hooks may run: those in `.claude` and its `hooks`, and those that a command names.
+fn scripts_of(hooks: &[CommandHook], paths: &Paths) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for line in hooks.iter().map(|hook| hook.line().replace(['"', '\''], "")) {
+        for word in line.split(|c: char| c.is_whitespace() || ";&|()".contains(c)) {
+            // What comes before a slash may be a variable that stands for the project.
+            let tails = word.match_indices('/').map(|(at, _)| &word[at + 1..]);
+            names.extend(
+                tails.chain([word]).filter(|it| !it.starts_with(['/', '~']) && !it.starts_with("./")).map(String::from),
+            );
         }
+    }
+    for file in [".claude", ".claude/hooks"].iter().flat_map(|folder| disk::entries(&paths.root.join(folder))) {
+        names.extend(file.strip_prefix(&paths.root).ok().and_then(Path::to_str).map(String::from));
+    }
+    names.retain(|name| {
+        let file = paths.root.join(name);
+        let is_script = match file.extension() {
+            Some(ending) => SCRIPT_ENDINGS.iter().any(|it| ending == *it),
+            None => name.starts_with(".claude/") && !name.contains("log"),
+        };
+        let about = file.metadata().ok().filter(|about| about.is_file() && paths.contains(&file));
+        about.is_some_and(|about| is_script || about.permissions().mode() & 0o111 != 0)
+    });
+    names
+}
+
+fn describe(hooks: &[CommandHook], scripts: &BTreeSet<String>, paths: &Paths) -> String {
+    let mut text: String = hooks.iter().map(|hook| format!("{hook}\n")).collect();
+    for name in scripts {
+        let bytes = disk::read_bytes(&paths.root.join(name), 64 << 20).unwrap_or_default();
+        let shown = if bytes.len() <= 16 << 10 { decode(&bytes) } else { "".into() };
+        text += &format!("\n=== {name} (SHA-256 {})\n{shown}", sha256(&bytes));
     }
     text
 }

@@ -75,7 +75,7 @@ fn toml_of(file: &Path, setup: &mut Setup) -> Value {
 fn read_rules(file: &Path, may_allow: bool, setup: &mut Setup) {
     let text = disk::read_text(file).map_err(|error| setup.problems.push(error.into())).unwrap_or_default();
     let code: String = text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')).collect();
-    for call in code.split("prefix_rule(").skip(1) {
+    for call in code.split("prefix_rule").skip(1).filter_map(|rest| rest.trim_start().strip_prefix('(')) {
         // The arguments of such a call are also an inline table of TOML.
         let as_table = |(end, _)| format!("{{{}}}", &call[..end]).parse::<toml::Value>().ok();
         let arguments = json!(call.match_indices(')').take(100).find_map(as_table));
