@@ -22,7 +22,8 @@ fn on_tool(request) {
     // A rule such as Read(.env) binds `cat` too, so with one even an allowed reader is confined.
     let may_confine = request.tool == "run_shell" && !request.blocked && (!is_allowed || permissions::hides_files());
     if may_confine && shell::only_reads(request.args.command) { return confine(); }
-    if is_allowed { allow() } else { confirm() }
+    if is_allowed { return allow(); }
+    confirm()
 }
 
 /// Give the text that the model sees for a call's result.

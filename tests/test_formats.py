@@ -119,3 +119,13 @@ def test_a_conversation_keeps_its_cost_its_extensions_state_and_what_was_read(wo
     )
     assert world.run(flags="--continue --yes").tool_results[0].is_error and world.read("notes.txt") == "changed since\n"
     assert world.model.requests[0].texts("user")[-1].endswith(" after 1")
+
+
+def test_a_package_is_updated_from_its_stored_source_unless_a_newer_rhagent_wrote_that(world):
+    source = sample("package-source-1.json").replace("/project", str(world.project))
+    world.write("kit/commands/ship.md", "new")
+    command = world.home_file("extensions/kit/commands/ship.md", "old")
+    world.home_file("extensions/kit/.source.json", source.replace('"version": 1', '"version": 2'))
+    assert "newer" in world.cli("extension", "update", "--yes").stderr and command.read_text() == "old"
+    world.home_file("extensions/kit/.source.json", source)
+    assert world.cli("extension", "update", "--yes").code == 0 and command.read_text() == "new"

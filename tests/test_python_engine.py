@@ -469,7 +469,8 @@ def test_approvals_and_questions_come_in_the_stream_and_a_turn_can_be_steered(wo
     asking = world.write("asking.rhai", 'fn on_start(run) { run.system += ask("Which?", ["teal", "red"]); }')
     chat, story = engine_of(extensions=[asking]).conversation(interactive=True), []
     for event in chat.stream(plan(WRITE)):
-        story.append(event["type"])
+        if story[-1:] != ["text"] or event["type"] != "text":  # an answer comes in any number of pieces
+            story.append(event["type"])
         if event["type"] == "question":
             assert chat.answer(event["request"], {event["fields"][0]["name"]: "red"})
         elif event["type"] == "approval_request":

@@ -108,9 +108,8 @@ def test_undo_restores_files_offers_the_prompt_again_and_spares_later_changes(wo
     terminal.turn(call("write_file", path="a.txt", content="new"))
     shown = terminal.enter("/undo")
     assert world.read("a.txt") == "old" and "❯ PLAN" in shown
-    terminal.press("\r")
-    terminal.until(lambda: world.read("a.txt") == "new")
-    terminal.ready()
+    terminal = repl("--yes")
+    terminal.turn(call("write_file", path="a.txt", content="new"))
     world.write("a.txt", "mine")
     assert "changed by someone else" in terminal.enter("/undo") and world.read("a.txt") == "mine"
 

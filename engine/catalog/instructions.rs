@@ -70,8 +70,8 @@ impl Instructions {
     }
 
     /// What applies to a file of the project at `root`, and is not among those that always do.
-    pub fn for_file(&self, config: &Config, root: &Path, file: &Path) -> Vec<Text> {
-        let Ok(relative) = file.strip_prefix(root) else { return Vec::new() };
+    pub fn for_file(&self, config: &Config, root: &Path, file: &Path) -> (Vec<Text>, Vec<Problem>) {
+        let Ok(relative) = file.strip_prefix(root) else { return Default::default() };
         let mut reader = Reader { config, root, read: HashSet::new(), problems: Vec::new() };
         let folders =
             relative.ancestors().skip(1).filter(|it| !config.paths.cwd.starts_with(config.paths.root.join(it)));
@@ -82,7 +82,7 @@ impl Instructions {
         let mut texts: Vec<Text> = files.flat_map(|file| reader.with_imports(&file, Origin::Project, 0)).collect();
         texts.retain(|text| self.always.iter().all(|known| known.path != text.path));
         let rules = self.scoped.iter().filter(|(globs, _)| globs.is_match(relative));
-        texts.into_iter().chain(rules.flat_map(|(_, texts)| texts.clone())).collect()
+        (texts.into_iter().chain(rules.flat_map(|(_, texts)| texts.clone())).collect(), reader.problems)
     }
 }
 

@@ -62,7 +62,7 @@ pub fn parse(text: &str, anchor: Option<&Path>, restricts: bool) -> Result<Vec<R
     {
         return Err("rules on parameters are not supported");
     }
-    let words = inside.strip_suffix(":*").map_or(inside.into(), |start| format!("{start} *"));
+    let words = inside.strip_suffix(":*").map_or(inside.into(), |start| format!("{start} *")).replace('\u{a0}', " ");
     Ok(vec![match tool {
         "Bash" => rule("command", words.replace("\\(", "(").replace("\\)", ")")),
         "Read" => rule("read", glob(inside, anchor, restricts)?),

@@ -9,6 +9,7 @@ fn on_result(request, output) {
         for found in instructions_for(path) {
             if seen_by(request).get(found.path) != () { continue; }
             seen_by(request).set(found.path, true);
+            if found.error != () { log(`a folder's instructions were left out: ${found.error}`); continue; }
             if real_path(found.path) == real_path(path) { continue; }
             output += `${"\n\n"}[Instructions for this folder, from ${found.path}]${"\n"}${found.text}`;
         }

@@ -150,16 +150,17 @@ pub fn register(add: &mut Registrar) {
         "instructions_for(path)",
         "The instructions for a file that the system prompt lacks: those of its folders, and the rules whose `paths` fit.
          @param path: string
-         @returns [map] Each has a `path` and a `text`.",
+         @returns [map] Each has a `path`, and its `text` or an `error`.",
     );
     add.function("instructions_for", |context: NativeCallContext, path: &str| {
         let invocation = Invocation::of(&context)?;
         let (library, place) = (&invocation.library, invocation.place());
         let root = place.map_or(&library.config.paths.root, |place| &place.root);
         let file = expand_path(path, &invocation.cwd()).canonicalize().unwrap_or_default();
-        Ok(from_json(&json!(
-            library.instructions.get().map(|it| it.for_file(&library.config, root, &file)).unwrap_or_default()
-        )))
+        let (texts, problems) =
+            library.instructions.get().map(|it| it.for_file(&library.config, root, &file)).unwrap_or_default();
+        let faults = problems.iter().map(|it| json!({ "path": it.error.place(), "error": it.error.to_string() }));
+        Ok(from_json(&texts.iter().map(|text| json!(text)).chain(faults).collect()))
     });
     add.describe(
         "env(name)",
