@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{frontmatter, walk};
 use crate::config::{Config, Definition, disk, expand_path, resolve};
+use crate::types::json::one_or_many;
 use crate::types::text::plain;
 use crate::types::{Error, Origin, Problem, Result};
 
@@ -149,7 +150,7 @@ fn take_scope(rule: &mut Text) -> Result<Option<GlobSet>> {
     let (paths, body) = (front.get("paths")?.unwrap_or_default(), front.body.to_owned());
     rule.text = body;
     let (mut set, mut braces) = (GlobSetBuilder::new(), 0);
-    for written in paths.as_array().map_or(std::slice::from_ref(&paths), Vec::as_slice).iter().map(plain) {
+    for written in one_or_many(&paths).iter().map(plain) {
         let separates = |c: char| {
             braces += i32::from(c == '{') - i32::from(c == '}');
             c == ',' && braces == 0

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::protocol::{Declaration, Protocol};
+use crate::types::json::one_or_many;
 use crate::types::{Arguments, Contract, ToolCall};
 
 const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
@@ -126,8 +127,7 @@ fn mended(schema: Value) -> Value {
 /// Rewrites what older drafts allowed, and common slips, as JSON Schema 2020-12.
 fn modernise(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
-    let kinds =
-        fields.get("type").map_or(&[][..], |kind| kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice));
+    let kinds = fields.get("type").map_or(&[][..], |kind| one_or_many(kind));
     let is_array = kinds.iter().any(|kind| kind == "array");
     let has_real_type = kinds.iter().all(|kind| TYPES.iter().any(|real| kind == real));
     fields.retain(|keyword, value| match keyword.as_str() {

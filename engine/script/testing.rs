@@ -11,6 +11,7 @@ use super::sources::line_of;
 use super::value::{Fallible, from_json, to_json};
 use crate::agent::MAIN;
 use crate::model::ScriptedModel;
+use crate::types::json::one_or_many;
 use crate::types::text::plain;
 use crate::types::{Error, Gate, Place, Reply, Result, Tag, ToolCall, ToolRequest, ToolSet};
 
@@ -111,12 +112,7 @@ fn register(add: &mut Registrar, model: Arc<ScriptedModel>) {
 /// A string answers, `#{ tool, args }` or an array of those calls, `#{ error }` fails, and `#{ data }` answers in JSON.
 fn reply(written: &Value) -> Fallible<Result<Reply, String>> {
     let call = |call: &Value| Some(ToolCall::new(call["tool"].as_str()?, call["args"].clone()));
-    let calls = written
-        .as_array()
-        .map_or(std::slice::from_ref(written), Vec::as_slice)
-        .iter()
-        .map(call)
-        .collect::<Option<Vec<_>>>();
+    let calls = one_or_many(written).iter().map(call).collect::<Option<Vec<_>>>();
     Ok(match (written, calls) {
         (Value::String(text), _) => Ok(Reply::answer(text)),
         (_, Some(calls)) => Ok(Reply::calling(calls)),

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// Like `serde_json::from_str`, but half of a surrogate pair becomes U+FFFD. JavaScript and Python write those when
 /// they cut a string short.
@@ -20,6 +21,11 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
         let mend = |found: &Captures| if found.get(1).is_some() { "\\ufffd".into() } else { found[0].to_owned() };
         serde_json::from_str(&ESCAPE.replace_all(text, mend))
     })
+}
+
+/// The items of a list, or any other value as a list of one.
+pub fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// Puts quotes around each whole number that does not fit in 64 bits, so that it keeps its digits.

@@ -10,6 +10,7 @@ use super::setup::{Kind, Setup, texts};
 use super::tool::Tool;
 use super::{claude_settings, package};
 use crate::config::Paths;
+use crate::types::json::one_or_many;
 
 const USED_SETTINGS: [&str; 6] = ["$schema", "permissions", "hooks", "disableAllHooks", "model", "enabledPlugins"];
 
@@ -64,7 +65,7 @@ fn plugins(folder: &Path, enabled: &Value, paths: &Paths, setup: &mut Setup) -> 
     let (installed, mut plugins) = (setup.json::<Value>(&file), Vec::new());
     for (id, installs) in installed["plugins"].as_object().into_iter().flatten() {
         // The file's first version has one install in place of a list.
-        let mut installs = installs.as_array().map_or(std::slice::from_ref(installs), Vec::as_slice).iter();
+        let mut installs = one_or_many(installs).iter();
         let is_due = |it: &&Value| it["projectPath"].as_str().map_or(enabled[id] == true, |path| paths.root == *path);
         match installs.find(is_due).and_then(|it| it["installPath"].as_str()).filter(|_| enabled[id] != false) {
             Some(path) if Path::new(path).is_dir() => {

@@ -10,6 +10,7 @@ use super::hooks::{self, CommandHook};
 use super::setup::{Setup, read_json, texts};
 use crate::config::{Definition, Paths, Trust, disk, rules};
 use crate::types::Error;
+use crate::types::json::one_or_many;
 use crate::types::text::{decode, plain, sha256};
 
 const SCRIPT_ENDINGS: [&str; 9] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl"];
@@ -19,7 +20,7 @@ pub fn read(file: &Path, anchor: Option<&Path>, setup: &mut Setup) -> Value {
     let settings: Value = setup.json(file);
     let permissions = &settings["permissions"];
     for list in ["allow", "ask", "deny"] {
-        let entries = permissions[list].as_array().map_or(std::slice::from_ref(&permissions[list]), Vec::as_slice);
+        let entries = one_or_many(&permissions[list]);
         for text in entries.iter().filter(|entry| !entry.is_null()).map(plain) {
             let text = &*text;
             match (rules::parse(text, anchor, list != "allow"), list) {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::config::rules::{self, Rule};
 use crate::types::Error;
+use crate::types::json::one_or_many;
 
 const EVENTS: &str =
     "SessionStart UserPromptSubmit PreToolUse PostToolUse Stop SubagentStop PreCompact Notification SessionEnd";
@@ -50,7 +51,7 @@ pub fn read(table: &Value, file: &Path, env: &BTreeMap<&'static str, String>) ->
             fault(format!("hooks for `{event}` do not run, since there is no such event here"));
             continue;
         }
-        for group in groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice) {
+        for group in one_or_many(groups) {
             let (Some(entries), Some(matcher)) = (group["hooks"].as_array(), pattern(&group["matcher"])) else {
                 fault(format!("a hook for `{event}` does not run: it needs a list of `hooks`, and a plain `matcher`"));
                 continue;

@@ -10,6 +10,7 @@ use super::hooks::CommandHook;
 use crate::config::rules::Rules;
 use crate::config::settings::{ServerSettings, Settings};
 use crate::config::{Paths, disk, layer};
+use crate::types::json::one_or_many;
 use crate::types::{Arguments, Error, Origin, Problem, Result};
 
 /// `~/.claude.json` holds a history too, and grows large.
@@ -135,5 +136,5 @@ pub fn read_json<T: DeserializeOwned + Default>(file: &Path) -> Result<T> {
 
 /// The texts of a field that is one text or a list of them.
 pub fn texts(value: &Value) -> impl Iterator<Item = &str> {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str)
+    one_or_many(value).iter().filter_map(Value::as_str)
 }
