@@ -13,7 +13,7 @@ use super::tasks::Task;
 use crate::console::counted;
 use crate::process::terminal::announce_unread_input;
 
-const FRAME: Duration = Duration::from_millis(16);
+pub const FRAME: Duration = Duration::from_millis(16);
 /// A key that follows typing within this time is more of that typing.
 const TYPING_PAUSE: Duration = Duration::from_millis(700);
 
@@ -85,7 +85,10 @@ pub fn watch(repl: Arc<Repl>) {
             {
                 type_ahead(&repl, &key);
             }
-            repl.screen.lock().draw();
+            // Keys count for a dialog only once it reads them, so it must not be seen before that.
+            if !repl.tasks.is_dialog_new() {
+                repl.screen.lock().draw();
+            }
         }
     });
 }
@@ -109,7 +112,10 @@ fn type_ahead(repl: &Repl, key: &Key) {
 /// Waits for a key that is meant for a dialog. There is none once the dialog's question has been withdrawn.
 pub fn read_key(repl: &Repl) -> Option<Key> {
     let mut claim = repl.console.lock();
-    while let Some(key) = repl.tasks.is_dialog_new().then(|| next_key(repl, Duration::ZERO)).flatten() {
+    while !repl.is_plain
+        && repl.tasks.is_dialog_new()
+        && let Some(key) = next_key(repl, Duration::ZERO)
+    {
         type_ahead(repl, &key);
     }
     repl.tasks.note_dialog_seen();

@@ -28,6 +28,13 @@ impl KeyboardLock {
         Self { until: Instant::now() + Duration::from_secs(3), is_of_dialog: true }
     }
 
+    /// The script has drawn what may be a menu, so the next keys are left for it to read.
+    pub fn expect_dialog(&mut self) {
+        if !self.is_of_dialog {
+            *self = Self::by_dialog();
+        }
+    }
+
     /// The script has gone on to wait for something else.
     pub fn end_dialog(&mut self) {
         if std::mem::take(&mut self.is_of_dialog) {
