@@ -68,6 +68,9 @@ mod console;
 mod repl;
 
 #[cfg(feature = "cli")]
+mod acp;
+
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 

@@ -92,6 +92,7 @@ def test_no_files_import_each_other_in_a_circle(module):
 
 FRONT_ENDS = [
     "repl/*.rs",
+    "acp/*.rs",
     "batch/*.rs",
     "python/*.rs",
     "cli/run.rs",

@@ -12,12 +12,13 @@ WRITE = call("write_file", path="made", content="text")
 OPENING = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
 
-def serve(world, *calls, flags="", revision=None):
+def serve(world, *calls, flags="", revision=None, answer=None):
     """What the client got for listing the tools and making `calls`."""
     job = {
         "command": str(world.binary),
         "args": ["mcp", "serve", *flags.split()],
         "revision": revision,
+        "answer": answer,
         "calls": [{"name": step["call"], "arguments": step["args"]} for step in calls],
     }
     output = subprocess.check_output(
@@ -127,3 +128,25 @@ def test_a_server_that_is_configured_to_use_itself_does_not_multiply_without_end
     world.configure(mcp_servers={"me": {"command": str(world.binary), "args": ["mcp", "serve", "--tools", "full"]}})
     (listed,) = json.loads(world.cli("mcp", "list", "--json").stdout)
     assert listed["status"] == "connected"
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_allowed"),
+    [
+        ({"action": "accept", "content": {"allow": True}}, True),
+        ({"action": "accept", "content": {"allow": False}}, False),
+        ({"action": "accept", "content": {}}, False),
+        ({"action": "decline"}, False),
+    ],
+)
+def test_a_client_with_forms_is_asked_for_approval(world, answer, is_allowed):
+    got = serve(world, call("run_agent", agent="general", task=plan(WRITE, ECHO)), flags="--tools full", answer=answer)
+    [asked] = got["asked"]
+    assert "write_file" in asked and "+text" in asked and world.exists("made") == is_allowed
+
+
+def test_a_call_reports_its_progress(world):
+    task = plan(call("run_shell", command="echo half; sleep 1"), {"say": "Done.", "delay": 0.3})
+    got = serve(world, call("run_agent", agent="explore", task=task), answer={"action": "decline"})
+    assert {"explore: run_shell", "half"} <= {step["message"] for step in got["progress"]}
+    assert [step["progress"] for step in got["progress"]] == list(range(1, len(got["progress"]) + 1))

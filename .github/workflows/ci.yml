@@ -31,7 +31,7 @@ jobs:
           python-version: "3.11"
       - uses: actions/setup-node@v4
         with:
-          node-version: "20"
+          node-version: "22"
       # It installs llama.cpp, for the tests with a real model, and actionlint.
       - uses: mamba-org/setup-micromamba@v2
         with:

@@ -64,6 +64,9 @@ impl Caller for Worker {
     }
 
     fn record_change(&self, change: FileChange<'_>) {
+        if let Some((tracker, typed)) = self.shared.tracker.as_ref().zip(change.before.filter(|_| change.was_unsaved)) {
+            tracker.start_from(change.path, typed);
+        }
         // A workspace is gone by the time that anyone could undo it.
         if self.shared.place.copy.is_none() {
             self.write(&Record::Edit(Edit::new(change, &self.runtime().config.keys)));

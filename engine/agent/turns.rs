@@ -108,7 +108,7 @@ impl Loop<'_> {
         let mut open = self.job.resumed_steps.and_then(|_| self.history.open_reply());
         loop {
             let is_resumed = open.is_some();
-            let Reply { calls, text, cut_short, .. } = match open.take() {
+            let Reply { calls, text, cut_short, filtered, .. } = match open.take() {
                 Some(reply) => reply,
                 None => self.step(&mut preamble, max_steps).await?,
             };
@@ -127,7 +127,8 @@ impl Loop<'_> {
                 return Err(Error::new(ErrorKind::Limit, format!("it reached its limit of {max_steps} steps")));
             }
             if cut_short && self.result.data.is_null() && misfits.is_empty() {
-                return Err(Error::new(ErrorKind::Limit, "the provider cut the answer short"));
+                let cause = if filtered { ", with its content filter" } else { "" };
+                return Err(Error::new(ErrorKind::Limit, format!("the provider cut the answer short{cause}")));
             }
             if !inbox.is_empty() {
                 continue;
@@ -155,8 +156,12 @@ impl Loop<'_> {
         }
         let reply = step::next_reply(worker, preamble, self.history, !is_last, &mut self.result);
         let reply = worker.id.cancel.run_until_cancelled(reply).await.ok_or_else(Error::interrupted)??;
-        let gist =
-            Reply { text: reply.text.clone(), cut_short: reply.cut_short, ..Reply::calling(reply.calls.clone()) };
+        let gist = Reply {
+            text: reply.text.clone(),
+            cut_short: reply.cut_short,
+            filtered: reply.filtered,
+            ..Reply::calling(reply.calls.clone())
+        };
         if gist.cut_short && (!gist.calls.is_empty() || self.job.options.schema.is_some()) {
             worker.notice("warning", "the provider cut this reply short, at its limit on output or by a filter");
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::agent::{Approver, Budget, Choices};
 use crate::config::Roots;
 use crate::script::{Package, Printer};
-use crate::types::{Agent, Approval, ApprovalRequest, Mode, Model, Tool};
+use crate::types::{Agent, Approval, ApprovalRequest, Buffers, Mode, Model, Tool};
 
 /// What an [`Engine`](crate::Engine) is made of. With nothing set, it has the shipped roster, policy and tools, and works in the
 /// current folder with keys from the environment.
@@ -44,6 +44,7 @@ pub struct Builder {
     pub(crate) scripts: HashMap<String, String>,
     pub(crate) functions: Vec<Arc<rhai::Module>>,
     pub(crate) printer: Option<Printer>,
+    pub(crate) buffers: Option<Arc<dyn Buffers>>,
 }
 
 impl Builder {

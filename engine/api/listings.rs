@@ -3,11 +3,24 @@
 use serde_json::{Value, json};
 
 use super::engine::Engine;
-use crate::types::Result;
+use crate::agent::list_saved;
+use crate::types::{Arguments, Output, Result};
 
 impl Engine {
     pub(crate) async fn list_servers(&self) -> Value {
         json!(self.runtime().toolbox.servers.statuses(false).await)
+    }
+
+    pub(crate) async fn read_prompt(&self, server: &str, name: &str, args: Arguments) -> Result<Value> {
+        self.runtime().toolbox.servers.named(server)?.prompt(name, args).await.map(as_attachment)
+    }
+
+    pub(crate) async fn read_resource(&self, server: &str, uri: &str) -> Result<Value> {
+        self.runtime().toolbox.servers.named(server)?.resource(uri).await.map(as_attachment)
+    }
+
+    pub(crate) fn list_conversations(&self, most: usize) -> Vec<Value> {
+        list_saved(&self.config().paths, most)
     }
 
     pub(crate) fn list_processes(&self) -> Value {
@@ -22,4 +35,8 @@ impl Engine {
     pub(crate) fn describe_model(&self, name: Option<&str>) -> Result<Value> {
         self.runtime().model(name).map(|model| json!({ "name": model.name, "context_window": model.window() }))
     }
+}
+
+fn as_attachment(output: Output) -> Value {
+    json!({ "text": output.text, "images": output.images })
 }

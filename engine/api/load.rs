@@ -48,7 +48,9 @@ impl Services {
         let builder = &self.builder;
         let config =
             Arc::new(Config::load(Paths::find(&builder.roots)?, self.grants.clone(), builder.config.as_deref())?);
-        let environment = Arc::new(Environment::new(config.clone(), self.children.clone()));
+        let mut environment = Environment::new(config.clone(), self.children.clone());
+        environment.buffers.clone_from(&builder.buffers);
+        let environment = Arc::new(environment);
         let library = Arc::new(self.library(environment.clone())?);
         let policy = Arc::new(ScriptPolicy::load(library.clone())?);
         let extensions = Arc::new(Extensions::load(library.clone(), builder.without)?);

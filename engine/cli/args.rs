@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::{CommandFactory, Parser};
 
 use super::flags::Shared;
-use super::{batch, check, definitions, extension, import, login, mcp, models, run, script, tools, trust};
+use super::{acp, batch, check, definitions, extension, import, login, mcp, models, run, script, tools, trust};
 use crate::config::disk;
 
 const EXAMPLES: &str = "\
@@ -40,6 +40,8 @@ pub struct Cli {
 pub enum Command {
     /// Run one prompt, headless
     Run(run::Args),
+    /// Serve an editor over the Agent Client Protocol, on stdio
+    Acp(acp::Args),
     /// Run a task for each row of a file, and resume where it left off
     Batch(batch::Args),
     /// Run, test, list and customise Rhai scripts
@@ -51,7 +53,7 @@ pub enum Command {
     /// List, show, create and remove skills
     #[command(subcommand)]
     Skills(definitions::Command),
-    /// Add, list and remove MCP servers, or serve as one
+    /// Add, list, log in to and remove MCP servers, or serve as one
     #[command(subcommand)]
     Mcp(mcp::Command),
     /// Start, list, install, update and remove extensions
@@ -139,7 +141,9 @@ fn mistyped_command(words: &[String]) -> Option<String> {
     let first =
         words.first().filter(|first| words.len() <= 4 && first.len() >= 3 && !first.contains(char::is_whitespace))?;
     let command = Cli::command();
-    let names = command.get_subcommands().map(clap::Command::get_name).filter(|name| *name != "import").chain(["help"]);
+    // Many prompts begin with a word close to these, such as "app".
+    let is_distinct = |name: &&str| !["import", "acp"].contains(name);
+    let names = command.get_subcommands().map(clap::Command::get_name).filter(is_distinct).chain(["help"]);
     let distance = |name: &&str| strsim::damerau_levenshtein(&first.to_lowercase(), name);
     names.filter(|name| distance(name) <= if name.len() > 5 { 2 } else { 1 }).min_by_key(distance).map(String::from)
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Exit, Session, mcp_edit, mcp_serve};
+use super::{Exit, Session, mcp_edit, mcp_login, mcp_serve};
 use crate::catalog;
 use crate::config::{Paths, ServerSettings};
 use crate::console::{self, counted};
@@ -25,6 +25,10 @@ pub enum Command {
         #[arg(long)]
         no_connect: bool,
     },
+    /// Log in to a server with OAuth, or grant it more scopes
+    Login(mcp_login::Args),
+    /// Forget a server's login
+    Logout { name: String },
     /// Take a server out of its config
     Remove {
         name: String,
@@ -44,7 +48,7 @@ pub enum Command {
 pub struct Addition {
     /// Its tools will be called NAME__TOOL
     name: String,
-    /// The address of a streamable HTTP server
+    /// The address of a server on the web
     #[arg(long, required_unless_present = "command", conflicts_with = "command")]
     url: Option<String>,
     /// A header to send; write a secret as ${VAR}, in single quotes
@@ -65,10 +69,13 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
     match command {
         Command::Add(addition) => add(&addition, session)?,
         Command::List { no_connect } => list(!no_connect, session).await?,
+        Command::Login(args) => mcp_login::login(&args, session).await?,
+        Command::Logout { name } => mcp_login::logout(&name, session).await?,
         Command::Remove { name, project } => remove(&name, project, session)?,
         Command::Serve { tools } => {
             let tools = catalog::tool_set(&tools.into())?;
-            mcp_serve::serve(session.started().await?.clone(), tools).await?;
+            let asking = (!session.flags.yes).then(|| session.builder());
+            mcp_serve::serve(session.started().await?.clone(), asking, tools).await?;
         }
     }
     Ok(Exit::OK)

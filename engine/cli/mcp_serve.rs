@@ -3,32 +3,61 @@
 //! Stdout carries only the protocol. Every call passes the gate, and a read-only server offers nothing that could
 //! change anything: of the agents, only the read-only ones.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorData, Implementation, ListToolsResult,
     MetaObject, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
-use rmcp::{RoleServer, ServerHandler, ServiceExt};
+use rmcp::{Peer, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::mpsc::unbounded_channel;
 
+use super::mcp_asking;
 use crate::{
-    Agent, Arguments, Contract, Engine, Error, Event, EventKind, Output, Problem, Result, RunOptions, ToolSet, console,
+    Agent, Arguments, Builder, Contract, Engine, Error, Event, EventKind, Output, Problem, Result, RunOptions, ToolSet,
+    console,
 };
 
 /// The name that the policy sees as the agent's.
 const CALLER: &str = "mcp";
 const RUN_AGENT: &str = "run_agent";
 
-/// Serves until the client closes its end.
-pub async fn serve(engine: Engine, tools: ToolSet) -> Result<()> {
-    match (Service { engine, tools }).serve((tokio::io::stdin(), tokio::io::stdout())).await {
+/// Serves until the client closes its end. With `asking`, a client that can put forms to its user gets an engine
+/// built from that, whose approvals go to the client.
+pub async fn serve(engine: Engine, asking: Option<Builder>, tools: ToolSet) -> Result<()> {
+    let chosen = Arc::new(OnceLock::new());
+    let server = Server { unasked: engine, asking, tools, chosen: chosen.clone() };
+    let ended = match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
         Ok(running) => running.waiting().await.map(drop).map_err(Error::failed),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Error::failed(format!("the client did not open an MCP session: {error}"))),
+    };
+    if let Some(service) = chosen.get() {
+        service.engine.shutdown().await;
+    }
+    ended
+}
+
+struct Server {
+    unasked: Engine,
+    asking: Option<Builder>,
+    tools: ToolSet,
+    /// Chosen at the first request, when it is known what the client can do.
+    chosen: Arc<OnceLock<Service>>,
+}
+
+impl Server {
+    fn service(&self, client: &Peer<RoleServer>) -> &Service {
+        self.chosen.get_or_init(|| {
+            let builder = self.asking.clone().filter(|_| mcp_asking::takes_forms(client));
+            let client = client.clone();
+            let asking = builder.map(|it| it.approve(move |request| mcp_asking::approve(client.clone(), request)));
+            let engine = asking.and_then(|it| it.build().ok()).unwrap_or_else(|| self.unasked.clone());
+            Service { engine, tools: self.tools.clone() }
+        })
     }
 }
 
@@ -76,17 +105,23 @@ impl Service {
         Ok(ToolSet::Named(vec![RUN_AGENT.into()]))
     }
 
-    async fn call(&self, name: &str, args: Arguments, cancel: CancellationToken) -> Result<Output> {
-        let refused = Arc::new(AtomicBool::new(false));
-        let watch_for_refusals = {
+    async fn call(&self, name: &str, args: Arguments, context: &RequestContext<RoleServer>) -> Result<Output> {
+        let (refused, (steps, progress)) = (Arc::new(AtomicBool::new(false)), unbounded_channel());
+        let watch = {
             let refused = refused.clone();
             move |event: Event| {
                 refused.fetch_or(matches!(event.kind, EventKind::Approval { outcome: "unanswered", .. }), Relaxed);
+                let _ = steps.send(event);
             }
         };
         let options = RunOptions::new().agent(CALLER).tools(self.set_for(name, &args)?);
-        let call = self.engine.call_tool_with(name, args.into(), options, watch_for_refusals);
-        let mut output = cancel.run_until_cancelled(call).await.ok_or_else(Error::interrupted)??;
+        let call = self.engine.call_tool_with(name, args.into(), options, watch);
+        let mut output = tokio::select! {
+            biased;
+            () = context.ct.cancelled() => Err(Error::interrupted()),
+            never = mcp_asking::report(context, progress) => match never {},
+            outcome = call => outcome,
+        }?;
         if refused.load(Relaxed) {
             output.text += "\n[Some of its calls needed approval, and were refused: the server runs without --yes.]";
         }
@@ -105,7 +140,7 @@ impl Service {
     }
 }
 
-impl ServerHandler for Service {
+impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("rhagent", env!("CARGO_PKG_VERSION")))
@@ -114,12 +149,13 @@ impl ServerHandler for Service {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let (contracts, problems) = self.contracts().await;
+        let service = self.service(&context.peer);
+        let (contracts, problems) = service.contracts().await;
         problems.iter().for_each(console::note);
         let listed = contracts.iter().filter(|contract| !contract.hidden);
-        Ok(ListToolsResult::with_all_items(listed.map(|contract| self.describe(contract)).collect()))
+        Ok(ListToolsResult::with_all_items(listed.map(|contract| service.describe(contract)).collect()))
     }
 
     async fn call_tool(
@@ -127,11 +163,12 @@ impl ServerHandler for Service {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (contracts, _) = self.contracts().await;
+        let service = self.service(&context.peer);
+        let (contracts, _) = service.contracts().await;
         let Some(contract) = contracts.iter().find(|it| it.model_name() == request.name) else {
             return Err(ErrorData::invalid_params(format!("unknown tool `{}`", request.name), None));
         };
-        let outcome = self.call(&contract.name, request.arguments.unwrap_or_default(), context.ct).await;
+        let outcome = service.call(&contract.name, request.arguments.unwrap_or_default(), &context).await;
         Ok(outcome.map_or_else(failure, success).into())
     }
 }

@@ -1,5 +1,6 @@
 //! The command line: arguments, the terminal and exit codes. It knows nothing of how the loop works.
 
+mod acp;
 mod args;
 mod batch;
 mod batch_screen;
@@ -13,7 +14,9 @@ mod import;
 mod install;
 mod login;
 mod mcp;
+mod mcp_asking;
 mod mcp_edit;
+mod mcp_login;
 mod mcp_serve;
 mod models;
 mod package_source;

@@ -7,7 +7,7 @@ use clap::CommandFactory;
 
 use super::args::{self, Cli, Command};
 use super::{
-    Exit, Session, batch, check, definitions, extension, import, login, mcp, models, packages, repl, run, script,
+    Exit, Session, acp, batch, check, definitions, extension, import, login, mcp, models, packages, repl, run, script,
     tools, trust,
 };
 use crate::types::{Error, ErrorKind, Result};
@@ -25,10 +25,14 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
-    process::adopt_orphans();
+    // The browser that a login starts must outlive it.
+    let owns_descendants = !matches!(cli.command, Some(Command::Mcp(mcp::Command::Login(_))));
+    if owns_descendants {
+        process::adopt_orphans();
+    }
     // One thread answers soonest. Only work that runs many agents at once gains from more.
     let mut runtime = match cli.command {
-        Some(Command::Batch(_) | Command::Script(_)) => {
+        Some(Command::Acp(_) | Command::Batch(_) | Command::Script(_)) => {
             process::raise_open_file_limit();
             tokio::runtime::Builder::new_multi_thread()
         }
@@ -39,13 +43,16 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         runtime.shutdown_background();
         exit
     });
-    process::end_descendants();
+    if owns_descendants {
+        process::end_descendants();
+    }
     exit.unwrap_or_else(|error| report(&error.into())).0
 }
 
 async fn supervise(cli: Cli) -> Exit {
     let session = Session::new(cli.shared.clone());
-    let winds_up_itself = matches!(cli.command, None | Some(Command::Run(_) | Command::Batch(_) | Command::Script(_)));
+    let winds_up_itself =
+        matches!(cli.command, None | Some(Command::Run(_) | Command::Acp(_) | Command::Batch(_) | Command::Script(_)));
     let grace_period_over = async {
         if winds_up_itself {
             session.abort.cancelled().await;
@@ -78,6 +85,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
     match cli.command {
         None => run::run(cli.run, session).await,
         Some(Command::Run(args)) => run::run(args, session).await,
+        Some(Command::Acp(args)) => acp::run(args, session).await,
         Some(Command::Batch(args)) => batch::run(args, session).await,
         Some(Command::Script(command)) => script::run(command, session).await,
         Some(Command::Agents(command)) => definitions::agents(command, session),

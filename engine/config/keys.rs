@@ -90,6 +90,8 @@ impl Keys {
                 }
             }
         }
+        let logins = super::logins::Logins::new(paths).all().map_err(|error| problems.push(error.warning()));
+        logins.iter().flatten().flat_map(|(_, login)| login.secrets()).for_each(|secret| keys.remember(secret));
         keys
     }
 

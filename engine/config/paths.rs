@@ -102,7 +102,12 @@ impl Paths {
     pub fn other_secrets(&self) -> impl Iterator<Item = PathBuf> {
         let folders =
             self.homes.iter().cloned().chain([&NAMES.project_folder, VISVOAI].map(|name| self.root.join(name)));
-        folders.map(|folder| folder.join("secrets.toml"))
+        folders.map(|folder| folder.join("secrets.toml")).chain([self.logins()])
+    }
+
+    /// The file that holds the tokens of MCP servers.
+    pub fn logins(&self) -> PathBuf {
+        self.state.join("mcp-logins.json")
     }
 }
 

@@ -139,6 +139,8 @@ pub struct ServerSettings {
     /// The variables that it gets from our environment.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env_vars: Vec<Variable>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oauth: Option<OAuthSettings>,
     // These three only restrict, so they are no part of an approval.
     #[serde(skip_serializing)]
     pub disabled: bool,
@@ -185,4 +187,41 @@ impl ServerSettings {
         all.headers.extend(token.map(|name| ("Authorization".into(), format!("Bearer ${{{name}}}"))));
         all
     }
+}
+
+/// How to log in to a server, where discovery does not settle it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct OAuthSettings {
+    #[serde(alias = "clientId")]
+    pub client_id: Option<String>,
+    #[serde(alias = "clientSecret")]
+    pub client_secret: Option<String>,
+    /// A hosted document that describes the client, for servers that take its URL as the client's id.
+    pub client_metadata_url: Option<String>,
+    #[serde(alias = "callbackPort")]
+    pub callback_port: Option<u16>,
+    /// A list, or one string with spaces between.
+    pub scopes: Option<serde_json::Value>,
+    pub grant: Grant,
+    /// A PEM file whose key signs for the client, in place of a secret.
+    pub private_key_file: Option<String>,
+    pub identity_provider: Option<IdentityProvider>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Grant {
+    #[default]
+    AuthorizationCode,
+    ClientCredentials,
+}
+
+/// A company's sign-on, which exchanges the user's ID token for access to the server.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct IdentityProvider {
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: Option<String>,
+    pub id_token: String,
 }

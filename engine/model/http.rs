@@ -18,10 +18,13 @@ pub struct Http {
 
 impl Http {
     pub fn client(&self, url: &Url) -> Result<Client> {
-        let secure = url.scheme() == "https";
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let local = host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
+        let (secure, local) = (url.scheme() == "https", Self::is_local(url));
         self.clients[usize::from(secure)][usize::from(local)].get_or_init(|| build(secure, local)).clone()
+    }
+
+    pub fn is_local(url: &Url) -> bool {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
     }
 }
 

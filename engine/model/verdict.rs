@@ -45,7 +45,7 @@ pub fn of_finish(reply: &mut Reply, finish: Finish, room: &Room, request: &Reque
             return Ok(());
         }
         Finish::Filtered(_) if reply.calls.is_empty() && !reply.text.trim().is_empty() => {
-            reply.cut_short = true;
+            (reply.cut_short, reply.filtered) = (true, true);
             return Ok(());
         }
         Finish::Filtered(reason) => ModelError::Rejected(format!("a filter stopped the reply: {reason}")),

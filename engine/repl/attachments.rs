@@ -42,7 +42,7 @@ pub fn read_image(file: &Path) -> Result<Image> {
     image.map_err(|error| error.in_file(file))
 }
 
-fn as_image(bytes: &[u8]) -> Option<Image> {
+pub fn as_image(bytes: &[u8]) -> Option<Image> {
     let format = image::guess_format(bytes).ok().filter(image::ImageFormat::reading_enabled)?;
     Some(Image { media_type: format.to_mime_type().into(), data: BASE64_STANDARD.encode(bytes) })
 }

@@ -22,7 +22,7 @@ impl EventLoop for Dispatcher {
                 std::future::pending::<()>().await;
             }
             self.0.console.lock().end_dialog();
-            self.0.tasks.arrival().await;
+            self.0.tasks.arrival(!self.0.is_plain).await;
         })
     }
 
@@ -71,6 +71,7 @@ fn run(repl: &Arc<Repl>, task: Task) {
         }
         Task::Event(event) => drop(repl.hook("on_event", [from_json(&json!(event))])),
         Task::Dialog(event) => put(repl, &event),
+        Task::Call(call) => call(),
     });
 }
 

@@ -17,6 +17,7 @@ mod listings;
 mod markdown;
 mod natives;
 mod plain;
+mod remote;
 mod screen;
 mod scripts;
 mod shell;
@@ -28,6 +29,8 @@ mod terminal;
 mod text;
 mod theme;
 
-pub use attachments::read_image;
+pub use attachments::{as_image, read_image};
+pub use remote::Remote;
 pub use scripts::NATIVES;
 pub use start::{problems_of_look, run};
+pub use state::Editor;

@@ -8,13 +8,16 @@ use serde_json::json;
 
 use super::editor::{self, Read};
 use super::highlight::Highlighter;
+use super::keyboard::FRAME;
 use super::plain::read_plain;
 use super::state::{Handle, Repl};
 use super::text::{Fit, Text, lines_of};
 use super::theme::Theme;
 use super::{attachments, keyboard, listings, shell};
-use crate::script::{Fallible, Invocation, Registrar, conversation_of, from_json};
+use crate::script::{Fallible, Invocation, Registrar, conversation_of, from_json, to_json};
 use crate::types::{Error, Result};
+
+const NO_EDITOR: &str = "this works only under `rhagent acp`";
 
 pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
     /// Registers a function that has the REPL as `$repl`.
@@ -63,6 +66,10 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
          @param lines: array The lines, or `()` for none.",
     );
     native!("status", |it, lines: Dynamic| {
+        // The line editor holds the lock while it calls the script, and then no key can go astray.
+        if let Some(mut claim) = (!lines.is_unit()).then(|| it.console.try_lock_for(FRAME * 4)).flatten() {
+            claim.expect_dialog();
+        }
         it.screen.lock().set_status(lines_of(&lines));
         Ok(())
     });
@@ -147,7 +154,7 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
         "Approve something that the project supplies, exactly as it was listed. It takes effect at `reload()`.
          @param item: map A row of `listing(\"pending\")`.",
     );
-    native!("approve_pending", |it, item: Map| Ok(listings::approve(&it, &crate::script::to_json(&item.into())?)?));
+    native!("approve_pending", |it, item: Map| Ok(listings::approve(&it, &to_json(&item.into())?)?));
     add.describe(
         "store_key(provider, key)",
         "Store a provider's key in the home. It takes effect at `reload()`.
@@ -165,6 +172,54 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
          @returns map Its `text`, a folder's names as `text`, or an `image` for the option `images`.",
     );
     native!("read_attachment", |it, path: &str| Ok(from_json(&attachments::read(&it.engine.library(), path)?)));
+    add.describe(
+        "read_prompt(server, name, args)",
+        "Fill in one of an MCP server's prompts. `listing(\"servers\")` has their names and arguments.
+         @param server: string
+         @param name: string
+         @param args: map Strings by name.
+         @returns map Its `text` and `images`.",
+    );
+    native!("read_prompt", |it, context: NativeCallContext, server: &str, name: &str, args: Map| {
+        let args = args.into_iter().map(|(name, value)| (name.into(), value.to_string().into())).collect();
+        Ok(from_json(&Invocation::of(&context)?.wait_for_work(it.engine.read_prompt(server, name, args))?))
+    });
+    add.describe(
+        "read_resource(server, uri)",
+        "Read one of an MCP server's resources.
+         @param server: string
+         @param uri: string
+         @returns map Its `text` and `images`.",
+    );
+    native!("read_resource", |it, context: NativeCallContext, server: &str, uri: &str| {
+        Ok(from_json(&Invocation::of(&context)?.wait_for_work(it.engine.read_resource(server, uri))?))
+    });
+    add.describe(
+        "tell_editor(update)",
+        "In an editor, send a `session/update` of the Agent Client Protocol.
+         @param update: map With its `sessionUpdate`.",
+    );
+    native!("tell_editor", |it, update: Map| {
+        it.editor.as_ref().ok_or(NO_EDITOR)?.update(to_json(&update.into())?);
+        Ok(())
+    });
+    add.describe(
+        "ask_editor(method, params)",
+        "In an editor, send a request for this session and wait. It is `()` if refused, cancelled or withdrawn.
+         @param method: string Such as `session/request_permission`.
+         @param params: map",
+    );
+    native!("ask_editor", |it, method: &str, params: Map| {
+        let is_cancelled = || it.interrupts.load(Relaxed) > 0 || it.end.is_cancelled() || it.is_withdrawn();
+        let answer = it.editor.as_ref().ok_or(NO_EDITOR)?.request(method, to_json(&params.into())?, &is_cancelled);
+        Ok(from_json(&answer.unwrap_or_default()))
+    });
+    add.describe(
+        "take_shown()",
+        "In an editor, the text that scripts have shown or printed since this was last called.
+         @returns string",
+    );
+    native!("take_shown", |it| it.editor.as_ref().map(|_| it.screen.lock().take()).ok_or(NO_EDITOR.into()));
     add.describe(
         "status_lines()",
         "What each extension's `status_line(repl)` gives, for the footer to show.
@@ -211,6 +266,7 @@ fn get(repl: &Repl, name: &str) -> Dynamic {
         "columns" => json!(repl.screen.lock().columns),
         "rows" => json!(repl.screen.lock().rows),
         "plain" => json!(repl.is_plain),
+        "in_editor" => json!(repl.editor.is_some()),
         "background" => json!(super::background::shade(repl)),
         "flags" => repl.flags.clone(),
         _ => return repl.state.lock().get(name).cloned().unwrap_or_default(),

@@ -7,11 +7,13 @@ use std::io::Write as _;
 use std::sync::Arc;
 
 use nu_ansi_term::Style;
+use parking_lot::Mutex;
 
 use super::markdown::Markdown;
 use super::text::{Fit, Text};
 use super::theme::{Depth, Theme};
 use crate::console::{STDOUT_CLOSED, STDOUT_FAULT};
+use crate::types::Result;
 use crate::types::text::escape_controls;
 
 /// It steps aside first, since tmux takes an erase from the top left corner as a cue to copy the screen to history.
@@ -42,7 +44,17 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(theme: Theme) -> Self {
+    pub fn shared(depth: Depth) -> Result<Arc<Mutex<Self>>> {
+        Ok(Arc::new(Self::new(Theme::load(None, "default", "dark", depth)?).into()))
+    }
+
+    /// Takes the lines that scripts print.
+    pub fn printer(screen: &Arc<Mutex<Self>>) -> impl Fn(&str) + use<> {
+        let screen = screen.clone();
+        move |line| screen.lock().print(&Text::plain(line))
+    }
+
+    fn new(theme: Theme) -> Self {
         let mut screen = Self {
             is_plain: theme.depth == Depth::Plain,
             theme: theme.into(),
@@ -157,6 +169,12 @@ impl Screen {
         let up = if live.len() > 1 { format!("\x1b[{}A", live.len() - 1) } else { String::new() };
         // One synchronised update, with wrapping off in case the terminal finds a row wider than we do.
         write(&format!("\x1b[?2026h{erase}{settled}\x1b[?7l{rows}\x1b[?7h\r{up}\x1b[?2026l"));
+    }
+
+    /// What a plain screen has not written, for an editor to show instead.
+    pub fn take(&mut self) -> String {
+        self.end_stream();
+        std::mem::take(&mut self.unwritten)
     }
 
     /// Writes everything out and removes the live area, so that something else may use the terminal.

@@ -87,7 +87,8 @@ pub fn pin(scripts: &Scripts) {
 /// Reloads the engine, and then the REPL's scripts if they are sound. The function that is running ends as it began.
 fn reload(repl: &Arc<Repl>) -> Result<()> {
     repl.engine.reload().map_err(|error| Error::failed(format!("{error}\nNothing was reloaded.")))?;
-    let checked = load(repl).and_then(|scripts| scripts.prompt(repl).map(|_| scripts));
+    let can_prompt = |scripts: &Scripts| if repl.editor.is_some() { Ok(()) } else { scripts.prompt(repl).map(drop) };
+    let checked = load(repl).and_then(|scripts| can_prompt(&scripts).map(|()| scripts));
     let kept = |error| Error::failed(format!("{error}\nThe REPL keeps its last good scripts. The rest was reloaded."));
     *repl.scripts.lock() = Some(checked.map_err(kept)?);
     Ok(())

@@ -4,17 +4,12 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::history::History;
-use super::keys::KeyboardLock;
 use super::screen::Screen;
 use super::state::Repl;
-use super::tasks::Tasks;
-use super::text::Text;
 use super::theme::{self, Depth, Theme};
 use super::{brand, driver, terminal};
 use crate::config::Config;
@@ -36,36 +31,12 @@ pub async fn run(
     let has_screen = *STDOUT_IS_TERMINAL && std::io::stderr().is_terminal();
     let is_plain = !has_person || !has_screen || std::env::var("TERM").is_ok_and(|it| it == "dumb");
     let depth = if is_plain { Depth::Plain } else { Depth::of_terminal() };
-    let screen = Arc::new(Mutex::new(Screen::new(Theme::load(None, "default", "dark", depth)?)));
-    let printed = screen.clone();
-    let builder = builder.on_print(move |line| printed.lock().print(&Text::plain(line)));
+    let screen = Screen::shared(depth)?;
+    let builder = builder.on_print(Screen::printer(&screen));
     // Piped input ends before a slow server starts, so wait for it then.
     let (engine, options) = build(if has_person { builder.skip_slow_servers() } else { builder }).await?;
     let base = if has_person { engine.conversation().interactive() } else { engine.conversation() };
-    base.set_model(flags["model"].as_str());
-    base.set_effort(flags["effort"].as_str());
-    let repl = Arc::new(Repl {
-        flags,
-        base,
-        attention: Mutex::default(),
-        history: History::open(&engine.config().paths).into(),
-        console: KeyboardLock::by_editor().into(),
-        type_ahead: Mutex::default(),
-        bindings: Mutex::default(),
-        tasks: Tasks::default(),
-        scripts: Mutex::default(),
-        state: Mutex::default(),
-        wake: Arc::default(),
-        interrupts: 0.into(),
-        operations_since: 0.into(),
-        eval_scope: Mutex::default(),
-        end,
-        engine,
-        options,
-        is_plain,
-        has_person,
-        screen,
-    });
+    let repl = Arc::new(Repl { is_plain, has_person, ..Repl::new(engine, base, options, flags, screen, end) });
     let hung_up = CancellationToken::new();
     if has_person {
         let hung_up = hung_up.clone();

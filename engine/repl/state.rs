@@ -28,7 +28,9 @@ pub struct Repl {
     pub options: RunOptions,
     /// Lines are read and written with no editor and no styles.
     pub is_plain: bool,
+    /// Someone is typing on stdin.
     pub has_person: bool,
+    pub editor: Option<Arc<dyn Editor>>,
     pub screen: Arc<Mutex<Screen>>,
     /// Held by whoever reads keys or draws.
     pub console: Mutex<KeyboardLock>,
@@ -46,6 +48,13 @@ pub struct Repl {
     pub operations_since: AtomicU64,
     pub eval_scope: Mutex<EvalScope>,
     pub end: CancellationToken,
+}
+
+/// An editor that has the terminal's place.
+pub trait Editor: Send + Sync {
+    fn update(&self, update: Value);
+    /// Blocks until the editor answers. It is `None` if the editor refuses, or once `is_cancelled`.
+    fn request(&self, method: &str, params: Value, is_cancelled: &dyn Fn() -> bool) -> Option<Value>;
 }
 
 /// The value of `repl`: state that scripts keep, and a few properties that reach the engine.
@@ -69,6 +78,50 @@ pub struct Scripts {
 }
 
 impl Repl {
+    /// A plain one, with nobody at stdin.
+    pub fn new(
+        engine: Engine,
+        base: Conversation,
+        options: RunOptions,
+        flags: Value,
+        screen: Arc<Mutex<Screen>>,
+        end: CancellationToken,
+    ) -> Self {
+        base.set_model(flags["model"].as_str());
+        base.set_effort(flags["effort"].as_str());
+        Self {
+            flags,
+            base,
+            attention: Mutex::default(),
+            history: History::open(&engine.config().paths).into(),
+            console: KeyboardLock::by_editor().into(),
+            type_ahead: Mutex::default(),
+            bindings: Mutex::default(),
+            tasks: Tasks::default(),
+            scripts: Mutex::default(),
+            state: Mutex::default(),
+            wake: Arc::default(),
+            interrupts: 0.into(),
+            operations_since: 0.into(),
+            eval_scope: Mutex::default(),
+            end,
+            engine,
+            options,
+            is_plain: true,
+            has_person: false,
+            editor: None,
+            screen,
+        }
+    }
+
+    /// Drops what refers back to it, so that its conversation's file is free for another to open.
+    pub fn let_go(&self) {
+        *self.scripts.lock() = None;
+        *self.eval_scope.lock() = EvalScope::default();
+        self.state.lock().clear();
+        std::iter::from_fn(|| self.tasks.take()).for_each(drop);
+    }
+
     pub fn scripts(&self) -> Arc<Scripts> {
         self.scripts.lock().clone().expect("scripts are loaded before anything calls them")
     }
@@ -154,7 +207,7 @@ impl Repl {
 }
 
 impl Scripts {
-    /// Calls a function of `repl.rhai`, with the `repl` handle before `args`.
+    /// Calls a command, or a function of `repl.rhai` or `editor.rhai`, with the `repl` handle before `args`.
     pub fn call(&self, repl: &Arc<Repl>, function: &str, args: impl IntoIterator<Item = Dynamic>) -> Result<Dynamic> {
         let args = std::iter::once(Dynamic::from(Handle(repl.clone()))).chain(args).collect();
         // The user's own REPL has the last word, then the extensions, then the shipped REPL.
@@ -165,6 +218,9 @@ impl Scripts {
         match defining {
             Some(extension) => {
                 self.invocation.call(&self.engine, extension.script.defining(function, 2), function, args)
+            }
+            None if repl.editor.is_some() && !function.starts_with("cmd_") => {
+                self.invocation.call_named(&self.engine, "editor", function, args)
             }
             None => self.invocation.call_named(&self.engine, "repl", function, args),
         }

@@ -22,6 +22,7 @@ pub enum Task {
     Event(Box<Event>),
     /// The event of an approval or a question that waits for the user.
     Dialog(Box<Event>),
+    Call(Box<dyn FnOnce() + Send>),
 }
 
 #[derive(Default)]
@@ -52,9 +53,13 @@ impl Tasks {
         self.is_running.load(Relaxed)
     }
 
-    /// Waits until there is a task, which is a tick if nothing else comes.
-    pub async fn arrival(&self) {
+    /// Waits until there is a task. Where something is animated, that is a tick if nothing else comes.
+    pub async fn arrival(&self, ticks: bool) {
         while self.waiting.lock().is_empty() {
+            if !ticks {
+                self.arrival.notified().await;
+                continue;
+            }
             let due = *self.next_tick.lock().get_or_insert_with(Instant::now);
             if tokio::time::timeout_at(due, self.arrival.notified()).await.is_err() {
                 *self.next_tick.lock() = Some(Instant::now() + TICK);

@@ -125,7 +125,7 @@ pub fn of_names(extensions: &Extensions, is_object: &dyn Fn(&str) -> bool) -> Ve
         };
         problems.extend(undefined_names(library, &ast, Kind::Tools, is_object).into_iter().map(Error::warning));
     }
-    for name in shipped_names().iter().filter(|name| name.starts_with("repl")) {
+    for name in shipped_names().iter().filter(|name| name.starts_with("repl") || name.starts_with("editor")) {
         let Some(Ok(script)) = library.home_file(name).filter(|file| file.exists()).map(|_| library.script(name))
         else {
             continue;

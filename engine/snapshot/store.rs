@@ -72,13 +72,19 @@ impl Store {
         } else {
             disk::read_bytes(path, LARGEST_FILE).ok()
         };
-        let Some(bytes) = bytes.filter(|bytes| !self.config.keys.is_in(bytes)) else { return Ok(Version::LEFT_OUT) };
-        let hash = sha256(&bytes);
+        bytes.map_or(Ok(Version::LEFT_OUT), |bytes| self.version_of(&bytes, about.mode(), keep))
+    }
+
+    pub(super) fn version_of(&self, bytes: &[u8], mode: u32, keep: bool) -> io::Result<Version> {
+        if self.config.keys.is_in(bytes) {
+            return Ok(Version::LEFT_OUT);
+        }
+        let hash = sha256(bytes);
         if keep && self.renew(&hash).is_err() {
-            disk::write_atomic(&self.object(&hash), &bytes, Access::Private)?;
+            disk::write_atomic(&self.object(&hash), bytes, Access::Private)?;
             self.added.fetch_add(bytes.len() as u64, std::sync::atomic::Ordering::Relaxed);
         }
-        Ok(Version { mode: about.mode(), sha256: Some(hash) })
+        Ok(Version { mode, sha256: Some(hash) })
     }
 
     pub(super) fn contents(&self, version: &Version) -> io::Result<Vec<u8>> {

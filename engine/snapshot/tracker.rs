@@ -90,6 +90,13 @@ impl Tracker {
         (paths, changes)
     }
 
+    /// The edit under way began from text that the user had not saved. A rewind must give that back.
+    pub fn start_from(&self, path: &Path, unsaved: &[u8]) {
+        if let Some(Some(version)) = self.edited.lock().get_mut(path) {
+            *version = self.store.version_of(unsaved, version.mode, true).unwrap_or(Version::LEFT_OUT);
+        }
+    }
+
     pub fn after_edit(&self, paths: Vec<PathBuf>) -> Vec<Change> {
         let mut edited = self.edited.lock();
         let change = |path: PathBuf| {

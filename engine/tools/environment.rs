@@ -15,7 +15,7 @@ use crate::config::{Config, disk, git_folders};
 use crate::process::Children;
 use crate::sandbox::is_held_placeholder;
 use crate::snapshot::WorkingCopy;
-use crate::types::{Error, Memory, Output, Place, Result, ToolContext};
+use crate::types::{Buffers, Error, Memory, Output, Place, Result, ToolContext};
 
 pub struct Environment {
     pub config: Arc<Config>,
@@ -26,6 +26,7 @@ pub struct Environment {
     pub(super) finder: Finder,
     /// Stands in for a conversation's, in calls that belong to none.
     pub memory: Memory,
+    pub buffers: Option<Arc<dyn Buffers>>,
 }
 
 /// Recognises the files that hold keys, also under another name.
@@ -51,6 +52,7 @@ impl Environment {
             editing: Default::default(),
             finder: Finder::default(),
             memory: Memory::default(),
+            buffers: None,
         }
     }
 

@@ -3,6 +3,7 @@
 //! None of them knows about approval. What they enforce is where they may read and write.
 
 mod arguments;
+mod buffers;
 mod built_in;
 mod confine;
 mod edit;

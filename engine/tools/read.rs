@@ -47,7 +47,9 @@ fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result
     let size = file.metadata()?.len();
     let mut start = Vec::with_capacity(size.min(LARGEST_HASHED) as usize + 1);
     (&mut file).take(LARGEST_HASHED + 1).read_to_end(&mut start)?;
-    let version = Version::of(&path, &start);
+    let real = path.canonicalize().unwrap_or(path);
+    let mut start = environment.unsaved(&real, &start, context).unwrap_or(start);
+    let version = Version::of(&real, &start);
     // Text can begin like an image, as with "GIF89a", but it holds no NUL.
     let format = image::guess_format(&start).ok().filter(|it| it.reading_enabled() && start.contains(&0));
     let output = match format {
@@ -58,7 +60,7 @@ fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result
         Some(_) => return Err(Error::failed(format!("{} is an image over 20 MB; scale it down first", args.path))),
         None => page(environment, args, disk::text_reader(start.as_slice().chain(file))?, size, context)?.into(),
     };
-    seen::remember(context, &path.canonicalize().unwrap_or(path), version);
+    seen::remember(context, &real, version);
     Ok(output)
 }
 

@@ -35,6 +35,8 @@ pub(crate) struct FileChange<'a> {
     pub after: Option<&'a [u8]>,
     /// Its mode before.
     pub mode: Option<u32>,
+    /// `before` was in an editor, and never on the disk.
+    pub was_unsaved: bool,
 }
 
 /// The run that a call belongs to, as a tool may use it.

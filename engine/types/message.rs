@@ -88,6 +88,9 @@ pub struct Reply {
     /// The provider stopped it at its limit on output.
     #[serde(skip)]
     pub(crate) cut_short: bool,
+    /// It was a content filter that cut it short.
+    #[serde(skip)]
+    pub(crate) filtered: bool,
 }
 
 impl Reply {

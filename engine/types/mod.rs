@@ -3,6 +3,7 @@
 //! Nothing here does I/O.
 
 mod agent;
+mod buffers;
 mod context;
 mod contract;
 mod error;
@@ -19,6 +20,7 @@ mod tool;
 mod values;
 
 pub use agent::{Agent, Origin, ToolSet};
+pub(crate) use buffers::Buffers;
 pub use context::ToolContext;
 pub(crate) use context::{Caller, FileChange, Place};
 pub use contract::{Contract, Gate, Tag};

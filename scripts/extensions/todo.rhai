@@ -32,8 +32,15 @@ fn status_line(repl) {
 
 private fn is_done(item) { item.to_lower().starts_with("[x]") }
 
+/// The list for an editor: each item's `content` and `status`.
+fn entries() { (conversation_state.get("items") ?? []).map(|item| entry(item)) }
+
+private fn entry(item) {
+    let status = if is_done(item) { "completed" } else if item.starts_with("[>]") { "in_progress" } else { "pending" };
+    #{ content: item.replace_all(`^\[.?\]\s*|\n.*`, ""), status: status }
+}
+
 private fn styled(item) {
-    let words = item.replace_all(`^\[.?\]\s*|\n.*`, "");
-    if is_done(item) { return paint("✓ " + words, "dim"); }
-    if item.starts_with("[>]") { paint("▸ " + words, "accent") } else { "○ " + words }
+    let it = entry(item);
+    switch it.status { "completed" => paint("✓ " + it.content, "dim"), "in_progress" => paint("▸ " + it.content, "accent"), _ => "○ " + it.content }
 }

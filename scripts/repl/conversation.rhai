@@ -71,17 +71,11 @@ fn save(repl, file) {
     if exists(file) { throw `${file} already exists; give another name`; }
     let parts = [`# Conversation ${repl.chat.id}`];
     for message in repl.chat.messages {
-        if message.role == "tool" { parts.push(fenced(message.text)); continue; }
+        if message.role == "tool" { parts.push(look::fenced(message.text)); continue; }
         if message.role == "user" { parts += ["## User", message.text, "## Assistant"]; continue; }
         if message.text != "" { parts.push(message.text); }
-        for made in message.calls ?? [] { parts.push(fenced(`${made.name} ${to_json(made.args)}`)); }
+        for made in message.calls ?? [] { parts.push(look::fenced(`${made.name} ${to_json(made.args)}`)); }
     }
     write_text(file, parts.join("\n\n") + "\n");
     look::done(`Saved to ${file}`);
-}
-
-private fn fenced(text) {
-    let fence = "```";
-    while fence in text { fence += "`"; }
-    [fence, text, fence].join("\n")
 }

@@ -11,6 +11,7 @@ fn choose(repl, options, at) { choose_or_write(repl, options, max(at, 0), ()) }
 fn choose_or_write(repl, options, at, words_hint) {
     let options = options.map(|it| if type_of(it) == "map" { it } else { #{ label: it } });
     if options.is_empty() { return; }
+    if repl.in_editor { return run_hook("on_menu", options); }
     if repl.plain { return choose_by_number(options); }
     let first = at;
     let typed = "";

@@ -5,26 +5,43 @@ import "repl/look" as look;
 /// A path such as /etc/hosts starts a message, not a command.
 fn is_command(line) { !line.split()[0].sub_string(1).contains("/") }
 
-/// Runs a `cmd_*` function, or else a skill. A start that fits only one name will do.
+/// Runs a `cmd_*` function, a skill or a server's prompt.
 fn command(repl, line) {
+    import "repl/servers" as servers;
     let word = line.split()[0];
     let rest = line.sub_string(word.len()).trim();
-    let fitting = commands(#{ "/": "/help", "/exit": "/quit" }[word] ?? word);
-    if fitting.is_empty() && "-" in word { fitting = commands(`${word}`.replace("-", "_")); }
-    let found = fitting.find(|it| it.value == word) ?? if fitting.len() == 1 { fitting[0] };
+    if ":" in word { servers::learn(word.sub_string(1).split(":")[0]); }
+    let found = meant(word);
     if found == () && ":" in word {
         import "std/skills" as skills;
         let named = skills::named(word.sub_string(1));
         if named != () { return use_skill(repl, named, rest); }
     }
     if found == () {
-        let hint = if fitting.is_empty() { "/help lists them" } else { fitting.map(|it| it.value).join(" or ") + "?" };
+        let near = fitting(word);
+        let hint = if near.is_empty() { "/help lists them" } else { near.map(|it| it.value).join(" or ") + "?" };
         throw `there is no command ${word}; ${hint}`;
     }
     let name = found.value.sub_string(1);
     if found.is_skill { return use_skill(repl, skill(name), rest); }
+    if found.prompt != () {
+        let filled = servers::fill(found.prompt, rest);
+        repl.attachments = (repl.attachments ?? []) + filled.images.map(|it| #{ image: it });
+        return send(repl, filled.text, "");
+    }
     let said = run_hook("cmd_" + name, rest);
     if type_of(said) == "string" { show(said); }
+}
+
+/// The command that a word such as /help stands for. A start that fits only one name will do.
+fn meant(word) {
+    let near = fitting(word);
+    near.find(|it| it.value == word) ?? if near.len() == 1 { near[0] }
+}
+
+private fn fitting(word) {
+    let near = commands(#{ "/": "/help", "/exit": "/quit" }[word] ?? word);
+    if near.is_empty() && "-" in word { commands(`${word}`.replace("-", "_")) } else { near }
 }
 
 /// Sends a skill's instructions, with the arguments in `rest`.
@@ -48,24 +65,31 @@ fn message(repl, line) {
 
 private fn send(repl, line, typed) {
     import "repl/turn" as turn;
-    let images = [];
+    let files = repl.attachments ?? [];
+    repl.attachments = [];
     let seen = [];
     for word in typed.find_all(`(?:^|\s)@("[^"]+"|\S+)`) {
         let path = word.find_all(`^"(.*)"$`).get(0) ?? word;
         if !exists(path) { path = path.find_all("^(.*?)[.,;:!?)]*$")[0]; }
         if path == "" || path in seen { continue; }
         seen.push(path);
-        if !exists(path) {
-            if "." in path || "/" in path { look::note(`there is no file ${path}, so nothing is attached`); }
-            continue;
-        }
-        let file;
-        try { file = read_attachment(path); } catch (error) { repl.draft = typed; throw error; }
-        if file.image != () { images.push(file.image); } else { line += "\n\n" + tagged("file", path, file.text); }
-        look::note(`attached ${path}`);
+        try { files += mentioned(path); } catch (error) { repl.draft = typed; throw error; }
     }
-    turn::take(repl, line + (repl.shell_output ?? ""), #{ images: images });
+    for file in files.filter(|it| it.image == ()) { line += "\n\n" + tagged("file", file.name, file.text); }
+    turn::take(repl, line + (repl.shell_output ?? ""), #{ images: files.filter(|it| it.image != ()).map(|it| it.image) });
     repl.shell_output = "";
+}
+
+/// What an @mention attaches: a file, a server's resource as SERVER:URI, or nothing.
+private fn mentioned(path) {
+    import "repl/servers" as servers;
+    let files = if exists(path) { [read_attachment(path) + #{ name: path }] } else { servers::attachments(path) };
+    if !files.is_empty() {
+        look::note(`attached ${path}`);
+    } else if "." in path || "/" in path {
+        look::note(`there is no file ${path}, so nothing is attached`);
+    }
+    files
 }
 
 fn shell(repl, command) {
@@ -88,7 +112,8 @@ fn rhai(repl, code) {
 fn completions(repl, before) {
     let word = before.find_all("\\S*$")[0];
     if word.starts_with("@") {
-        return find_paths(word.sub_string(1)).map(|path| if " " in path { `@"${path}"` } else { "@" + path });
+        import "repl/servers" as servers;
+        return (find_paths(word.sub_string(1)) + servers::resources(word.sub_string(1))).map(|path| if " " in path { `@"${path}"` } else { "@" + path });
     }
     if before.starts_with("/") && word == before { return commands(word); }
     if before.starts_with("!") { return if word == before { [] } else { find_paths(word) }; }
@@ -115,8 +140,9 @@ fn arguments(name) {
     }
 }
 
-/// The commands and skills that begin with `start`, each with its `value` and `help`.
+/// The commands, skills and servers' prompts that begin with `start`, each with its `value` and `help`.
 fn commands(start) {
+    import "repl/servers" as servers;
     let all = [];
     for it in listing("commands") { all.push(#{ value: "/" + it.name, help: it.help, is_skill: false }); }
     let taken = all.map(|it| it.value);
@@ -124,6 +150,7 @@ fn commands(start) {
         let value = "/" + it.name;
         if value !in taken { all.push(#{ value: value, help: it.description, is_skill: true }); }
     }
+    for it in servers::prompts() { all.push(#{ value: it.command, help: it.description, is_skill: false, prompt: it }); }
     all.retain(|it| it.value.starts_with(start));
     for at in 0..all.len() { all[at].help = look::first_line(all[at].help); }
     all

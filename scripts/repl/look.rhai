@@ -69,6 +69,13 @@ fn model_now(repl) {
     try { if repl.model == () { return find_model(()); } } catch {}
 }
 
+/// Text as a block of code in Markdown.
+fn fenced(text) {
+    let fence = "```";
+    while fence in text { fence += "`"; }
+    [fence, text, fence].join("\n")
+}
+
 fn note(text) { show(paint(text, "dim"), #{ indent: "  " }); }
 
 fn done(text) { show(text, #{ lead: paint("✓ ", "ok") }); }

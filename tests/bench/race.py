@@ -37,7 +37,7 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness import CACHE, REPOSITORY, Json, Reply, Request, ScriptedModel, plan, read, say, shell
-from harness.world import put
+from harness.world import put, toml
 
 STEPS = 8  # under every contender's default step limit
 UNITS = {
@@ -60,6 +60,14 @@ def launch_rhagent(home: Path, url: str, box: str) -> Launch:
     config = f'model = "race:scripted"\n[providers.race]\napi = "openai-chat"\nbase_url = "{url}"\n'
     put(home / ".rhagent/config.toml", config)
     return ["run", {"open": "--yes", "boxed": "--agent=explore", "fenced": "--mode=sandbox"}[box]], {}
+
+
+def launch_zerostack(home: Path, url: str, box: str) -> Launch:
+    # Its search server is on the web, and offline it would wait a second for that.
+    settings = {"provider": "race", "model": "scripted", "enable-exa-mcp": False}
+    provider = {"provider_type": "openai", "api_style": "completions", "base_url": url, "api_key_env": "RACE_KEY"}
+    put(home / ".config/zerostack/config.toml", toml(settings | {"custom_providers": {"race": provider}}))
+    return ["--yolo", "-p"], {"RACE_KEY": "none"}
 
 
 def launch_codex(home: Path, url: str, box: str) -> Launch:
@@ -95,6 +103,7 @@ class Contender:
 
 CONTENDERS = {
     "rhagent": Contender(launch_rhagent),
+    "zerostack": Contender(launch_zerostack, lacks=("boxed", "fenced")),
     "codex": Contender(launch_codex, lacks=("read",)),
     "pi": Contender(launch_pi, lacks=("boxed", "fenced")),
     "visvoai": Contender(launch_visvoai, lacks=("boxed", "fenced")),

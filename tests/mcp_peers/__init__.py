@@ -15,6 +15,7 @@ from harness import CACHE, Json, World, free_port, wait_until
 HERE = Path(__file__).parent
 PACKAGES = CACHE / "npm/node_modules/@modelcontextprotocol"
 EVERYTHING = str(PACKAGES / "server-everything/dist/index.js")
+BROWSER = str(HERE / "browser.py")
 LOOPBACK = ["--require", str(HERE / "loopback.cjs")]
 
 

@@ -1,74 +1,70 @@
 #!/usr/bin/env python3
-"""Runs the client scenarios of the official MCP conformance suite, OAuth aside, against the built binary.
-
-The suite starts a server for each scenario, then runs this file again with its URL, to be the client.
-"""
+"""The client that MCP's conformance suite runs: it sets the server up, logs in and calls each tool, as a user would."""
 
 from __future__ import annotations
 
 import json
 import os
-import shlex
-import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from harness import CACHE, Json, World
-from mcp_peers import LOOPBACK, PACKAGES
+from harness import Json, World, call
+from mcp_peers import BROWSER
 
-# Each scenario, with the arguments for its tool.
-SCENARIOS: dict[str, Json] = {
-    "initialize": {},
-    "tools_call": {"a": 2, "b": 3},
-    "sse-retry": {},
-    "elicitation-sep1034-client-defaults": {},
-}
+SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
+GIVEN = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 
 
-def be_the_client(url: str) -> None:
-    """Add the server as a user would, and call each of its tools."""
-    arguments = json.dumps(SCENARIOS[os.environ["MCP_CONFORMANCE_SCENARIO"]])
+def oauth(world: World) -> Json:
+    """The settings that the server's makers would have told the user."""
+    settings = {name: GIVEN.get(name) for name in ("client_id", "client_secret")}
+    if "client-credentials" in SCENARIO:
+        settings["grant"] = "client_credentials"
+    if "private_key_pem" in GIVEN:
+        settings["private_key_file"] = str(world.home_file("client.pem", GIVEN["private_key_pem"]))
+    if "idp_id_token" in GIVEN:
+        names = {"token_url": "idp_token_endpoint", "client_id": "idp_client_id", "id_token": "idp_id_token"}
+        settings["identity_provider"] = {ours: GIVEN[theirs] for ours, theirs in names.items()}
+    if SCENARIO == "auth/basic-cimd":
+        settings["client_metadata_url"] = "https://conformance-test.local/client-metadata.json"
+    return settings
+
+
+def use(world: World) -> str:
+    """Call each tool, and give the errors."""
+    [server] = json.loads(world.cli("mcp", "list", "--json").stdout)
+    if server["error"]:
+        return str(server["error"])
+    tools = [it["name"] for it in json.loads(world.cli("tools", "list", "--json").stdout) if it["source"] == "mcp"]
+    if "elicitation" in SCENARIO:
+        from harness.editor import Editor
+
+        # The user submits the form untouched.
+        editor = Editor(world, "--yes", elicitation={"form": {}})
+        editor.handlers["elicitation/create"] = lambda _: {"action": "accept", "content": {}}
+        return "" if editor.turn(*map(call, tools)) == "end_turn" else "the turn failed"
+    args = json.dumps({"a": 2, "b": 3} if SCENARIO == "tools_call" else {})
+    results = [world.cli("tools", "call", tool, args) for tool in tools]
+    return "".join(it.stdout + it.stderr for it in results if it.code)
+
+
+def main(url: str) -> str:
+    """Follow rhagent's advice to log in, twice at most."""
     with tempfile.TemporaryDirectory() as root:
         world = World(Path(root))
-        world.cli("mcp", "add", "suite", "--url", url)
-        for tool in json.loads(world.cli("tools", "list", "--json").stdout):
-            if tool["source"] == "mcp":
-                world.cli("tools", "call", tool["name"], arguments)
+        world.env["BROWSER"] = BROWSER
+        world.configure(mcp_servers={"suite": {"url": url, "oauth": oauth(world)}})
+        errors = use(world)
+        for _ in range(2):
+            if "rhagent mcp login suite" in errors:
+                login = world.cli("mcp", "login", "suite")
+                errors = login.stderr if login.code else use(world)
         world.close()
-
-
-def recent_node() -> str:
-    """The suite needs Node 22. The benchmark's peers bring one where the system's is older."""
-    for node in filter(None, [shutil.which("node"), shutil.which("node", path=CACHE / "peers/node/bin")]):
-        if int(subprocess.check_output([node, "-p", "parseInt(process.versions.node)"])) >= 22:
-            return node
-    sys.exit("error: the suite needs Node 22 or newer, on PATH or from tests/bench/install-peers")
-
-
-def main() -> int:
-    """Print each scenario's checks, and fail if any did."""
-    suite = [recent_node(), *LOOPBACK, str(PACKAGES / "conformance/dist/index.js"), "client"]
-    client = shlex.join([sys.executable, str(Path(__file__).resolve())])
-    failures = 0
-    for scenario in SCENARIOS:
-        with tempfile.TemporaryDirectory() as output:
-            options = ["--command", client, "--scenario", scenario, "--output-dir", output]
-            passed = subprocess.run([*suite, *options], capture_output=True).returncode == 0
-            checks = [check for file in Path(output).rglob("checks.json") for check in json.loads(file.read_text())]
-        print(f"{scenario}: {'passed' if passed else 'FAILED'}")
-        for check in checks:
-            if check["status"] != "INFO":
-                print(f"  {check['status']} {check['id']} {check.get('errorMessage', '')}".rstrip())
-        failures += not passed
-    return int(failures > 0)
+        return errors
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        be_the_client(sys.argv[1])
-    else:
-        sys.exit(main())
+    sys.exit(main(sys.argv[1]) or 0)

@@ -29,6 +29,7 @@ pub struct Change {
     /// The path as the call gave it.
     shown: String,
     before: Option<(Vec<u8>, Metadata)>,
+    was_unsaved: bool,
     after: After,
     /// The mode for a file that is created by moving another.
     mode: Option<u32>,
@@ -66,16 +67,6 @@ impl Change {
         if self.is_stale { Err(refusal()) } else { Ok(()) }
     }
 
-    /// Makes the file on disk, which holds `from`, hold `to`.
-    fn put(&self, path: &Path, from: Option<&[u8]>, to: Option<&[u8]>) -> io::Result<()> {
-        match (from, to) {
-            _ if from == to => Ok(()),
-            (_, None) => fs::remove_file(path),
-            (None, Some(bytes)) => disk::create(path, bytes, self.mode.or(self.old_mode())),
-            (Some(_), Some(bytes)) => disk::rewrite(path, bytes),
-        }
-    }
-
     /// Whether the file has been saved while this call was being worked out.
     fn was_overtaken(&self, path: &Path) -> bool {
         let stamp = |it: &Metadata| (it.ino(), it.len(), it.mtime(), it.mtime_nsec());
@@ -95,10 +86,12 @@ impl<'a> Changes<'a> {
             return Err(Error::failed(format!("cannot write {shown}: it names a folder; give a file inside it")));
         }
         if !self.files.contains_key(&path) {
-            let before = self.read(&path, shown)?;
+            let mut before = self.read(&path, shown)?;
+            let unsaved = before.as_ref().and_then(|(saved, _)| self.environment.unsaved(&path, saved, self.context));
+            let was_unsaved = before.as_mut().zip(unsaved).map(|((bytes, _), unsaved)| *bytes = unsaved).is_some();
             let is_stale =
                 before.as_ref().is_some_and(|(old, _)| seen::has_changed(self.context, &path, Version::of(&path, old)));
-            let change = Change { shown: shown.into(), before, after: After::Same, mode: None, is_stale };
+            let change = Change { shown: shown.into(), before, was_unsaved, after: After::Same, mode: None, is_stale };
             self.files.insert(path.clone(), change);
         }
         Ok(&mut self.files[&path])
@@ -115,6 +108,20 @@ impl<'a> Changes<'a> {
         let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
         self.environment.open(&self.context.caller.place().root, path, shown)?.read_to_end(&mut bytes)?;
         Ok(Some((bytes, metadata)))
+    }
+
+    /// Makes a file that holds `from` hold `to`.
+    fn put(&self, file: &Change, path: &Path, from: Option<&[u8]>, to: Option<&[u8]>) -> io::Result<()> {
+        let mode = file.mode.or(file.old_mode());
+        let by_editor = |bytes| self.environment.write_in_editor(path, bytes, self.context);
+        match (from, to) {
+            _ if from == to => Ok(()),
+            (_, None) => fs::remove_file(path),
+            // An editor cannot give a moved file its mode.
+            (None, Some(bytes)) if mode.is_some() => disk::create(path, bytes, mode),
+            (None, Some(bytes)) => by_editor(bytes).unwrap_or_else(|| disk::create(path, bytes, None)),
+            (Some(_), Some(bytes)) => by_editor(bytes).unwrap_or_else(|| disk::rewrite(path, bytes)),
+        }
     }
 
     pub fn existing(&mut self, shown: &str) -> Result<&mut Change> {
@@ -188,7 +195,7 @@ impl<'a> Changes<'a> {
         for (done, (path, file)) in self.files.iter().enumerate() {
             let written = match file.was_overtaken(path) {
                 true => Err(io::Error::other("something else has just changed it; read it again")),
-                false => file.put(path, file.before(), file.contents()),
+                false => self.put(file, path, file.before(), file.contents()),
             };
             if let Err(error) = written {
                 return Err(Error::failed(format!("cannot write {}: {error}{}", file.shown, self.roll_back(done))));
@@ -216,12 +223,19 @@ impl<'a> Changes<'a> {
             return self.environment.storage.sweep_if_due(0);
         }
         let (before, after) = (file.before(), file.contents());
-        self.context.caller.record_change(FileChange { path, before, after, mode: file.old_mode() });
+        self.context.caller.record_change(FileChange {
+            path,
+            before,
+            after,
+            mode: file.old_mode(),
+            was_unsaved: file.was_unsaved,
+        });
     }
 
     /// Takes back the first `count` writes. Returns words on any that could not be.
     fn roll_back(&self, count: usize) -> String {
-        let stuck = self.files[..count].iter().filter(|(path, it)| it.put(path, it.contents(), it.before()).is_err());
+        let stuck =
+            self.files[..count].iter().filter(|(path, it)| self.put(it, path, it.contents(), it.before()).is_err());
         let describe = |(path, file): (&PathBuf, &Change)| {
             self.record(path, file);
             format!("; {} was changed and could not be restored", file.shown)

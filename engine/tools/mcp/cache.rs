@@ -1,18 +1,25 @@
-//! Remembers a server's tools between programs, so that it need not start until one is called.
+//! Remembers what a server offers between programs, so that it need not start until it is used.
 //!
 //! The cache is only ever a short cut: a file that is missing, damaged or of another version is a miss.
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::listing::Listed;
+use super::listing::Offer;
 use crate::config::disk::{self, Access};
 use crate::config::{Paths, ServerSettings};
 use crate::types::text::{MESSAGE_LIMIT, sha256};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    #[serde(flatten)]
+    offer: T,
+}
 
 /// The file for one definition.
 #[derive(PartialEq)]
@@ -28,23 +35,16 @@ impl Cache {
         Self { file: paths.cache.join("mcp").join(format!("{key:.32}.json")) }
     }
 
-    /// The tools and the instructions. An empty list is a miss too, since no call could ever bring it up to date.
-    pub fn read(&self) -> Option<(Vec<Listed>, String)> {
-        #[derive(Deserialize)]
-        struct Stored {
-            version: u32,
-            tools: Vec<Listed>,
-            #[serde(default)]
-            instructions: String,
-        }
+    /// An offer with no tools is a miss too, since no call could ever bring it up to date.
+    pub fn read(&self) -> Option<Offer> {
         let bytes = disk::read_bytes(&self.file, MESSAGE_LIMIT as u64).ok()?;
-        let Stored { version, tools, instructions } = serde_json::from_slice(&bytes).ok()?;
-        (version == VERSION && !tools.is_empty()).then_some((tools, instructions))
+        let Stored::<Offer> { version, offer } = serde_json::from_slice(&bytes).ok()?;
+        (version == VERSION && !offer.tools.is_empty()).then_some(offer)
     }
 
-    pub fn write(&self, tools: &[Listed], instructions: &str) {
-        if self.read().is_none_or(|known| known.0 != tools || known.1 != instructions) {
-            let stored = json!({ "version": VERSION, "tools": tools, "instructions": instructions }).to_string();
+    pub fn write(&self, offer: &Offer) {
+        if self.read().as_ref() != Some(offer) {
+            let stored = json!(Stored { version: VERSION, offer }).to_string();
             let _ = disk::write_atomic(&self.file, stored.as_bytes(), Access::Private);
         }
     }

@@ -44,17 +44,21 @@ fn too_large() -> String {
 }
 
 fn of_transport(error: &DynamicTransportError) -> String {
-    match error.error.downcast_ref::<HttpError>() {
+    error.error.downcast_ref().map_or(CLOSED.into(), of_http)
+}
+
+pub fn of_http(error: &HttpError) -> String {
+    match error {
         // The outer error quotes the URL, which may hold a key.
-        Some(HttpError::Client(error)) => {
+        HttpError::Client(error) => {
             error.status().map_or_else(|| describe_http_error(error), |it| format!("HTTP {it}"))
         }
-        Some(HttpError::AuthRequired(_)) => "HTTP 401: it wants a valid token in its `headers`".into(),
-        Some(HttpError::InsufficientScope(_)) => "HTTP 403: the token in its `headers` does not allow this".into(),
-        Some(HttpError::UnexpectedServerResponse(response)) => response.to_string(),
-        Some(HttpError::ResponseBodyTooLarge { .. }) => too_large(),
-        Some(other) => other.to_string(),
-        None => CLOSED.into(),
+        HttpError::AuthRequired(_) => "HTTP 401: it wants a valid token in its `headers`".into(),
+        HttpError::InsufficientScope(_) => "HTTP 403: the token in its `headers` does not allow this".into(),
+        HttpError::UnexpectedServerResponse(response) => response.to_string(),
+        HttpError::ResponseBodyTooLarge { .. } => too_large(),
+        HttpError::Io(error) => error.to_string(),
+        other => other.to_string(),
     }
 }
 

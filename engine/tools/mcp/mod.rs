@@ -1,16 +1,19 @@
-//! The tools of the configured MCP servers.
+//! The tools, prompts and resources of the configured MCP servers.
 //!
 //! No server starts before it is needed, and one that fails harms no other.
 
 mod cache;
+mod content;
 mod elicitation;
 mod faults;
 mod listing;
 mod names;
+pub(crate) mod oauth;
 mod output;
 mod process;
 mod server;
 mod session;
+mod sse;
 mod target;
 mod web;
 
@@ -23,7 +26,7 @@ use serde::Serialize;
 use crate::config::{self, Config};
 use crate::model::Http;
 use crate::process::Children;
-use crate::types::{Loaded, Origin, Tool};
+use crate::types::{Error, Loaded, Origin, Result, Tool};
 use server::Server;
 
 /// Every configured server, with the session of each that is running.
@@ -50,6 +53,9 @@ pub(crate) struct ServerStatus {
     /// How many tools it has, if that is known.
     pub tools: Option<usize>,
     pub error: Option<String>,
+    /// Its prompts and the URIs of its first resources, as far as they are known.
+    pub prompts: Vec<serde_json::Value>,
+    pub resources: Vec<String>,
 }
 
 impl Servers {
@@ -110,6 +116,7 @@ impl Servers {
                 None if definition.shadowed => ("shadowed", None, None),
                 None => ("disabled", None, None),
             };
+            let offer = server.as_ref().map(|server| server.offer()).unwrap_or_default();
             ServerStatus {
                 name: definition.name.clone(),
                 source: definition.origin,
@@ -121,9 +128,26 @@ impl Servers {
                 status,
                 tools,
                 error: error.map(|error| error.to_string()),
+                prompts: offer.prompts.clone(),
+                resources: offer.resources.clone(),
             }
         };
         self.config.servers.iter().zip(&self.active).map(status).collect()
+    }
+
+    /// The server of this name that may start.
+    pub fn named(&self, name: &str) -> Result<&Arc<Server>> {
+        let all = || self.config.servers.iter().zip(&self.active);
+        if let Some(server) = all().find_map(|(it, server)| server.as_ref().filter(|_| it.name == name)) {
+            return Ok(server);
+        }
+        Err(match all().find(|(it, _)| it.name == name) {
+            Some((it, _)) if !it.approved => {
+                Error::config(format!("the server `{name}` is not approved")).help("review it with `rhagent trust`")
+            }
+            Some((it, _)) => Error::config(format!("the server `{name}` is disabled")).in_file(&it.file),
+            None => Error::unknown("server", name, all().map(|(it, _)| it.name.as_str())),
+        })
     }
 
     /// Ends every session and the processes behind them. Call it before the runtime stops.

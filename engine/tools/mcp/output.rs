@@ -36,6 +36,12 @@ pub fn convert(result: CallToolResult) -> Output {
     Output { text: parts.join("\n"), value, images, ..Output::default() }
 }
 
+pub fn of_blocks(blocks: &[Value]) -> Output {
+    let mut images = Vec::new();
+    let parts: Vec<String> = blocks.iter().map(|block| describe(block, &mut images)).collect();
+    Output { text: parts.join("\n"), images, ..Output::default() }
+}
+
 fn describe(block: &Value, images: &mut Vec<Image>) -> String {
     let resource = &block["resource"];
     match text(block, "type") {

@@ -13,11 +13,13 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::cache::Cache;
+use super::content;
 use super::faults::presentable;
-use super::listing::{self, Listed, Offered};
+use super::listing::{self, Offer, Offered};
+use super::oauth::Account;
 use super::process::Process;
 use super::session::{Dialer, Handler, Session};
-use super::target::{self, Target};
+use super::target::{self, Address, Target};
 use crate::config::{self, Config};
 use crate::model::Http;
 use crate::process::Children;
@@ -49,8 +51,8 @@ struct State {
     task: Option<CancellationToken>,
     session: Option<Arc<Session>>,
     tools: Option<Arc<[Offered]>>,
-    /// What the server wants a model to know.
-    instructions: String,
+    /// What `tools` was made from.
+    offer: Arc<Offer>,
     /// Why the last start failed, and when. Cleared by one that succeeds.
     failure: Option<(Error, Instant)>,
     /// How many changes of its tools the server has announced, and how many of those `tools` reflects.
@@ -106,9 +108,9 @@ impl Server {
             return;
         }
         match self.0.target().map(|_| self.0.cache.read()) {
-            Ok(Some((cached, instructions))) => self.0.state.send_modify(|state| {
+            Ok(Some(cached)) => self.0.state.send_modify(|state| {
                 if state.tools.is_none() {
-                    (state.tools, state.instructions) = (Some(self.0.offer(cached)), instructions);
+                    (state.tools, state.offer) = (Some(self.0.contracts(&cached)), cached.into());
                 }
             }),
             Ok(None) => self.start_if(is_due),
@@ -136,21 +138,47 @@ impl Server {
 
     /// Its name and its instructions, if it has given any.
     pub fn instructions(&self) -> Option<(String, String)> {
-        let text = Some(self.0.state.borrow().instructions.clone()).filter(|text| !text.is_empty())?;
+        let text = Some(self.0.state.borrow().offer.instructions.clone()).filter(|text| !text.is_empty())?;
         Some((self.0.definition.name.clone(), text))
     }
 
     /// Its state in a word, the number of its tools, and why it failed.
     pub fn status(&self) -> (&'static str, Option<usize>, Option<Error>) {
         let state = self.0.state.borrow();
-        let count =
-            state.tools.as_ref().map(|tools| tools.len()).or_else(|| Some(self.0.offer(self.0.cache.read()?.0).len()));
+        let count = state
+            .tools
+            .as_ref()
+            .map(|tools| tools.len())
+            .or_else(|| Some(self.0.contracts(&self.0.cache.read()?).len()));
         match &*state {
             State { session: Some(session), .. } if session.is_alive() => ("connected", count, None),
             State { session: None, task: Some(_), .. } => ("starting", count, None),
             State { failure: Some((error, _)), .. } => ("failed", count, Some(error.clone())),
             _ => ("idle", count, None),
         }
+    }
+
+    /// What it is known to have, without starting it.
+    pub fn offer(&self) -> Arc<Offer> {
+        let state = self.0.state.borrow();
+        if state.tools.is_some() { state.offer.clone() } else { self.0.cache.read().unwrap_or_default().into() }
+    }
+
+    pub async fn prompt(&self, name: &str, args: Arguments) -> Result<Output> {
+        self.session().await?.ask(self.0.call_limit()?, |peer| content::prompt(peer, name, args)).await
+    }
+
+    /// One resource, or with no URI the list of them.
+    pub async fn resource(&self, uri: &str) -> Result<Output> {
+        let read = async |peer| {
+            if uri.is_empty() { content::resources(peer).await } else { content::resource(peer, uri).await }
+        };
+        self.session().await?.ask(self.0.call_limit()?, read).await
+    }
+
+    /// The user's standing with it, if it is one that could be logged in to.
+    pub fn account(&self) -> Result<Option<Arc<Account>>> {
+        self.0.account(&self.0.target()?)
     }
 
     /// The live session, which is opened if there is none.
@@ -202,31 +230,44 @@ impl Shared {
     }
 
     fn fail(&self, cause: Error) {
-        let config::Server { name, settings, file, .. } = &self.definition;
+        let config::Server { name, file, .. } = &self.definition;
         let message = format!("MCP server `{name}` did not start: {}", cause.message());
         let message = escape_controls(&self.config.read().keys.mask(&message)).into_owned();
-        let mut error = cause.with_message(message).in_file(file);
-        if settings.transport.as_deref() == Some("sse") {
-            error = error.help("the old HTTP+SSE transport is not supported; use its streamable HTTP URL, often /mcp");
-        }
+        let error = cause.with_message(message).in_file(file);
         self.state.send_modify(|state| state.failure = Some((error, Instant::now())));
     }
 
-    fn offer(&self, mut tools: Vec<Listed>) -> Arc<[Offered]> {
-        tools.retain(|tool| self.definition.settings.offers(&tool.name));
-        listing::offer(&self.prefix, tools)
+    fn call_limit(&self) -> Result<Duration> {
+        target::call_limit(&self.definition.settings, &self.config.read())
     }
 
-    fn publish(&self, mut tools: Vec<Listed>, session: &Session) {
-        let config = self.config.read().clone();
-        for tool in &mut tools {
-            config.keys.mask_in_place(&mut tool.description);
-            config.keys.mask_value(&mut tool.schema);
+    fn account(&self, target: &Target) -> Result<Option<Arc<Account>>> {
+        let (config::Server { name, settings, .. }, config) = (&self.definition, self.config.read());
+        match &target.address {
+            Address::Url(url, headers) if !headers.contains_key(&http::header::AUTHORIZATION) => {
+                let oauth = settings.oauth.clone().unwrap_or_default();
+                Ok(Some(Account::new(name, url, &oauth, &config, &self.http)?.into()))
+            }
+            _ => Ok(None),
         }
-        let instructions = shorten(config.keys.mask(&session.instructions()).trim(), LONGEST_INSTRUCTIONS);
-        self.cache.write(&tools, &instructions);
-        let offered = self.offer(tools);
-        self.state.send_modify(|state| (state.tools, state.instructions) = (Some(offered), instructions));
+    }
+
+    fn contracts(&self, offer: &Offer) -> Arc<[Offered]> {
+        listing::contracts(&self.prefix, offer, |tool| self.definition.settings.offers(tool))
+    }
+
+    fn publish(&self, mut offer: Offer) {
+        let keys = &self.config.read().clone().keys;
+        for tool in &mut offer.tools {
+            keys.mask_in_place(&mut tool.description);
+            keys.mask_value(&mut tool.schema);
+        }
+        offer.prompts.iter_mut().for_each(|prompt| keys.mask_value(prompt));
+        offer.resources.iter_mut().for_each(|uri| keys.mask_in_place(uri));
+        offer.instructions = shorten(keys.mask(&offer.instructions).trim(), LONGEST_INSTRUCTIONS);
+        self.cache.write(&offer);
+        let tools = self.contracts(&offer);
+        self.state.send_modify(|state| (state.tools, state.offer) = (Some(tools), offer.into()));
     }
 }
 
@@ -238,17 +279,27 @@ impl Task {
         let config = self.0.config.read().clone();
         let resolve = async {
             let mut target = self.0.target()?;
-            target.add_helpers_headers(&self.0.definition, &config, &self.0.children).await.map(|()| target)
+            target.add_helpers_headers(&self.0.definition, &config, &self.0.children).await?;
+            self.0.account(&target).map(|account| (target, account))
         };
-        let target = match stop.run_until_cancelled(resolve).await {
-            Some(Ok(target)) => target,
-            Some(Err(error)) => return self.0.fail(error),
-            None => return,
-        };
+        match stop.run_until_cancelled(resolve).await {
+            Some(Ok((target, account))) => {
+                self.serve(&target, account.clone(), &stop).await;
+                if let Some(account) = account {
+                    account.settle().await;
+                }
+            }
+            Some(Err(error)) => self.0.fail(error),
+            None => {}
+        }
+    }
+
+    async fn serve(&self, target: &Target, account: Option<Arc<Account>>, stop: &CancellationToken) {
         let mut process = None;
-        let opened = stop.run_until_cancelled(timeout(target.startup_limit, self.open(&target, &mut process))).await;
+        let opening = timeout(target.startup_limit, self.open(target, account, &mut process));
+        let opened = stop.run_until_cancelled(opening).await;
         let error = match opened {
-            Some(Ok(Ok(session))) => return self.keep(session, process, &target, &stop).await,
+            Some(Ok(Ok(session))) => return self.keep(session, process, target, stop).await,
             Some(Ok(Err(error))) => error,
             Some(Err(_)) => Error::failed(format!("it gave no answer in {} s", target.startup_limit.as_secs_f64()))
                 .help("if it needs longer, raise its `startup_timeout_seconds`"),
@@ -261,13 +312,18 @@ impl Task {
         self.0.fail(error.with_message(cause));
     }
 
-    async fn open(&self, target: &Target, process: &mut Option<Process>) -> Result<Arc<Session>> {
+    async fn open(
+        &self,
+        target: &Target,
+        account: Option<Arc<Account>>,
+        process: &mut Option<Process>,
+    ) -> Result<Arc<Session>> {
         let Shared { definition, http, children, state, .. } = &*self.0;
         let announcer = state.clone();
         let handler = Handler::new(move || announcer.send_modify(|state| state.announced += 1));
-        let session = Dialer { name: &definition.name, target, http, children, handler }.open(process).await?;
+        let session = Dialer { name: &definition.name, target, http, children, account, handler }.open(process).await?;
         let (session, announced) = (Arc::new(session), state.borrow().announced);
-        self.0.publish(session.list_tools().await?, &session);
+        self.0.publish(session.list().await?);
         state.send_modify(|state| {
             (state.session, state.failure, state.listed) = (Some(session.clone()), None, announced);
         });
@@ -302,8 +358,8 @@ impl Task {
         let is_behind = |state: &State| state.announced > state.listed;
         while let Ok(announced) = states.wait_for(is_behind).await.map(|state| state.announced) {
             // If the listing fails, the old list still serves.
-            if let Ok(Ok(tools)) = timeout(limit, session.list_tools()).await {
-                self.0.publish(tools, session);
+            if let Ok(Ok(offer)) = timeout(limit, session.list()).await {
+                self.0.publish(offer);
             }
             self.0.state.send_modify(|state| state.listed = announced);
             tokio::time::sleep(LISTING_PAUSE).await;
@@ -330,8 +386,9 @@ impl Tool for Remote {
     }
 
     async fn call(&self, args: Arguments, context: &ToolContext) -> Result<Output> {
-        let shared = &self.server.0;
-        let limit = target::call_limit(&shared.definition.settings, &shared.config.read())?;
-        self.server.session().await?.call(&self.offered.remote_name, args, &context.caller, limit).await
+        let Some(name) = &self.offered.remote_name else {
+            return self.server.resource(args.get("uri").and_then(|uri| uri.as_str()).unwrap_or_default()).await;
+        };
+        self.server.session().await?.call(name, args, &context.caller, self.server.0.call_limit()?).await
     }
 }

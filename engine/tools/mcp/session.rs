@@ -22,9 +22,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::elicitation::{self, Form};
 use super::faults::{self, presentable};
-use super::listing::{self, Listed};
+use super::listing::{self, Offer};
+use super::oauth::Account;
 use super::output;
 use super::process::Process;
+use super::sse::Sse;
 use super::target::{Address, Hidden, Target};
 use super::web;
 use crate::model::Http;
@@ -58,7 +60,7 @@ pub struct Session {
 /// Hears what a server says of its own accord.
 #[derive(Clone)]
 pub struct Handler {
-    on_tools_changed: Arc<dyn Fn() + Send + Sync>,
+    on_change: Arc<dyn Fn() + Send + Sync>,
     calls: Arc<Mutex<Vec<OpenCall>>>,
 }
 
@@ -73,6 +75,7 @@ pub struct Dialer<'a> {
     pub target: &'a Target,
     pub http: &'a Http,
     pub children: &'a Children,
+    pub account: Option<Arc<Account>>,
     pub handler: Handler,
 }
 
@@ -88,6 +91,12 @@ impl Dialer<'_> {
                     ClientInitializeError::NoCompatibleProtocolVersion { .. } => second,
                     _ => refusal,
                 })
+            }
+            other => other,
+        };
+        let client = match client {
+            Err(refusal) if faults::may_want_no_handshake(&refusal) => {
+                self.attempt_sse().await?.unwrap_or(Err(refusal))
             }
             other => other,
         };
@@ -121,20 +130,45 @@ impl Dialer<'_> {
                 Ok(handler.serve_with_lifecycle(transport, lifecycle).await)
             }
             Address::Url(url, headers) => {
-                let transport = web::transport(self.http.client(url)?, url, headers);
+                let transport = web::transport(self.web_client(url)?, url, headers);
                 Ok(handler.serve_with_lifecycle(transport, lifecycle).await)
             }
         }
     }
+
+    async fn attempt_sse(&self) -> Result<Option<Result<Client, ClientInitializeError>>> {
+        let Address::Url(url, headers) = &self.target.address else { return Ok(None) };
+        let connected = Sse::connect(self.web_client(url)?, url, headers).await;
+        let Some(transport) = connected.map_err(|error| Error::failed(faults::of_http(&error)))? else {
+            return Ok(None);
+        };
+        Ok(Some(self.handler.clone().serve_with_lifecycle(transport, ClientLifecycleMode::Initialize).await))
+    }
+
+    fn web_client(&self, url: &reqwest::Url) -> Result<web::Client> {
+        Ok(web::Client { http: self.http.client(url)?, account: self.account.clone() })
+    }
 }
 
 impl Session {
-    pub fn instructions(&self) -> String {
-        self.peer.peer_info().and_then(|server| server.instructions.clone()).unwrap_or_default()
+    pub async fn list(&self) -> Result<Offer> {
+        listing::fetch(&self.peer).await.map_err(|error| Error::failed(faults::of_request(&error)))
     }
 
-    pub async fn list_tools(&self) -> Result<Vec<Listed>> {
-        listing::fetch(&self.peer).await.map_err(|error| Error::failed(faults::of_request(&error)))
+    /// Makes a request that has no effects, such as for a prompt or a resource.
+    pub async fn ask<F>(&self, limit: Duration, request: impl FnOnce(Peer<RoleClient>) -> F) -> Result<Output>
+    where
+        F: Future<Output = Result<Output, ServiceError>>,
+    {
+        match timeout(limit, request(self.peer.clone())).await.map_err(|_| self.late(limit))? {
+            Ok(output) => Ok(output),
+            Err(error) => Err(self.explain(&error).await),
+        }
+    }
+
+    fn late(&self, limit: Duration) -> Error {
+        Error::failed(format!("MCP server `{}` gave no result in {} s", self.name, limit.as_secs_f64()))
+            .help("if it needs longer, raise its `timeout_seconds`")
     }
 
     /// Without a handshake, a server tells of changed tools only those who subscribe. Never ends.
@@ -146,11 +180,11 @@ impl Session {
         let filter = SubscriptionFilter::builder().tools_list_changed().build();
         while must_ask && let Ok(mut subscription) = self.peer.listen(filter.clone()).await {
             while let Ok(Some(_)) = subscription.next().await {
-                (self.handler.on_tools_changed)();
+                (self.handler.on_change)();
             }
             // Proxies cut idle streams, and a change may be missed in the gap.
             sleep(Duration::from_secs(5)).await;
-            (self.handler.on_tools_changed)();
+            (self.handler.on_change)();
         }
         std::future::pending().await
     }
@@ -173,10 +207,7 @@ impl Session {
                 tokio::select! {
                     outcome = &mut call => break outcome,
                     Some((form, reply)) = forms.recv() => drop(reply.send(form.put_to(&**caller, &self.name).await)),
-                    () = sleep(limit) => {
-                        let late = format!("MCP server `{}` gave no result in {} s", self.name, limit.as_secs_f64());
-                        return Err(Error::failed(late).help("if it needs longer, raise its `timeout_seconds`"));
-                    }
+                    () = sleep(limit) => return Err(self.late(limit)),
                 }
             }
         };
@@ -247,8 +278,8 @@ impl Drop for Registration<'_> {
 }
 
 impl Handler {
-    pub fn new(on_tools_changed: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { on_tools_changed: Arc::new(on_tools_changed), calls: Arc::default() }
+    pub fn new(on_change: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { on_change: Arc::new(on_change), calls: Arc::default() }
     }
 
     /// A form does not say which call it is for, so it has an addressee only while all calls are one run's.
@@ -274,7 +305,11 @@ impl ClientHandler for Handler {
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        (self.on_tools_changed)();
+        (self.on_change)();
+    }
+
+    async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
+        (self.on_change)();
     }
 
     async fn create_elicitation(

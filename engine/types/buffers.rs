@@ -1,0 +1,13 @@
+//! The files that an editor has open.
+
+use std::io;
+use std::path::Path;
+
+/// Each call blocks until the editor answers, or `is_cancelled` says that nobody waits any more.
+pub(crate) trait Buffers: Send + Sync {
+    /// A file's text, with any unsaved changes. With `None`, the disk's serves.
+    fn read(&self, path: &Path, is_cancelled: &dyn Fn() -> bool) -> Option<String>;
+    /// Whether the editor wants to do the writing.
+    fn writes(&self) -> bool;
+    fn write(&self, path: &Path, text: &str, is_cancelled: &dyn Fn() -> bool) -> io::Result<()>;
+}

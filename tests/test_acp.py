@@ -1,0 +1,445 @@
+"""`rhagent acp`, message by message."""
+
+import base64
+import json
+
+import pytest
+
+from harness import ECHO, SILENCE, call, failure, is_running, plan, read, say, shell, stream, together, wait_until
+from harness.editor import Editor, choose
+from mcp_peers import EVERYTHING, Quirky
+
+PERMISSION = "session/request_permission"
+WRITE = call("write_file", path="made.txt", content="text\n")
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+
+
+@pytest.fixture
+def editor(world):
+    return Editor(world)
+
+
+def with_buffers(world, buffers, *flags):
+    """An editor that holds `buffers` unsaved, and saves what it is asked to write."""
+    editor = Editor(world, *flags, fs={"readTextFile": True, "writeTextFile": True})
+
+    def save(params):
+        buffers.pop(params["path"].removeprefix(f"{world.project}/"), None)
+        world.write(params["path"], params["content"])
+        return {}
+
+    def held(params):
+        name = params["path"].removeprefix(f"{world.project}/")
+        return {"content": buffers.get(name) or (world.project / name).read_text(encoding="utf-8-sig")}
+
+    editor.handlers |= {"fs/read_text_file": held, "fs/write_text_file": save}
+    return editor
+
+
+def test_a_turn_streams_thoughts_calls_and_text(world, editor):
+    world.write("notes.txt", "teal\n")
+    assert editor.turn(call("read_file", path="notes.txt", offset=1) | {"think": "Hmm."}, say("Teal.")) == "end_turn"
+    [made] = editor.calls
+    assert (made["title"], made["kind"], made["status"]) == ("Read notes.txt", "read", "completed")
+    assert made["locations"] == [{"path": str(world.project / "notes.txt"), "line": 1}] and "teal" in str(
+        made["content"]
+    )
+    assert (editor.text("agent_thought_chunk"), editor.text()) == ("Hmm.", "Teal.")
+
+
+def test_a_command_shows_its_output_while_it_runs(world):
+    editor = Editor(world, "--yes")
+    turn = editor.start(plan(shell("echo ear''ly; until [ -e go ]; do sleep 0.05; done")))
+    editor.until(lambda: editor.calls and "early" in str(editor.calls[0].get("content")))
+    assert (editor.calls[0]["kind"], editor.calls[0]["status"]) == ("execute", "in_progress")
+    world.write("go", "")
+    assert editor.answer(turn)["result"] == {"stopReason": "end_turn"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("a\nb\n", "a\nc\n"),
+        ("a\nb", "a\nc"),
+        ("a\n", "a"),
+        ("-- x\n+y\n", "-- z\n+y\n"),
+        ("@@ a\n\n b\n", "@@ c\n\n b\n"),
+    ],
+)
+def test_an_edit_is_a_diff_in_the_request_and_in_the_result(world, editor, old, new):
+    path = str(world.write("a.txt", old))
+    editor.handlers[PERMISSION] = choose("once")
+    editor.turn(call("write_file", path="a.txt", content=new))
+    diff = {"type": "diff", "path": path, "oldText": old, "newText": new}
+    assert editor.asked()[0]["toolCall"]["content"] == editor.calls[0]["content"] == [diff]
+    assert world.read("a.txt") == new
+
+
+def test_the_todo_list_is_the_plan(editor):
+    editor.turn(call("todo", items=["[x] read", "[>] fix", "[ ] test"]))
+    entries = [(it["content"], it["status"]) for it in editor.updates("plan")[-1]["entries"]]
+    assert entries == [("read", "completed"), ("fix", "in_progress"), ("test", "pending")]
+
+
+def making(names):
+    return [call("write_file", path=name, content="x") for name in names]
+
+
+def test_once_asks_again_and_always_does_not(world, editor):
+    editor.handlers[PERMISSION] = choose("once")
+    editor.turn(*making("ab"))
+    assert [it["kind"] for it in editor.asked()[0]["options"]] == ["allow_once", *["allow_always"] * 2, "reject_once"]
+    editor.handlers[PERMISSION] = choose("always")
+    editor.turn(*making("cd"))
+    assert len(editor.asked()) == 3 and all(map(world.exists, "abcd"))
+    editor.open()
+    editor.handlers[PERMISSION] = choose("project")
+    editor.turn(*making("e"))
+    assert Editor(world).turn(*making("f")) == "end_turn" and world.exists("f") and len(editor.asked()) == 4
+
+
+@pytest.mark.parametrize(
+    "handler",
+    [
+        choose("reject"),
+        choose("made-up"),
+        lambda _: {"outcome": {"outcome": "cancelled"}},
+        lambda _: {},
+        lambda _: 7,
+        None,
+    ],
+    ids=["rejected", "unknown option", "cancelled", "empty", "malformed", "error"],
+)
+def test_anything_but_an_allowance_is_a_denial(world, editor, handler):
+    editor.handlers |= {PERMISSION: handler} if handler else {}
+    assert editor.turn(WRITE, ECHO) == "end_turn" and "declined" in editor.text()
+    assert not world.exists("made.txt") and editor.calls[0]["status"] == "failed"
+
+
+def test_a_subagents_request_is_for_a_call_that_the_editor_knows(world, editor):
+    editor.handlers[PERMISSION] = choose("once")
+    editor.turn(together(*[call("run_agent", agent="general", task=plan(shell(f"mkdir {it}"))) for it in "ab"]))
+    known = {it["toolCallId"]: it["title"] for it in editor.calls}
+    assert sorted(known[it["toolCall"]["toolCallId"]] for it in editor.asked()) == [
+        f"[general] Run mkdir {it}" for it in "ab"
+    ]
+    assert world.exists("a") and world.exists("b") and {it["status"] for it in editor.calls} == {"completed"}
+
+
+@pytest.mark.parametrize("moment", ["at once", "in a request", "in a command", "in a dialog"])
+def test_a_cancelled_turn_says_so_and_the_next_one_works(world, moment):
+    editor = Editor(world, *(["--yes"] if moment == "in a command" else []))
+    editor.handlers[PERMISSION] = lambda _: None
+    world.model.queue(*[SILENCE] if moment == "in a request" else [])
+    turn, queued = editor.start(plan(shell("echo $$ > pid; exec sleep 100"))), editor.start("Later")
+    if moment == "in a dialog":
+        editor.until(editor.asked)
+    elif moment != "at once":
+        wait_until(
+            lambda: world.model.requests if moment == "in a request" else world.exists("pid") and world.read("pid")
+        )
+    for _ in range(4):
+        editor.notify("session/cancel", sessionId=editor.session)
+    assert editor.answer(turn)["result"] == editor.answer(queued)["result"] == {"stopReason": "cancelled"}
+    assert all(it["status"] == "failed" for it in editor.calls)
+    assert editor.turn(say("Again.")) == "end_turn" and editor.text().endswith("Again.")
+    assert not world.exists("pid") or not is_running(int(world.read("pid")))
+
+
+def test_a_cancel_with_no_turn_harms_nothing(editor):
+    editor.open()
+    for _ in range(5):
+        editor.notify("session/cancel", sessionId=editor.session)
+    editor.result("session/set_mode", sessionId=editor.session, modeId="plan")
+    assert editor.turn(say("Here.")) == "end_turn"
+
+
+def ending(reason):
+    return stream({"choices": [{"delta": {"content": "Par"}, "finish_reason": reason}]}, "[DONE]")
+
+
+@pytest.mark.parametrize(
+    ("replies", "reason"),
+    [
+        ([ending("length")] * 9, "max_tokens"),
+        ([ending("content_filter")], "refusal"),
+        ([failure(400, "no can")], "no can"),
+    ],
+)
+def test_the_stop_reason_is_true(world, editor, replies, reason):
+    world.model.queue(*replies)
+    assert reason in editor.prompt("Go")
+
+
+def test_a_limit_on_steps_is_its_own_stop_reason(world):
+    world.home_file("agents/brief.md", "---\ndescription: Brief\nmax_steps: 1\n---\nBe brief.")
+    assert Editor(world, "--agent", "brief").turn(read("a"), read("b"), read("c")) == "max_turn_requests"
+
+
+def test_a_loaded_session_is_replayed_and_goes_on_and_the_repl_resumes_it(world, editor):
+    world.write("notes.txt", "teal")
+    editor.turn(read("notes.txt"), call("todo", items=["[ ] paint"]), say("It is teal."))
+    assert editor.leave() == 0
+    later = Editor(world)
+    assert [it["sessionId"] for it in later.result("session/list", cwd=str(world.project))["sessions"]] == [
+        editor.session
+    ]
+    later.open("session/load", sessionId=editor.session)
+    assert later.text() == "It is teal." and later.text("user_message_chunk").startswith("PLAN")
+    assert [it["status"] for it in later.calls] == ["completed"] * 2 and later.updates("plan")
+    later.turn(say("Second."))
+    later.result("session/close", sessionId=later.session)
+    assert world.cli("--resume", later.session, stdin="Third\n").code == 0
+    assert world.model.requests[-1].texts("model")[-1] == "Second."
+    later.heard.clear()
+    later.open("session/resume", sessionId=editor.session)
+    assert later.text() == ""
+
+
+def test_sessions_in_two_folders_run_at_once_with_their_own_modes(world, editor):
+    other = world.root / "other"
+    other.mkdir()
+    first = editor.open()["sessionId"]
+    editor.result("session/set_mode", sessionId=first, modeId="accept-all")
+    waiting = editor.start(plan(shell("touch here; until [ -e ../other/there ]; do sleep 0.05; done")))
+    assert editor.open(cwd=str(other))["modes"]["currentModeId"] == "normal"
+    editor.handlers[PERMISSION] = choose("once")
+    editor.turn(shell("touch there"))
+    assert "result" in editor.answer(waiting) and world.exists("here") and len(editor.asked()) == 1
+
+
+def test_the_mode_changes_in_the_middle_of_a_turn(world, editor):
+    turn = editor.start(plan(shell("until test -e go; do sleep 0.05; done"), WRITE))
+    editor.handlers[PERMISSION] = lambda params: choose("once" if "until" in str(params) else "reject")(params)
+    editor.until(lambda: editor.calls)
+    editor.result("session/set_mode", sessionId=editor.session, modeId="auto-edit")
+    world.write("go", "")
+    editor.answer(turn)
+    assert world.exists("made.txt")
+
+
+def test_the_model_is_chosen_from_a_list(world):
+    world.configure(models={"test:other": {"context_window": 50000}})
+    editor = Editor(world)
+    [models] = [it for it in editor.open()["configOptions"] if it["category"] == "model"]
+    assert [it["value"] for it in models["options"]][:2] == ["test:scripted", "test:other"]
+    editor.result("session/set_config_option", sessionId=editor.session, configId="model", value="test:other")
+    editor.turn(say("Hi"))
+    assert world.model.requests[-1].body["model"] == "other" and editor.updates("usage_update")[0]["size"] == 50000
+
+
+def test_an_accepted_plan_changes_the_mode_that_the_editor_shows(world):
+    editor = Editor(world, "--mode", "plan")
+    editor.handlers[PERMISSION] = lambda it: choose(
+        next(o["optionId"] for o in it["options"] if "without" in o["name"])
+    )(it)
+    assert editor.turn(say("1. Do it.")) == "end_turn"
+    assert editor.asked()[0]["toolCall"]["title"] == "Carry out this plan?"
+    assert [it["currentModeId"] for it in editor.updates("current_mode_update")] == ["auto-edit"]
+
+
+def test_skills_and_extensions_are_slash_commands(world):
+    world.home_file("skills/greet/SKILL.md", "---\nname: greet\ndescription: Greets\n---\nGreet $ARGUMENTS warmly.")
+    world.extension("shout", '/// Shouts\nfn cmd_shout(repl, rest) { print("ahem"); rest.to_upper() }')
+    editor = Editor(world)
+    editor.open()
+    offered = {
+        it["name"]: it
+        for it in editor.until(lambda: editor.updates("available_commands_update"))[0]["availableCommands"]
+    }
+    assert (
+        offered["shout"]["description"] == "Shouts"
+        and {"greet", "undo", "compact"} <= set(offered)
+        and "quit" not in offered
+    )
+    assert editor.prompt("/shout hey") == "end_turn" and "ahem\nHEY" in editor.text()
+    assert editor.prompt("/greet Ada") == "end_turn" and "Greet Ada warmly" in world.model.requests[0].texts("user")[0]
+    assert "only in the terminal" in editor.prompt("/exit") and "no command /nope" in editor.prompt("/nope")
+
+
+def test_undo_works_from_the_editor(world):
+    editor = Editor(world, "--yes")
+    editor.turn(WRITE)
+    assert editor.prompt("/undo") == "end_turn" and not world.exists("made.txt")
+
+
+def test_a_prompt_never_runs_as_shell_or_script(world, editor):
+    editor.prompt("!touch made")
+    editor.prompt('= write_text("made", "")')
+    assert not world.exists("made") and len(world.model.requests) == 2
+
+
+def test_a_prompt_holds_images_and_files(world, editor):
+    linked, secret = world.write("my notes é.txt", "linked words"), world.home_file("secrets.toml", "# hush-hush")
+    editor.prompt(
+        "Compare",
+        {"type": "image", "mimeType": "image/jpeg", "data": PIXEL},
+        {"type": "resource", "resource": {"uri": "file:///a.py#L1:2", "text": "embedded words"}},
+        *[
+            {"type": "resource_link", "uri": it, "name": "it"}
+            for it in (linked.as_uri(), secret.as_uri(), "https://a.invalid/")
+        ],
+    )
+    sent = world.model.requests[0].raw.decode()
+    assert all(
+        it in sent for it in (f"image/png;base64,{PIXEL}", "embedded words", "/a.py#L1:2", "linked words", "a.invalid")
+    )
+    assert "hush-hush" not in sent and "may hold keys" in editor.text()
+    assert "must be PNG" in editor.prompt(
+        "", {"type": "image", "mimeType": "image/png", "data": base64.b64encode(b"x").decode()}
+    )
+
+
+def test_the_editors_servers_are_used(world):
+    command, editor = Quirky(world).command, Editor(world, "--yes")
+    editor.open(
+        mcpServers=[
+            {"name": "my kit", "command": command[0], "args": command[1:], "env": [{"name": "A", "value": "b"}]}
+        ]
+    )
+    editor.turn(call("my_kit__environment"), ECHO)
+    assert json.loads(editor.text())["env"]["A"] == "b"
+
+
+def test_a_servers_form_goes_to_an_editor_that_has_forms(world):
+    world.configure(mcp_servers={"all": {"command": "node", "args": [EVERYTHING, "stdio"]}})
+    editor = Editor(world, "--yes", elicitation={"form": {}})
+    editor.handlers["elicitation/create"] = lambda _: {"action": "accept", "content": {"name": "Teal"}}
+    editor.turn(call("all__trigger-elicitation-request"), ECHO)
+    assert "Teal" in editor.text() and "42" in editor.text()
+
+
+def test_reads_and_edits_see_unsaved_buffers_and_writes_go_through_the_editor(world):
+    world.write("a.txt", "one\n")
+    editor = with_buffers(world, {"a.txt": "one\nunsaved\n"}, "--yes")
+    editor.turn(
+        read("a.txt"),
+        call("edit_file", path="a.txt", old_string="one", new_string="two"),
+        call("write_file", path="b/c", content=""),
+    )
+    assert "unsaved" in str(editor.calls[0]["content"]) and world.read("a.txt") == "two\nunsaved\n"
+    assert [it["path"] for it in editor.asked("fs/write_text_file")] == [
+        str(world.project / it) for it in ("a.txt", "b/c")
+    ]
+    editor.prompt("/undo")
+    assert world.read("a.txt") == "one\nunsaved\n"
+
+
+def test_what_is_typed_after_a_read_is_not_written_over(world):
+    world.write("a.txt", "one\n")
+    editor = with_buffers(world, buffers := {}, "--yes")
+    editor.turn(read("a.txt"))
+    buffers["a.txt"] = "one\ntyped\n"
+    editor.turn(call("write_file", path="a.txt", content="new\n"), ECHO)
+    assert "has changed since you read it" in editor.text() and not editor.asked("fs/write_text_file")
+
+
+@pytest.mark.parametrize("buffers", [{}, {"a.txt": "one\nend\nmore\n"}], ids=["saved", "unsaved"])
+def test_a_file_keeps_its_line_ends_and_its_mark(world, buffers):
+    world.write("a.txt", "\ufeffone\r\nend\r\n")
+    expected = "\ufefftwo\r\nend\r\n" + ("more\r\n" if buffers else "")
+    with_buffers(world, dict(buffers), "--yes").turn(
+        call("edit_file", path="a.txt", old_string="one", new_string="two")
+    )
+    assert world.read("a.txt") == expected
+
+
+def test_our_own_checks_come_before_the_editor(world):
+    world.configure(permissions={"deny_read": ["private.txt"]})
+    world.write("private.txt", "hush")
+    editor = with_buffers(world, {}, "--yes")
+    editor.turn(
+        read("private.txt"), *[call("write_file", path=it, content="x") for it in (".git/config", "../outside")]
+    )
+    assert [it["status"] for it in editor.calls] == ["failed"] * 3
+    assert not editor.asked("fs/read_text_file") + editor.asked("fs/write_text_file")
+
+
+def test_an_editor_that_cannot_read_is_passed_over_and_one_that_will_not_write_is_not(world):
+    world.write("a.txt", "teal")
+    editor = Editor(world, "--yes", fs={"readTextFile": True, "writeTextFile": True})
+    editor.turn(read("a.txt"), WRITE, ECHO)
+    assert (
+        "teal" in str(editor.calls[0])
+        and "the editor did not write it" in editor.text()
+        and not world.exists("made.txt")
+    )
+
+
+def test_a_missing_key_is_explained_and_one_stored_later_is_found(world):
+    world.provider(api_key_env="TEST_KEY")
+    editor = Editor(world)
+    assert "rhagent login" in editor.prompt("Hi")
+    world.home_file("secrets.toml", '[api_keys]\ntest = "made-up-key-123"')
+    assert editor.prompt("Hi") == "end_turn"
+
+
+def test_an_untrusted_project_is_mentioned_once_and_can_be_approved(world):
+    world.write(".rhagent/agents/helper.md", "---\ndescription: Helps\n---\nHelp with teal.")
+    editor = Editor(world)
+    editor.turn(say("a"))
+    editor.turn(say("b"))
+    assert editor.text().count("not approved") == 1
+    editor.handlers[PERMISSION] = choose("0")
+    editor.prompt("/trust")
+    assert "Help with teal." in str(editor.asked()[0]) and "now in use" in editor.text()
+
+
+def test_broken_settings_are_an_error_that_names_the_file(world):
+    world.home_file("config.toml", "model = ")
+    editor = Editor(world)
+    assert "config.toml:1" in editor.answer(editor.send("session/new", cwd=str(world.project)))["error"]["message"]
+
+
+def test_a_home_script_changes_what_the_editor_is_asked(world):
+    world.home_file("scripts/editor.rhai", 'fn on_approval(repl, request) { "not on Fridays" }')
+    editor = Editor(world)
+    editor.turn(WRITE, ECHO)
+    assert "not on Fridays" in editor.text() and world.cli("check", "--strict").code == 0
+
+
+def test_each_malformed_message_gets_an_error_and_the_next_is_served(world, editor):
+    for line, code in [
+        (b"{", -32700),
+        (b"\xff\xfe", -32700),
+        (b"[]", -32600),
+        (b"7", -32600),
+        (b"x" * (17 << 20), -32600),
+    ]:
+        editor.heard.clear()
+        editor.write(line)
+        assert editor.answer(None)["error"]["code"] == code
+    editor.write(b"\r")
+    editor.write(b'{"jsonrpc": "2.0", "id": 999, "result": {}}')
+    editor.notify("unknown/notification")
+    session, cwd = editor.open()["sessionId"], str(world.project)
+    for method, params, code in [
+        ("session/teleport", {}, -32601),
+        ("initialize", {}, -32602),
+        ("session/new", {"cwd": "relative"}, -32602),
+        ("session/load", {"cwd": cwd, "sessionId": "absent"}, -32002),
+        ("session/prompt", {"sessionId": "absent", "prompt": []}, -32002),
+        ("session/prompt", {"sessionId": session, "prompt": "text"}, -32602),
+        ("session/prompt", {"sessionId": session, "prompt": []}, -32603),
+        ("session/set_mode", {"sessionId": session, "modeId": "turbo"}, -32602),
+        ("session/set_config_option", {"sessionId": session, "configId": "model", "value": 3}, -32602),
+    ]:
+        assert editor.answer(editor.send(method, **params))["error"]["code"] == code, method
+    assert editor.turn(say("Fine.")) == "end_turn"
+
+
+@pytest.mark.parametrize("how", ["closes stdin", "sends SIGTERM", "closes the session"])
+def test_children_end_when_the_editor_goes(world, how):
+    server, editor = Quirky.configured(world), Editor(world, "--yes")
+    editor.start(
+        plan(call("start_process", command="echo $$ > one; exec sleep 100"), shell("echo $$ > two; exec sleep 100"))
+    )
+    wait_until(lambda: world.exists("two") and world.read("two"))
+    if how == "closes the session":
+        editor.result("session/close", sessionId=editor.session)
+    else:
+        if how == "sends SIGTERM":
+            editor.running.process.terminate()
+        editor.leave()
+    wait_until(lambda: not any(map(is_running, [int(world.read("one")), int(world.read("two")), *server.pids])))
+    assert world.run(flags="--continue").status == "ok"
