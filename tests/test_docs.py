@@ -64,7 +64,7 @@ def test_the_limits_shown_are_all_the_limits_with_their_defaults(world):
     snippets(
         "rhai",
         "README.md",
-        *(f"docs/{it}.md" for it in ["scripting", "extensions", "sandbox", "workspaces", "journals", "editors"]),
+        *(f"docs/{it}.md" for it in ["scripting", "extensions", "sandbox", "workspaces", "editors"]),
     ),
 )
 def test_each_script_shown_runs(world, code):

@@ -38,7 +38,9 @@ def test_the_commands_of_the_batch_page(world):
 
 def test_the_commands_of_the_workflows_page(world):
     save_named_blocks(world, WORKFLOWS)
-    ask_all, structured, tests = blocks(WORKFLOWS, "sh")
+    ask_all, structured, journal, tests = blocks(WORKFLOWS, "sh")
+    world.write("src/a.py", "")
+    assert bash(world, journal).stdout == "done\n" * 2 and world.read("reviews.log") == "1 reviewed\n"
     assert bash(world, ask_all).stdout == "done\n" * 3
     world.model.queue(turn('{"tests": 4}'))
     assert bash(world, structured).stdout == '{"tests":4}\n'

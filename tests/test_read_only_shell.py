@@ -236,7 +236,7 @@ def test_a_stored_key_is_exported_to_no_child(keyed):
 
 
 def test_the_example_of_the_manual_adds_a_reader(world):
-    example = (REPOSITORY / "docs/read-only-shell.md").read_text().split("```rhai\n")[1].split("```")[0]
+    example = (REPOSITORY / "docs/sandbox.md").read_text().split("```rhai\n")[-1].split("```")[0]
     assert world.run(shell("dust")).status == "blocked"
     world.home_file("scripts/std/shell.rhai", example)
     assert world.run(shell("dust")).status == "ok"
