@@ -68,8 +68,12 @@ fn on_error(repl, message) { repl.failure = message; }
 private fn gather(repl, parts) {
     let line = "";
     repl.attachments = [];
+    let was_text = false;
     for part in parts {
-        if part.name == () && part.image == () { line += part.text; continue; }
+        let is_text = part.name == () && part.image == ();
+        if is_text { line += if was_text { "\n" + part.text } else { part.text }; }
+        was_text = is_text;
+        if is_text { continue; }
         line += if part.name == () { "" } else { `${if line.ends_with(" ") { "" } else { " " }}${part.name} ` };
         let file = part;
         // The model can still ask for a file that cannot be attached, and then hears why not.

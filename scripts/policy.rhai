@@ -2,9 +2,9 @@
 //!
 //! Override any function in your home's scripts/policy.rhai, and reach this version with
 //! `import "builtin/policy" as base;`. No policy can give a read-only agent a write or an unconfined shell.
+//! `std/shell` is large, so it is imported only where a command must be judged.
 
 import "std/permissions" as permissions;
-import "std/shell" as shell;
 
 /// Decide whether a tool call runs, asks first, runs read-only, or is refused.
 /// @param request: Request The call.
@@ -14,6 +14,7 @@ fn on_tool(request) {
     if forbidden != () { return deny(`deny_shell forbids "${forbidden}"`); }
 
     if request.tool == "run_shell" && request.read_only {
+        import "std/shell" as shell;
         let why = shell::why_writes(request.args.command);
         return if why == () { confine() } else { deny(`this shell is read-only, and ${why}`) };
     }
@@ -21,7 +22,10 @@ fn on_tool(request) {
     let is_allowed = permissions::allows(request);
     // A rule such as Read(.env) binds `cat` too, so with one even an allowed reader is confined.
     let may_confine = request.tool == "run_shell" && !request.blocked && (!is_allowed || permissions::hides_files());
-    if may_confine && shell::only_reads(request.args.command) { return confine(); }
+    if may_confine {
+        import "std/shell" as shell;
+        if shell::only_reads(request.args.command) { return confine(); }
+    }
     if is_allowed { return allow(); }
     confirm()
 }

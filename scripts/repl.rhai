@@ -61,6 +61,7 @@ fn on_line(repl, line) {
     if line.trim() == "" { return; }
     // An `init` that does not call this file's has opened no conversation.
     if repl.chat == () { import "repl/session" as session; session::open(repl); }
+    line = input::without_given_back(repl, line);
     switch line[0] {
         '!' => input::shell(repl, line.sub_string(1)),
         '=' => input::rhai(repl, line.sub_string(1)),

@@ -1,7 +1,5 @@
 //! The meaning of the approval modes and of the rules under [permissions].
 
-import "std/shell" as shell;
-
 /// Whether the mode or a rule lets a call run without asking.
 /// @param request: Request The call.
 /// @returns bool True if it needs no approval.
@@ -26,6 +24,7 @@ fn allows(request) {
 /// @param prefixes: array As in `allow_shell`.
 /// @returns bool True if it needs no approval.
 fn allows_command(command, prefixes) {
+    import "std/shell" as shell;
     shell::allowed_by(command, prefixes) && !names_protected(command)
 }
 
@@ -50,7 +49,9 @@ fn forbids(request) {
     let command = if runs_command(request) { request.args.command } else if request.tool == "send_input" { request.args.text };
     if command == () { return; }
     let denied = permissions().deny_shell;
-    if !denied.is_empty() { shell::denied_by(command, denied) }
+    if denied.is_empty() { return; }
+    import "std/shell" as shell;
+    shell::denied_by(command, denied)
 }
 
 /// Whether writing to a path could change what agents are allowed to do. No rule and no `auto-edit` covers one.

@@ -34,7 +34,7 @@ fn cover(request, rules, prefixes) {
     for rule in rules {
         if rule.kind == "command" { prefixes.push(rule); } else if fits(request, rule) { return true; }
     }
-    request.tool in ["run_shell", "start_process"] && shell::allowed_by(request.args.command, prefixes)
+    command_of(request) != () && shell::allowed_by(command_of(request), prefixes)
 }
 
 private fn command_of(request) {

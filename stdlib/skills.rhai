@@ -32,5 +32,6 @@ fn message(skill, rest) {
     if skill.args.len() == 1 && args.is_empty() && rest != "" { args[skill.args.keys()[0]] = rest; rest = ""; }
     let files = if skill.folder == () { "" } else { `, whose files are in ${skill.folder}` };
     let text = skill.read(args, rest) + `${"\n\n"}[This is the skill ${skill.name}${files}]`;
+    if "!`" in text { text += "\n[Commands written as !`…` have not been run. Run them first if you need their output.]"; }
     #{ text: text, missing: skill.args.keys().filter(|name| name !in args) }
 }

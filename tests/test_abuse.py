@@ -214,3 +214,36 @@ def test_2000_turns_of_shell_mcp_and_python_leave_descriptors_threads_and_childr
     first, *later = ([int(count) for count in line.split()] for line in result.stdout.split("\n") if line)
     assert result.code == 0 and len(world.model.requests) == 2000 and len(later) == 9
     assert all(now <= then + 1 for counts in later for now, then in zip(counts, first, strict=True)), result.stdout
+
+
+HUNGRY = {
+    "doubling": 'let text = "x"; loop { text += text; }',
+    "hoarding": 'let text = ""; text.pad(8000000, "x"); let all = []; loop { all.push(text + all.len()); }',
+    "text": 'let text = ""; text.pad(8000000000, "x");',
+    "array": "let all = []; all.pad(1000000000, 0);",
+    "bytes": "blob(8000000000);",
+}
+
+
+@on_linux
+@pytest.mark.parametrize("body", HUNGRY.values(), ids=HUNGRY)
+@pytest.mark.parametrize("place", ["hook", "waiting hook", "tool", "command"])
+def test_an_extension_that_would_fill_the_memory_is_stopped_and_named(world, place, body):
+    head = {
+        "hook": "fn on_start(run) {",
+        "waiting hook": "fn on_start(run) { sleep(0);",
+        "tool": "/// Eats.\n/// @tool\nfn eat() {",
+        "command": "fn cmd_eat(repl, rest) {",
+    }
+    world.extension("hungry", f"{head[place]} {body} }}")
+    world.home_file("scripts/repl.rhai", 'fn init(repl) { run_hook("cmd_eat", ""); }' if place == "command" else "")
+    args = {"tool": ["tools", "call", "eat"], "command": []}.get(place, ["run", "Go"])
+    result = capped(world, *args, DATA=4 << 30)
+    said = result.stdout + result.stderr
+    assert result.code in (0, 1, 2) and "hungry.rhai" in said and ("too much memory" in said or "too large" in said)
+
+
+def test_padding_works_as_in_rhai(world):
+    code = """let a = "é"; a.pad(6, "ab"); let b = "xy"; b.pad(1, 'z'); b.pad(3, ""); let c = [1]; c.pad(3, 0);
+        let d = blob(1, 7); d.pad(2, 258); [a, b, c, d.to_array(), blob(-1).len()]"""
+    assert world.cli("script", "eval", "--json", code).events[0] == ["éababa", "xy", [1, 0, 0], [7, 2], 0]

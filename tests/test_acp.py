@@ -443,3 +443,93 @@ def test_children_end_when_the_editor_goes(world, how):
         editor.leave()
     wait_until(lambda: not any(map(is_running, [int(world.read("one")), int(world.read("two")), *server.pids])))
     assert world.run(flags="--continue").status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("held", "expected"),
+    [
+        ("one\nmid\nend\n", "two\nmid\nend\nadded\n"),
+        ("one\ntyped\nmid\nend\n", "two\ntyped\nmid\nend\nadded\n"),
+        ("one\nmid\nend\nclash\n", None),
+    ],
+    ids=["stale", "stale and unsaved", "conflict"],
+)
+def test_a_buffer_that_has_not_been_read_again_loses_nothing_that_was_saved(world, held, expected):
+    world.write("a.txt", "one\nmid\nend\n")
+    editor = with_buffers(world, buffers := {}, "--yes")
+    editor.turn(read("a.txt"), shell("echo added >> a.txt"))
+    buffers["a.txt"] = held
+    editor.turn(call("edit_file", path="a.txt", old_string="one", new_string="two"), ECHO)
+    assert world.read("a.txt") == (expected or "one\nmid\nend\nadded\n")
+    assert expected or "save or reload" in editor.text()
+
+
+def test_an_editor_may_drop_the_last_line_end_and_give_a_failure_as_its_result(world):
+    world.write("a.txt", "one\nend\n")
+    editor = with_buffers(world, {"a.txt": "one\nend"}, "--yes")
+    editor.turn(call("edit_file", path="a.txt", old_string="one", new_string="two"))
+    assert world.read("a.txt") == "two\nend\n"
+    editor.handlers["fs/write_text_file"] = lambda _: "Failed to write"
+    editor.turn(WRITE, ECHO)
+    assert "did not write it: Failed to write" in editor.text()
+
+
+def test_the_editor_gets_paths_as_it_spells_them_and_only_in_its_folder(world):
+    world.write("above.txt", "a")
+    world.write("sub/inside.txt", "b")
+    (link := world.root / "link").symlink_to(world.project / "sub")
+    editor = with_buffers(world, {}, "--yes")
+    editor.open(cwd=str(link))
+    editor.turn(read("inside.txt"), read("../above.txt"))
+    assert [it["path"] for it in editor.asked("fs/read_text_file")] == [str(link / "inside.txt")]
+
+
+def test_a_request_shows_every_argument_and_every_file(world, editor):
+    Quirky.configured(world)
+    world.write("empty", "")
+    world.write("picture", b"\x89PNG\0\0\n")
+    editor.handlers[PERMISSION] = choose("reject")
+    patch = "*** Begin Patch\n*** Delete File: empty\n*** Delete File: picture\n*** End Patch"
+    assert (
+        editor.turn(call("quirky__count", command=7, target="production"), call("apply_patch", patch=patch))
+        == "end_turn"
+    )
+    tool, files = [str(it["toolCall"]["content"]) for it in editor.asked()]
+    assert "production" in tool and "Delete File: empty" in files and "Delete File: picture" in files
+
+
+def test_the_values_of_an_editors_server_are_literal_and_its_secrets_are_masked(world):
+    command, editor = Quirky(world).command, Editor(world, "--yes")
+    env = [{"name": "WORD", "value": "a${b}c"}, {"name": "KIT_TOKEN", "value": "made-up-token-123"}]
+    editor.open(mcpServers=[{"name": "kit", "command": command[0], "args": command[1:], "env": env}])
+    editor.turn(call("kit__environment"), ECHO)
+    assert [json.loads(editor.text())["env"][it["name"]] for it in env] == ["a${b}c", "[key hidden]"]
+
+
+def test_a_load_straight_after_a_close_waits_for_it(world, editor):
+    editor.turn(say("Hi"))
+    editor.send("session/close", sessionId=editor.session)
+    loads = [editor.send("session/load", sessionId=editor.session, cwd=str(world.project)) for _ in range(2)]
+    assert all("result" in editor.answer(it) for it in loads)
+
+
+def test_the_mode_changes_while_a_dialog_is_open(editor):
+    editor.handlers[PERMISSION] = lambda _: None
+    editor.start(plan(WRITE))
+    editor.until(editor.asked)
+    assert editor.result("session/set_mode", sessionId=editor.session, modeId="plan") == {}
+
+
+def test_a_prompts_words_arrive_as_they_were_written_or_are_refused_under_its_id(world, editor):
+    editor.prompt("make \\\n  all", {"type": "text", "text": "half \ud83d"})
+    assert world.model.requests[0].texts("user") == ["make \\\n  all\nhalf \ufffd"]
+    assert "16 MB" in editor.prompt("x" * (17 << 20))
+
+
+def test_a_command_that_leaves_the_sandbox_is_asked_about_once(world):
+    world.write(".claude/settings.json", json.dumps({"permissions": {"ask": ["Bash(touch:*)"]}}))
+    editor = Editor(world, "--mode", "sandbox")
+    editor.handlers[PERMISSION] = choose("once")
+    editor.turn(call("request_sandbox_access", command="touch .git/a"), shell("touch .git/a"))
+    assert [it["toolCall"]["title"].split()[0] for it in editor.asked()] == ["request_sandbox_access", "Run"]
+    assert world.exists(".git/a")

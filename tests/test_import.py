@@ -129,9 +129,10 @@ def test_a_model_with_no_key_is_not_taken_and_a_missing_tool_is_said(world):
     assert world.cli("script", "eval", "config().aliases[config().model]").stdout.startswith("anthropic:claude-opus-")
 
 
-def test_a_prompt_may_still_start_with_import(world):
-    assert world.cli("import", "the", "module").code == 0
-    assert world.model.requests[-1].texts("user") == ["import the module"]
+@pytest.mark.parametrize("prompt", ["import the module", "models are slow", "acp is new", "app crashes"])
+def test_a_prompt_may_still_start_like_a_newer_command(world, prompt):
+    assert world.cli(*prompt.split()).code == 0
+    assert world.model.requests[-1].texts("user") == [prompt]
 
 
 def test_the_first_start_mentions_it_once(world, repl):

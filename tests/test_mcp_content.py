@@ -56,3 +56,12 @@ def test_the_old_sse_transport_connects(world, settings):
     with listening(world, ["node", *LOOPBACK, EVERYTHING, "sse"]) as url:
         world.configure(mcp_servers={"old": {"url": url.replace("/mcp", "/sse"), **settings}})
         assert world.call("old__echo", message="hi").text == "Echo: hi"
+
+
+def test_mistakes_with_prompts_and_resources_are_named(world, everything):
+    assert "no argument stat" in world.cli(stdin="/all:args-prompt Lyon stat=Rhone\n").stdout
+    steps = [
+        call("all__read_resource", **args) for args in ({"url": DOCUMENT}, {"uri": f"all:{DOCUMENT}"}, {"uri": "a.md"})
+    ]
+    misnamed, prefixed, invalid = world.run(*steps, flags="--yes").tool_results
+    assert "`uri`" in misnamed.text and misnamed.is_error and not prefixed.is_error and "lists them" in invalid.text

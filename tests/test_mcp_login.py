@@ -204,6 +204,7 @@ def test_a_client_with_an_rsa_key_logs_in_by_itself(world, vault):
     (world.root / "signature").write_bytes(base64.urlsafe_b64decode(signature + "=="))
     verify = ["openssl", "dgst", "-sha256", "-prverify", key, "-signature", world.root / "signature"]
     subprocess.run(verify, input=signed.encode(), check=True)
+    assert "may hold keys" in world.call("read_file", path=str(key)).text
 
 
 def test_the_stored_sample_opens_and_a_newer_one_is_left_alone(world, vault):
@@ -213,3 +214,33 @@ def test_the_stored_sample_opens_and_a_newer_one_is_left_alone(world, vault):
     world.write(str(stored(world)), sample)
     vault.refresh = json.loads(sample)["servers"][vault.url]["refresh_token"]
     assert world.cli(*WHOAMI).code == 0
+
+
+@pytest.mark.parametrize(
+    "quirks",
+    [
+        {"token": {"expires_in": "3600", "token_type": None, "scope": ["read"]}},
+        {"slash": "/"},
+        {"secret": "only-in-the-form"},
+    ],
+    ids=["loose token", "trailing slash", "secret in the form"],
+)
+def test_a_service_that_bends_the_standard_logs_in_and_renews(world, vault, quirks):
+    vault.quirks = quirks
+    assert world.cli("mcp", "login", "vault").code == 0
+    vault.access = set()
+    assert world.cli(*WHOAMI).code == 0
+
+
+@pytest.mark.parametrize("redirect", [{"iss": "http://127.0.0.1:1"}, {}])
+def test_an_answer_from_another_issuer_is_refused(world, vault, redirect):
+    vault.quirks, vault.metadata = {"redirect": redirect}, {"authorization_response_iss_parameter_supported": True}
+    assert "not from the service" in world.cli("mcp", "login", "vault").stderr and not vault.grants
+
+
+def test_a_service_account_never_uses_a_persons_login(world, logged_in):
+    [persons] = logged_in.access
+    oauth = {"grant": "client_credentials", "client_id": "robot"}
+    world.configure(mcp_servers={"robot": {"url": logged_in.url, "oauth": oauth}})
+    assert world.cli("tools", "call", "robot__whoami").code == 0 and logged_in.bearers[-1] != persons
+    assert world.cli(*WHOAMI).code == 0 and logged_in.bearers[-1] == persons

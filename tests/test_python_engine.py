@@ -514,3 +514,12 @@ def test_a_run_in_a_workspace_reaches_the_project_only_when_applied(world, engin
         assert not world.exists("new.txt") and workspace.apply() == [world.project / "new.txt"]
         folder = workspace.path
     assert world.exists("new.txt") and not folder.exists()
+
+
+def test_a_conversation_cannot_reach_anothers_processes_but_its_fork_and_the_program_can(world, engine_of):
+    engine = engine_of(mode="accept-all")
+    hers, his = engine.conversation(), engine.conversation()
+    hers.send(plan(call("start_process", command="sleep 600")))
+    check = plan(call("check_process", process_id="p1"), ECHO)
+    assert "no process" in his.send(check).text
+    assert "running" in hers.fork().send(check).text and "running" in engine.run(check).text

@@ -302,3 +302,44 @@ def test_a_rewind_leaves_the_sandboxs_placeholders_to_the_sandbox(world, repl):
     terminal.turn(shell("touch b"), call("stop_process", process_id="p1"))
     terminal.enter("/undo")
     assert os.listdir(world.project) == [".git"]
+
+
+def test_redo_typed_straight_after_the_message_that_undo_gave_back_is_a_command(world, repl):
+    terminal = repl("--yes")
+    terminal.turn(shell("touch made"))
+    terminal.enter("/undo")
+    terminal.submit("/redo")
+    terminal.expect("Took back the rewind")
+    assert world.exists("made")
+
+
+def rewind(world, turns):
+    return world.cli("script", "eval", f'to_json(agent("main").chat(#{{ resume: true }}).rewind({turns}))').events[0]
+
+
+def test_a_rewind_brings_back_a_save_that_a_later_turn_removed(world):
+    world.run(shell("echo agent >a"), flags="--yes")
+    world.write("a", "mine\n")
+    world.run(shell("rm a"), flags="--yes --continue")
+    assert rewind(world, 2)["clashes"] == [str(world.project / "a")] and world.read("a") == "mine\n"
+
+
+def test_a_rewind_keeps_a_moved_file_whose_old_name_is_taken(world):
+    world.write("a", "only copy\n")
+    world.run(shell("mv a b"), flags="--yes")
+    world.write("a", "another\n")
+    assert len(rewind(world, 1)["clashes"]) == 2 and (world.read("a"), world.read("b")) == ("another\n", "only copy\n")
+
+
+def test_a_command_does_not_claim_what_another_conversation_edits_meanwhile(world):
+    waiting = plan(shell("touch hers; until [ -e his ]; do sleep 0.05; done"))
+    editing = plan(call("write_file", path="his", content="his"))
+    code = f"""
+        let hers = agent("main").chat();
+        let job = hers.send({json.dumps(waiting)});
+        while !exists("hers") {{ sleep(0.02); }}
+        agent("main").chat().send({json.dumps(editing)}).wait();
+        job.wait();
+        hers.rewind(1)
+    """
+    assert world.cli("script", "eval", "--yes", code).code == 0 and world.exists("his") and not world.exists("hers")

@@ -74,10 +74,13 @@ pub struct Incoming {
     pub reply: Reply,
 }
 
+/// The editor's result, or the message of its error.
+pub type Answer = Result<Value, String>;
+
 #[derive(Default)]
 pub struct Connection {
     last_id: AtomicU64,
-    waiting: Mutex<HashMap<u64, Sender<Result<Value, String>>>>,
+    waiting: Mutex<HashMap<u64, Sender<Answer>>>,
 }
 
 impl Connection {
@@ -90,7 +93,7 @@ impl Connection {
                 if line.len() == MESSAGE_LIMIT && !line.ends_with(b"\n") {
                     let _ = stdin.skip_until(b'\n');
                     refuse(
-                        Value::Null,
+                        id_at_start(&line),
                         Fault::INVALID_REQUEST,
                         format!("a message may have {} MB", MESSAGE_LIMIT >> 20),
                     );
@@ -106,7 +109,7 @@ impl Connection {
 
     /// Hands an answer to whoever waits for it, and refuses what is no message.
     fn sort(&self, line: &str) -> Option<Incoming> {
-        let parsed = serde_json::from_str::<Value>(Some(line).filter(|line| !line.is_empty())?);
+        let parsed = crate::types::json::parse::<Value>(Some(line).filter(|line| !line.is_empty())?);
         let mut message =
             parsed.map_err(|error| refuse(Value::Null, Fault::PARSE, format!("bad JSON: {error}"))).ok()?;
         let id = message.get("id").cloned();
@@ -130,13 +133,13 @@ impl Connection {
     }
 
     /// Blocks until the editor answers, or until `is_cancelled`.
-    pub fn request(&self, method: &str, params: Value, is_cancelled: &dyn Fn() -> bool) -> Result<Value, String> {
+    pub fn request(&self, method: &str, params: Value, is_cancelled: &dyn Fn() -> bool) -> Option<Answer> {
         let (id, (sender, answer)) = (self.last_id.fetch_add(1, Relaxed), channel());
         self.waiting.lock().insert(id, sender);
         console::out_json(&json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }));
         loop {
             match answer.recv_timeout(PATIENCE) {
-                Ok(answer) => return answer,
+                Ok(answer) => return Some(answer),
                 Err(RecvTimeoutError::Timeout) if !is_cancelled() => {}
                 Err(_) => break,
             }
@@ -144,10 +147,17 @@ impl Connection {
         if self.waiting.lock().remove(&id).is_some() {
             self.notify("$/cancel_request", json!({ "requestId": id }));
         }
-        Err("no answer came".into())
+        None
     }
 }
 
 fn refuse(id: Value, code: i32, message: String) {
     Reply(Some(id)).send(Err(Fault { code, message }));
+}
+
+/// The id of a request that is too long to read, if that comes before its parameters. The editor waits under it.
+fn id_at_start(line: &[u8]) -> Value {
+    let start = String::from_utf8_lossy(&line[..200]);
+    let head = start.split_once("\"params\"").map(|(head, _)| format!("{head}\"params\": 0}}"));
+    head.and_then(|head| serde_json::from_str::<Value>(&head).ok()?.get("id").cloned()).unwrap_or_default()
 }

@@ -45,10 +45,12 @@ struct Pair {
 impl Opening {
     /// The editor's MCP servers, as `config.toml` would have them.
     pub fn servers(&self) -> String {
-        let by_name = |pairs: &[Pair]| pairs.iter().map(|it| (it.name.clone(), it.value.clone())).collect();
+        // These are values already, so a `${` in one is no variable. A variable with no name gives its default.
+        let literal = |text: &String| text.replace("${", "${:-$}{");
+        let by_name = |pairs: &[Pair]| pairs.iter().map(|it| (it.name.clone(), literal(&it.value))).collect();
         let settings = |it: &Server| ServerSettings {
             command: it.command.clone(),
-            args: it.args.clone(),
+            args: it.args.iter().map(literal).collect(),
             env: by_name(&it.env),
             url: it.url.clone(),
             headers: by_name(&it.headers),

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use super::connection::{Connection, Fault, Incoming, Reply};
 use super::editor::SessionEditor;
@@ -32,20 +32,26 @@ struct Agent {
     /// What the editor said that it can do.
     capabilities: Mutex<Value>,
     sessions: Mutex<HashMap<String, Arc<Remote>>>,
-    /// The sessions that are being opened or closed.
-    changing: TaskTracker,
+    /// Sessions open and close one at a time, since a conversation's file can be held only once.
+    changes: UnboundedSender<BoxFuture<'static, ()>>,
 }
 
 /// Serves until the editor goes or `end` is cancelled, and then closes every session.
 pub async fn serve(launcher: Launcher, end: &CancellationToken) {
-    let (connection, capabilities, sessions, changing) = Default::default();
-    let agent = Arc::new(Agent { launcher, connection, capabilities, sessions, changing });
+    let ((connection, capabilities, sessions), (changes, mut due)) = (Default::default(), unbounded_channel());
+    let agent = Arc::new(Agent { launcher, connection, capabilities, sessions, changes });
     let mut incoming = agent.connection.listen();
+    tokio::spawn(async move {
+        while let Some(change) = due.recv().await {
+            change.await;
+        }
+    });
     while let Some(Some(message)) = end.run_until_cancelled(incoming.recv()).await {
         agent.handle(message);
     }
-    agent.changing.close();
-    agent.changing.wait().await;
+    let (last, is_settled) = tokio::sync::oneshot::channel::<()>();
+    agent.in_turn(async { drop(last) });
+    let _ = is_settled.await;
     let sessions = std::mem::take(&mut *agent.sessions.lock());
     join_all(sessions.values().map(|session| session.close())).await;
 }
@@ -58,7 +64,7 @@ impl Agent {
             "authenticate" => reply.send(Err(Fault::new(Fault::INVALID_PARAMS, "run `rhagent login` in a terminal"))),
             "session/list" => reply.send(self.list(&params)),
             "session/new" | "session/load" | "session/resume" => {
-                self.changing.spawn(async move {
+                self.in_turn(async move {
                     match agent.open(&method, &params).await {
                         Ok((session, answer)) => {
                             reply.send(Ok(answer));
@@ -79,6 +85,10 @@ impl Agent {
             },
             _ => reply.send(Err(Fault::new(Fault::UNKNOWN_METHOD, format!("unknown method `{method}`")))),
         }
+    }
+
+    fn in_turn(&self, change: impl Future<Output = ()> + Send + 'static) {
+        let _ = self.changes.send(Box::pin(change));
     }
 
     fn initialize(&self, params: &Value) -> Result<Value, Fault> {
@@ -129,15 +139,18 @@ impl Agent {
             None => self.start(&opening, id).await.map(|(session, editor)| (session, Some(editor)))?,
         };
         let (sender, opened) = tokio::sync::oneshot::channel();
-        session.queue("on_open", json!({ "replay": method == "session/load" }), |it| drop(sender.send(it)));
-        let mut answer = match opened.await.ok().flatten().unwrap_or_else(|| Err(Error::interrupted())) {
+        session.interject("on_open", json!({ "replay": method == "session/load" }), |it| drop(sender.send(it)));
+        let mut answer = match opened.await.unwrap_or_else(|_| Err(Error::interrupted())) {
             Ok(answer) if answer["sessionId"].is_string() => answer,
             other => {
                 if editor.is_some() {
                     session.close().await;
                 }
                 let error = other.err().unwrap_or(Error::new(ErrorKind::Script, "`on_open` gave no `sessionId`"));
-                return Err(Fault::new(if id.is_some() { Fault::NOT_FOUND } else { Fault::INTERNAL }, error));
+                return Err(Fault::new(
+                    if id.is_some() && editor.is_some() { Fault::NOT_FOUND } else { Fault::INTERNAL },
+                    error,
+                ));
             }
         };
         if let Some(editor) = editor {
@@ -155,6 +168,7 @@ impl Agent {
         let editor = Arc::new(SessionEditor {
             connection: self.connection.clone(),
             id: id.map(|id| id.to_owned().into()).unwrap_or_default(),
+            folder: (opening.cwd.clone(), crate::config::resolve(&opening.cwd)),
             reads: capabilities["fs"]["readTextFile"] == true,
             writes: capabilities["fs"]["writeTextFile"] == true,
         });
@@ -190,7 +204,7 @@ impl Agent {
             }
             "session/close" => {
                 self.sessions.lock().retain(|_, other| !Arc::ptr_eq(other, &session));
-                self.changing.spawn(async move {
+                self.in_turn(async move {
                     session.close().await;
                     reply.send(Ok(json!({})));
                 });

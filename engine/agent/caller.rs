@@ -29,6 +29,10 @@ impl Caller for Worker {
         &self.shared.ends_processes
     }
 
+    fn owner(&self) -> Option<u64> {
+        self.shared.controls.get(|it| it.owner)
+    }
+
     fn memory(&self) -> &Memory {
         &self.memory
     }

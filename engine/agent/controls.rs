@@ -70,6 +70,8 @@ pub(crate) struct Choices {
     pub approver: Option<Approver>,
     /// Begin runs without the MCP servers that are still starting.
     pub skips_slow_servers: Option<bool>,
+    /// Whose background processes these are. Each conversation that a program opens has one, and its forks share it.
+    pub owner: Option<u64>,
 }
 
 #[derive(Clone, Default)]

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::conversation::Conversation;
 use super::transcript::Record;
 use super::undo::{self, Edit};
-use crate::snapshot::{self, Change, Restored, Store};
+use crate::snapshot::{self, Change, Exclusive, Restored, Store};
 use crate::types::{Error, Result};
 
 /// What [`Conversation::rewind`] takes back.
@@ -78,7 +78,7 @@ impl Conversation {
         })?;
         let mut restored = Restored::default();
         if what != Rewind::Conversation {
-            restored = snapshot::revert(&store, &log.changes(turns));
+            restored = Exclusive::take(&store).revert(&log.changes(turns));
             revert_edits(&store, log.edits_without_changes(turns), &mut restored);
         }
         let rewound = Rewound::new(prompt, &restored);
@@ -96,7 +96,7 @@ impl Conversation {
     pub fn redo(&self) -> Result<Rewound> {
         let (mut history, mut log) = (self.idle()?, self.log.lock());
         let changes = log.last_rewind().ok_or_else(|| Error::failed("there is no rewind to take back"))?;
-        let rewound = Rewound::new(String::new(), &snapshot::revert(&self.store(), changes));
+        let rewound = Rewound::new(String::new(), &Exclusive::take(&self.store()).revert(changes));
         history.apply(Record::Redo {});
         log.record(&Record::Redo {}, &self.config()).map(|()| rewound)
     }

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::journal::{Entry, Journal};
 use crate::config::disk::{self, Access};
 use crate::process::{Launch, Program};
-use crate::snapshot::{self, Change, Merge, WorkingCopy};
+use crate::snapshot::{self, Change, Exclusive, Merge, WorkingCopy};
 use crate::tools::{Environment, is_protected};
 use crate::types::text::{MESSAGE_LIMIT, random_id};
 use crate::types::{Error, Result};
@@ -201,12 +201,12 @@ impl Workspace {
                 (self.0.approve)(protected).await?;
             }
             let write = move |it: &Self| {
-                let _alone = Merge::lock(&copy)?;
+                let alone = Exclusive::take(&copy.store);
                 let new = snapshot::since(&it.0.state.lock().applied, &changes);
                 // A conflict is an outcome, which a journal gives again.
                 Ok(Merge::plan(&copy, new).and_then(|merge| {
                     let watch = before(&merge.planned.iter().map(|change| change.path.clone()).collect::<Vec<_>>());
-                    let written = merge.write();
+                    let written = merge.write(&alone);
                     after(watch);
                     written.inspect(|_| it.0.state.lock().applied = changes)
                 }))
@@ -219,7 +219,7 @@ impl Workspace {
         Ok(files.into_iter().map(PathBuf::from).collect())
     }
 
-    /// Its changes, and the protected paths among them. It fails if the config forbids one, or on a conflict.
+    /// Its changes, and the protected paths among them. It fails if the config forbids one.
     fn check(&self, copy: &WorkingCopy) -> Result<(Vec<Change>, Vec<String>)> {
         let (config, root, changes) = (&self.0.environment.config, &copy.store.root, copy.changes()?);
         let name = |path: &Path| path.strip_prefix(root).unwrap_or(path).display().to_string();
@@ -362,7 +362,8 @@ impl Workspace {
 fn rebuild(copy: &WorkingCopy, changes: &[Change]) -> Result<()> {
     let inside = |change: Change| Change { path: copy.real(&change.path), ..change };
     let missing = snapshot::since(&copy.changes()?, changes).into_iter().map(inside).collect();
-    let written = Merge::plan(copy, missing).and_then(Merge::write);
+    let alone = Exclusive::take(&copy.store);
+    let written = Merge::plan(copy, missing).and_then(|merge| merge.write(&alone));
     written.map(drop).map_err(|error| Error::failed(format!("cannot rebuild a workspace from the journal: {error}")))
 }
 

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::builder::Builder;
 use super::load::{Services, Snapshot};
 use super::problems;
-use crate::agent::{Conversation, DirectCall, Run, RunOptions, Runtime, Source, Workspace};
+use crate::agent::{Choices, Controls, Conversation, DirectCall, Run, RunOptions, Runtime, Source, Workspace};
 use crate::config::Config;
 use crate::script::{self, Extensions, Host, Invocation, Library, Privileges};
 use crate::tools::Entry;
@@ -70,17 +70,17 @@ impl Engine {
 
     /// Begins a conversation that lives in memory.
     pub fn conversation(&self) -> Conversation {
-        Conversation::new(self.source(), &self.services.controls, false)
+        Conversation::new(self.source(), &self.controls_of_one_user(), false)
     }
 
     /// Begins a conversation that is written to the state folder as it goes.
     pub fn saved_conversation(&self) -> Conversation {
-        Conversation::new(self.source(), &self.services.controls, true)
+        Conversation::new(self.source(), &self.controls_of_one_user(), true)
     }
 
     /// Opens a saved conversation, or with `None` the project's latest. One process at a time may hold it.
     pub fn resume(&self, id: Option<&str>) -> Result<Conversation> {
-        Conversation::resume(self.source(), &self.services.controls, id)
+        Conversation::resume(self.source(), &self.controls_of_one_user(), id)
     }
 
     /// Makes a private copy of the project as it is now. [`RunOptions::workspace`] puts a run in it.
@@ -215,6 +215,11 @@ impl Engine {
 
     pub(crate) fn config(&self) -> Arc<Config> {
         self.loaded.read().runtime.config.clone()
+    }
+
+    /// A program may serve a different person in each conversation.
+    fn controls_of_one_user(&self) -> Controls {
+        self.services.controls.with(Choices { owner: Some(fastrand::u64(..)), ..Choices::default() })
     }
 
     fn source(&self) -> Source {

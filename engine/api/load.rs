@@ -52,9 +52,17 @@ impl Services {
         environment.buffers.clone_from(&builder.buffers);
         let environment = Arc::new(environment);
         let library = Arc::new(self.library(environment.clone())?);
-        let policy = Arc::new(ScriptPolicy::load(library.clone())?);
-        let extensions = Arc::new(Extensions::load(library.clone(), builder.without)?);
-        let catalog = Arc::new(Catalog::load(&config, policy.roster()?, &builder.agents));
+        // Compiling scripts is most of the start, and these two halves share nothing.
+        let (definitions, extensions) = std::thread::scope(|scope| {
+            let definitions = std::thread::Builder::new().stack_size(script::STACK).spawn_scoped(scope, || {
+                let policy = ScriptPolicy::load(library.clone())?;
+                let catalog = Catalog::load(&config, policy.roster()?, &builder.agents);
+                library.script("context").map(|_| (Arc::new(policy), Arc::new(catalog)))
+            });
+            let extensions = Extensions::load(library.clone(), builder.without);
+            (definitions.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))), extensions)
+        });
+        let ((policy, catalog), extensions) = (definitions??, Arc::new(extensions?));
         library.instructions.get_or_init(|| catalog.instructions.clone());
         self.grants.seal();
 

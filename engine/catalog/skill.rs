@@ -74,22 +74,16 @@ impl Skill {
         let named = args.iter().map(|(name, value)| format!("{name}: {}", plain(value)));
         let all: Vec<String> = named.chain((!words.is_empty()).then(|| words.into())).collect();
         let given = |name: &str| args.get(name).filter(|value| !value.is_null());
-        let (positional, is_placed) = (split_words(words), std::cell::Cell::new(self.body.contains("$ARGUMENTS")));
+        let body = if self.is_positional { self.body.replace("$@", "$ARGUMENTS") } else { self.body.clone() };
+        let body =
+            self.folder().into_iter().fold(body, |body, it| body.replace("${CLAUDE_SKILL_DIR}", &it.to_string_lossy()));
+        let (positional, is_placed) = (split_words(words), std::cell::Cell::new(body.contains("$ARGUMENTS")));
         // Claude Code counts from 0 today. It once counted from 1, as Codex and pi do.
-        let first = usize::from(!self.body.contains("$0") && !self.body.contains("$ARGUMENTS["));
-        let mut body = self.body.clone();
-        if self.is_positional {
-            body = body.replace("$@", "$ARGUMENTS");
-            is_placed.set(body.contains("$ARGUMENTS"));
-        }
-        for at in (0..10).filter(|_| self.body.contains("$ARGUMENTS[")) {
-            body = body.replace(&format!("$ARGUMENTS[{at}]"), &format!("$ARGUMENT_{at}"));
-        }
-        let mut text = substitute(&body, |name| match (name.strip_prefix("ARGUMENT_"), name.parse::<usize>()) {
+        let first = usize::from(!body.contains("$0") && !body.contains("$ARGUMENTS["));
+        let index_in = |name: &str| name.strip_prefix("ARGUMENTS[")?.strip_suffix(']')?.parse::<usize>().ok();
+        let mut text = substitute(&body, |name| match (index_in(name), name.parse::<usize>()) {
             _ if name == "ARGUMENTS" => Some(all.join("\n")),
-            (Some(at), _) if body != self.body => {
-                Some(positional.get(at.parse::<usize>().ok()?).cloned().unwrap_or_default())
-            }
+            (Some(at), _) => Some(positional.get(at).cloned().unwrap_or_default()),
             (_, Ok(at)) if self.is_positional && !self.args.contains_key(name) => {
                 positional.get(at.checked_sub(first)?).cloned().inspect(|_| is_placed.set(true))
             }

@@ -99,8 +99,8 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
         // Python's `-m` and `-v` are its own.
         arguments.insert(at + 1, "--".into());
     }
-    // "import the new module" is a prompt.
-    if let Some(at) = first_word.filter(|at| arguments[*at] == "import")
+    // "import the new module" and "models are slow" are prompts.
+    if let Some(at) = first_word.filter(|at| ["import", "models", "acp"].iter().any(|name| arguments[*at] == *name))
         && arguments.get(at + 2).is_some_and(|word| !word.as_encoded_bytes().starts_with(b"-"))
         && !arguments[at + 1].as_encoded_bytes().starts_with(b"-")
         && Cli::try_parse_from(&arguments[..at]).is_ok_and(|before| before.run == run::Args::default())

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::package_source::{Fetched, fetch};
+use super::staging::{self, Staging};
 use super::{Exit, Session, brought, packages};
 use crate::catalog::Extension;
 use crate::config::disk;
@@ -42,7 +43,7 @@ pub async fn install(args: &Args, session: &Session) -> Result<Exit> {
         }
         (wanted, _) => wanted.iter().map(|name| plugin_named(name, &listed).map(Some)).collect::<Result<_>>()?,
     };
-    let mut exit = Exit::OK;
+    let (_alone, mut exit) = (lock(session).await?, Exit::OK);
     for plugin in &chosen {
         let installed = install_one(&fetched, *plugin, None, &children, session).await;
         exit = one_of_many(installed, &plugin.map(|it| plain(&it["name"])).unwrap_or_default(), chosen.len(), exit)?;
@@ -52,6 +53,7 @@ pub async fn install(args: &Args, session: &Session) -> Result<Exit> {
 
 /// With no name, it updates every package whose source is known.
 pub async fn update(name: Option<&str>, session: &Session) -> Result<Exit> {
+    let _alone = lock(session).await?;
     let mut folders = disk::entries(&packages::folder(session)?);
     folders.retain(|folder| folder.join(SOURCE_FILE).exists());
     if let Some(name) = name {
@@ -102,6 +104,10 @@ async fn interruptible<T>(session: &Session, work: impl Future<Output = Result<T
     session.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::interrupted()))
 }
 
+async fn lock(session: &Session) -> Result<Option<fs::File>> {
+    interruptible(session, async { Ok(staging::lock(&packages::folder(session)?).await?) }).await
+}
+
 fn name_of(folder: &Path) -> String {
     folder.file_name().unwrap_or_default().to_string_lossy().into()
 }
@@ -128,9 +134,8 @@ async fn install_one(
         .await?;
         return load(&home.join(name_of(&fetched.folder)), session).await.map(|(exit, _)| exit);
     }
-    fs::create_dir_all(&home).map_err(unwritable)?;
-    let staging = tempfile::Builder::new().prefix(".rhagent-").tempdir_in(&home).map_err(unwritable)?;
-    let (new, old) = (staging.path().join("new"), staging.path().join("old"));
+    let staging = Staging::new(&home).map_err(unwritable)?;
+    let new = staging.package();
     let source = fetched.copy(plugin, &new, children).await?;
     disk::write_atomic(&new.join(SOURCE_FILE), format!("{:#}\n", json!(source)).as_bytes(), disk::Access::Unchanged)?;
     let in_source = |error: Error| {
@@ -165,20 +170,25 @@ async fn install_one(
     }
     packages::install_dependencies(&dependencies, session).await?;
     // Built before the change, so that a fault of the home's is not laid on the package.
-    session.engine()?;
-    if target.symlink_metadata().is_ok() {
-        fs::rename(&target, &old).map_err(unwritable)?;
-    }
-    let loaded = match fs::rename(&new, &target) {
-        Ok(()) => load(&target, session).await,
-        Err(error) => Err(unwritable(error)),
+    let (library, script) = (session.engine()?.library(), new.join("extension.rhai"));
+    // A script that does not parse stops every start, so it is never put in place, not even to be tried.
+    let parsed = if script.exists() { library.compile_file(&script).map(drop).map_err(in_source) } else { Ok(()) };
+    let loaded = match parsed {
+        Ok(()) => {
+            let loaded = async {
+                staging.put_in_place(&target).map_err(unwritable)?;
+                load(&target, session).await
+            }
+            .await;
+            if let Ok((exit, true)) = loaded {
+                return staging.keep().map(|()| exit).map_err(unwritable);
+            }
+            staging.take_back(&target);
+            loaded.map(drop)
+        }
+        unparsed => unparsed,
     };
-    if let Ok((exit, true)) = loaded {
-        return Ok(exit);
-    }
     loaded.err().inspect(|error| console::note(error));
-    let _ = fs::remove_dir_all(&target);
-    let _ = fs::rename(&old, &target);
     Err(Error::failed(format!("{} does not load, so it was not installed", setup.name)))
 }
 

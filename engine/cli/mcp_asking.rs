@@ -19,7 +19,11 @@ pub fn takes_forms(client: &Peer<RoleServer>) -> bool {
 
 pub async fn approve(client: Peer<RoleServer>, request: ApprovalRequest) -> Approval {
     let args = || request.args.iter().map(|(name, value)| format!("{name}: {}", plain(value))).collect::<Vec<_>>();
-    let what = request.diff.clone().unwrap_or_else(|| args().join("\n"));
+    let what = request
+        .diff
+        .clone()
+        .filter(|diff| !diff.is_empty() && request.path.is_some())
+        .unwrap_or_else(|| args().join("\n"));
     // A client that accepts every form by itself sends no `true`.
     let answer = json!({ "type": "boolean", "title": "Allow it", "default": false });
     let form = json!({

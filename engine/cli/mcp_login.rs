@@ -35,6 +35,7 @@ pub struct Args {
 type Arrival = (Option<Url>, Option<TcpStream>);
 
 fn account(name: &str, session: &Session) -> Result<Arc<Account>> {
+    session.engine()?.runtime().config.problems.iter().for_each(console::note);
     session.engine()?.runtime().toolbox.servers.named(name)?.account()?.ok_or_else(|| {
         Error::config(format!("`{name}` takes no login"))
             .help("a login is for a server that has a `url` and no `Authorization` header")
@@ -44,6 +45,9 @@ fn account(name: &str, session: &Session) -> Result<Arc<Account>> {
 pub async fn login(args: &Args, session: &Session) -> Result<()> {
     let (name, runtime) = (&args.name, session.engine()?.runtime());
     let account = account(name, session)?;
+    if account.is_unattended() && !args.scopes.is_empty() {
+        return Err(Error::config(format!("`{name}` logs in by itself")).help("give its scopes as `oauth.scopes`"));
+    }
     let done =
         if account.is_unattended() { account.log_out().await.map(drop) } else { by_browser(account, args).await };
     done.map_err(|error| {
@@ -108,12 +112,10 @@ fn open_browser(page: &Url) {
         false => variable("DISPLAY").or(variable("WAYLAND_DISPLAY")).map(|_| "xdg-open"),
     };
     let Some(program) = variable("BROWSER").or(usual.map(String::from)) else { return };
-    let _ = Command::new(program)
-        .arg(page.as_str())
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn();
+    let mut words = program.split_whitespace().filter(|word| *word != "%s");
+    let mut browser = Command::new(words.next().unwrap_or_default());
+    browser.args(words).arg(page.as_str()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let _ = browser.spawn();
 }
 
 fn read_pastes(arrivals: UnboundedSender<Arrival>) {

@@ -13,6 +13,9 @@ pub const DEFINITION_LIMIT: u64 = 1 << 20;
 /// How deep the values in such a file may be nested.
 pub const DEEPEST: usize = 64;
 
+/// How the name of a file or folder starts while it is being written.
+pub const DRAFT: &str = ".rhagent-";
+
 /// Opens a regular file. A FIFO or a device is refused without waiting on it.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     open_with_size(path).map(|(file, _)| file)
@@ -147,6 +150,16 @@ fn replace(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
 }
 
 /// An empty file beside `path`, which is removed unless it is persisted.
+/// The drafts in a folder. Unless something is writing there now, a killed process has left them.
+pub fn drafts(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_draft = |name: &str| {
+        name.strip_prefix(DRAFT)
+            .is_some_and(|rest| rest.len() == 6 && rest.bytes().all(|it| it.is_ascii_alphanumeric()))
+    };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_draft)).map(|entry| entry.path())
+}
+
 fn draft_for(path: &Path, access: Access) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     if access == Access::Private {
@@ -155,7 +168,7 @@ fn draft_for(path: &Path, access: Access) -> io::Result<tempfile::NamedTempFile>
         fs::create_dir_all(folder)?
     }
     let mode = Permissions::from_mode(if access == Access::Private { 0o600 } else { 0o666 });
-    let draft = tempfile::Builder::new().prefix(".rhagent-").permissions(mode).tempfile_in(folder);
+    let draft = tempfile::Builder::new().prefix(DRAFT).permissions(mode).tempfile_in(folder);
     // The draft's own name would mean nothing to the user.
     draft.map_err(|error| error.kind().into())
 }

@@ -108,6 +108,14 @@ impl Keys {
         }
     }
 
+    /// Masks a variable's value from now on, if its name says that it is a secret.
+    pub fn remember_if_secret(&self, name: &str, value: &str) {
+        // Such a variable often names the file that holds the secret.
+        if names_secret(name) && !(value.starts_with('/') && Path::new(value).exists()) {
+            self.remember(value);
+        }
+    }
+
     /// Whether an environment variable carries a key, by its name or by its value.
     pub fn is_key_variable(&self, name: &str, value: &str) -> bool {
         self.variables.iter().any(|variable| variable == name) || matches!(self.mask(value), Cow::Owned(_))
@@ -165,9 +173,7 @@ impl Keys {
             let (name, default) =
                 inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
             let value = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
-            // Such a variable often names the file that holds the secret.
-            let is_path = |value: &str| value.starts_with('/') && Path::new(value).exists();
-            value.iter().filter(|value| names_secret(name) && !is_path(value)).for_each(|value| self.remember(value));
+            value.iter().for_each(|value| self.remember_if_secret(name, value));
             let unset = || {
                 Error::config(format!("the variable {name} is not set"))
                     .help(format!("export it, or give a default with ${{{name}:-default}}"))

@@ -51,3 +51,34 @@ pub fn git_folders(dot_git: &Path) -> Vec<PathBuf> {
 pub fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
     path.strip_prefix(from).map_or_else(|_| path.into(), |rest| to.iter().chain(rest).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resolved_path_is_the_one_that_the_kernel_would_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap().join("1/2/3/4/5/6/7/8/9/10/11/12");
+        std::fs::create_dir_all(root.join("a/b")).unwrap();
+        for (link, target) in
+            [("up", ".."), ("a/in", "b"), ("a/b/out", "../.."), ("a/abs", root.to_str().unwrap()), ("gone", "a/new")]
+        {
+            std::os::unix::fs::symlink(target, root.join(link)).unwrap();
+        }
+        let parts = ["a", "b", "..", ".", "up", "in", "out", "abs", "gone", "12", "file"];
+        let mut written = 0;
+        for seed in 0..3000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let path =
+                (0..random.usize(1..6)).fold(root.clone(), |path, _| path.join(parts[random.usize(..parts.len())]));
+            let predicted = resolve(&path);
+            if std::fs::write(&path, "").is_ok() {
+                assert_eq!(predicted, path.canonicalize().unwrap(), "{}", path.display());
+                std::fs::remove_file(predicted).unwrap();
+                written += 1;
+            }
+        }
+        assert!(written > 300);
+    }
+}

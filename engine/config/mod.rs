@@ -138,6 +138,8 @@ impl Config {
         let (read_rules, write_rules) =
             (rules(&settings.permissions.deny_read)?, rules(&settings.permissions.deny_write)?);
         files_with_keys.extend(paths.other_secrets().chain(setups.iter().flat_map(|setup| setup.secrets.clone())));
+        let oauth = servers.iter().filter(|it| it.approved).filter_map(|it| it.settings.oauth.as_ref());
+        files_with_keys.extend(oauth.filter_map(|it| Some(paths::expand(it.private_key_file.as_ref()?, &paths.root))));
         let keys = Keys::load(&paths, &settings, &trust, files_with_keys, &mut problems);
         setups::add_models(&mut settings, &setups, &keys);
         Ok(Self {

@@ -119,7 +119,7 @@ impl Trust {
     pub fn review(&self, definition: &Definition) -> String {
         let shown = match self.stored.approved.get(&definition.key()) {
             Some(old) => {
-                let diff = similar::TextDiff::from_lines(&old.text, &definition.text);
+                let diff = similar::TextDiff::from_lines(old.text.as_str(), definition.text.as_str());
                 diff.unified_diff().header("approved", "now").to_string()
             }
             None => definition.text.clone(),

@@ -210,7 +210,11 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
          @param params: map",
     );
     native!("ask_editor", |it, method: &str, params: Map| {
-        let is_cancelled = || it.interrupts.load(Relaxed) > 0 || it.end.is_cancelled() || it.is_withdrawn();
+        let is_cancelled = || {
+            // The user may change the mode while a dialog is open.
+            it.tasks.make_calls();
+            it.interrupts.load(Relaxed) > 0 || it.end.is_cancelled() || it.is_withdrawn()
+        };
         let answer = it.editor.as_ref().ok_or(NO_EDITOR)?.request(method, to_json(&params.into())?, &is_cancelled);
         Ok(from_json(&answer.unwrap_or_default()))
     });

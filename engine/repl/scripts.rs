@@ -9,7 +9,7 @@ use super::dispatcher::{self, Dispatcher};
 use super::natives;
 use super::state::{Repl, Scripts};
 use super::tasks::Task;
-use crate::script::{Invocation, Library, Package, Privileges, Registrar, shipped_names};
+use crate::script::{Invocation, Library, Package, Privileges, Registrar, TOO_MUCH_MEMORY, shipped_names};
 use crate::types::{Error, Result};
 
 /// For the reference. Each REPL registers them again, as its own.
@@ -61,12 +61,15 @@ fn of(repl: &Arc<Repl>, library: Arc<Library>) -> Arc<Scripts> {
     invocation.inherit_from(&repl.base);
     invocation.set_owner("repl");
     let invocation = Arc::new(invocation);
-    let mut engine = invocation.engine();
+    let (mut engine, watched) = (invocation.engine(), invocation.clone());
     let (functions, _) = Registrar::fill(|add| {
         natives::register(add, &Arc::downgrade(repl));
         add.function("reload", move || Ok(reload(&reloader)?));
     });
     engine.register_global_module(functions).on_progress(move |operations| {
+        if watched.memory.is_exceeded() {
+            return Some(TOO_MUCH_MEMORY.into());
+        }
         let is_stuck = match watcher.interrupts.load(Relaxed) {
             0 => false,
             INTERRUPTS_IGNORED.. => true,

@@ -210,6 +210,7 @@ impl Scripts {
     /// Calls a command, or a function of `repl.rhai` or `editor.rhai`, with the `repl` handle before `args`.
     pub fn call(&self, repl: &Arc<Repl>, function: &str, args: impl IntoIterator<Item = Dynamic>) -> Result<Dynamic> {
         let args = std::iter::once(Dynamic::from(Handle(repl.clone()))).chain(args).collect();
+        self.invocation.memory.reset();
         // The user's own REPL has the last word, then the extensions, then the shipped REPL.
         let is_command =
             function.starts_with("cmd_") && !self.invocation.library.script("repl")?.is_overridden(function);

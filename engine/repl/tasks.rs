@@ -49,6 +49,18 @@ impl Tasks {
         self.waiting.lock().pop_front()
     }
 
+    /// Makes the calls that wait, which may come between anything.
+    pub fn make_calls(&self) {
+        let next = || {
+            let mut waiting = self.waiting.lock();
+            let at = waiting.iter().position(|task| matches!(task, Task::Call(_)))?;
+            waiting.remove(at)
+        };
+        while let Some(Task::Call(call)) = next() {
+            call();
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         self.is_running.load(Relaxed)
     }

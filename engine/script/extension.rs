@@ -1,5 +1,6 @@
 //! One extension: where it is from, and the hooks, modes, commands and tools that it defines.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -103,7 +104,8 @@ impl Extension {
         let in_home = |file: &str| library.config.paths.home.iter().any(|home| Path::new(file).starts_with(home));
         let origin =
             own.source().map_or(Origin::BuiltIn, |it| if in_home(it) { Origin::Home } else { Origin::Program });
-        let (functions, outlines) = (script.functions(), script.files().map(Outline::of));
+        let (functions, outlines) =
+            (script.functions(), script.files().map(|ast| LazyCell::new(move || Outline::of(ast))));
         let may_wait = |name: &str| {
             // The embedding program's functions may block.
             !library.functions.is_empty() || outlines[usize::from(script.is_overridden(name))].may_wait(name)
@@ -120,7 +122,7 @@ impl Extension {
                 events.push(name.to_owned());
             }
         }
-        Ok(Self { id: id.into(), script, functions, origin, hooks, events })
+        Ok(Self { id: id.into(), script: script.clone(), functions, origin, hooks, events })
     }
 
     /// `None` if it lacks the hook, else whether that needs a thread.

@@ -8,11 +8,11 @@ use rhai::{Dynamic, Engine, Module};
 
 use super::invocation::{Invocation, Privileges};
 use super::library::{Resolver, Stream};
-use super::memory::MemoryWatch;
 use super::natives::{self, AGENTS, DATA, DECISIONS, EFFECTS, STORE_NAMES, STORES, SYSTEM, TOOLS};
 use super::package::Package;
 use super::sources::bare_engine;
 
+pub const TOO_MUCH_MEMORY: &str = "it used too much memory, and was stopped";
 const HOOK_OPERATIONS: u64 = 2_000_000;
 /// For the hooks that run on the loop's own thread.
 const HOOK_TIME: Duration = Duration::from_secs(5);
@@ -65,13 +65,13 @@ impl Invocation {
             self.cancel.clone(),
             matches!(self.privileges, Privileges::Policy | Privileges::Inline).then(|| Instant::now() + HOOK_TIME),
         );
-        let memory = matches!(self.privileges, Privileges::Sandbox(_)).then(MemoryWatch::start);
-        let [stopped, is_full] = [false; 2].map(std::sync::atomic::AtomicBool::new);
+        // A workflow that the user runs may need all the memory there is.
+        let is_workflow = matches!(self.privileges, Privileges::Live(_)) && self.site.is_none();
+        let (watched, stopped) = ((!is_workflow).then(|| self.clone()), std::sync::atomic::AtomicBool::new(false));
         engine.on_progress(move |operations| {
             use std::sync::atomic::Ordering::Relaxed;
-            if is_full.load(Relaxed) || memory.as_ref().is_some_and(MemoryWatch::is_exceeded) {
-                is_full.store(true, Relaxed);
-                return Some("it used too much memory, and was stopped".into());
+            if watched.as_ref().is_some_and(|it| it.memory.is_exceeded()) {
+                return Some(TOO_MUCH_MEMORY.into());
             }
             if operations % 64 != 0 && !stopped.load(Relaxed) {
                 return None;

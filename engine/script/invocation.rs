@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::library::{Library, Printer, Stream};
+use super::memory::MemoryWatch;
 use super::sources::line_of;
 use super::value::Fallible;
 use crate::agent::{Conversation, RunOptions, Runtime, Site};
@@ -19,7 +20,7 @@ use crate::types::{Error, ErrorKind, Event, EventKind, EventSink, Result, ToolCo
 const SANDBOX_CALLS: usize = 1000;
 const SANDBOX_CALLING_TIME: Duration = Duration::from_secs(600);
 /// Room for Rhai's deepest allowed recursion. Only the pages that are touched cost memory.
-const STACK: usize = if cfg!(debug_assertions) { 64 << 20 } else { 8 << 20 };
+pub const STACK: usize = if cfg!(debug_assertions) { 64 << 20 } else { 8 << 20 };
 /// Room to drop the longest chain of closures that `SANDBOX_OPERATIONS` can build, which takes a frame for each.
 const SANDBOX_STACK: usize = 512 << 20;
 
@@ -81,6 +82,7 @@ pub struct Invocation {
     refusal: Mutex<Option<Error>>,
     /// How many waits for the user or another tool are under way. That time is not the script's own.
     pub(super) waiting: std::sync::atomic::AtomicUsize,
+    pub memory: MemoryWatch,
     began: Instant,
     calls: std::sync::atomic::AtomicUsize,
 }
@@ -103,6 +105,7 @@ impl Invocation {
             thrown: Mutex::default(),
             refusal: Mutex::default(),
             waiting: 0.into(),
+            memory: MemoryWatch::default(),
             began: Instant::now(),
             calls: 0.into(),
             library,
@@ -294,15 +297,19 @@ impl Invocation {
                     None => std::future::pending().await,
                 }
             };
+            // What came before the work is handled before it, such as the events that led up to a question.
             let woken = handle.block_on(async {
                 tokio::select! {
-                                   biased;
-                                   () = self.cancel.cancelled() => None,
-                                   value = &mut future => Some(Some(value)),
-                // What came before the work is handled before it, such as the events that led up to a question.
-                () = task => Some((&mut future).now_or_never()),
-                               }
+                    biased;
+                    () = self.cancel.cancelled() => None,
+                    value = &mut future => Some(Some(value)),
+                    () = task => Some((&mut future).now_or_never()),
+                }
             });
+            // A model's script could otherwise hide its growth behind calls.
+            if !matches!(self.privileges, Privileges::Sandbox(_)) {
+                self.memory.note_wait();
+            }
             match woken {
                 Some(Some(value)) => return Ok(value),
                 Some(None) => self.event_loop.iter().for_each(|event_loop| event_loop.work()),

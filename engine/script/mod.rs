@@ -30,7 +30,8 @@ mod value;
 
 pub(crate) use docs::{Docs, definition_files, reference_json, reference_page};
 pub(crate) use hooks::Extensions;
-pub(crate) use invocation::{EventLoop, Host, Invocation, Privileges};
+pub(crate) use interpreter::TOO_MUCH_MEMORY;
+pub(crate) use invocation::{EventLoop, Host, Invocation, Privileges, STACK};
 pub(crate) use library::{Library, Printer, Stream};
 pub(crate) use natives::conversation_of;
 pub(crate) use overrides::row_function;

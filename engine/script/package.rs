@@ -75,10 +75,10 @@ impl Registrar {
     }
 
     /// A function that changes its first argument, and so cannot be called on a constant.
-    pub fn changing<A: 'static, const N: usize, R: Variant + Clone>(
+    pub fn changing<A: 'static, const N: usize, const X: bool, R: Variant + Clone>(
         &mut self,
         name: &str,
-        function: impl RhaiNativeFunc<A, N, false, R, true> + Send + Sync + 'static,
+        function: impl RhaiNativeFunc<A, N, X, R, true> + Send + Sync + 'static,
     ) {
         FuncRegistration::new(name).in_global_namespace().with_purity(false).set_into_module(&mut self.0, function);
     }

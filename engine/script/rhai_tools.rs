@@ -128,6 +128,8 @@ impl Tool for RhaiTool {
 /// Words a script's failure as other tools word theirs: `Type: message`, and then its place.
 pub fn as_exception(error: Error) -> Error {
     match error.kind() {
+        // A place in a shipped script is nothing that the model or the user could mend.
+        ErrorKind::Script if error.place().starts_with("builtin/") => Error::failed(error.message()),
         ErrorKind::Script => Error::failed(format!("ScriptError: {}\n  at {}", error.message(), error.place())),
         _ => error,
     }

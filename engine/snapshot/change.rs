@@ -51,6 +51,12 @@ impl Change {
         Self { path: path.into(), before: Some(Version::LEFT_OUT), after: Some(Version::LEFT_OUT) }
     }
 
+    /// Whether what is there must be removed before the new thing can be made.
+    pub(super) fn changes_kind(&self) -> bool {
+        let both = self.before.as_ref().zip(self.after.as_ref());
+        both.is_some_and(|(old, new)| old.is_link() || new.is_link() || old.is_folder() != new.is_folder())
+    }
+
     pub fn between(path: PathBuf, before: Option<Version>, after: Option<Version>) -> Option<Self> {
         (before != after || after.as_ref().is_some_and(Version::is_left_out)).then_some(Self { path, before, after })
     }

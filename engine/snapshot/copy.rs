@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tokio_util::sync::CancellationToken;
 
 use super::change::Change;
+use super::exclusive::Exclusive;
 use super::index::{Entry, Index, Stamp};
 use super::scan::{in_parallel, scan, scan_project, tracked_despite_rules};
 use super::store::{LARGEST_FILE, Store};
@@ -58,6 +59,8 @@ impl WorkingCopy {
     pub fn create(config: Arc<Config>, name: &str, cancel: &CancellationToken) -> io::Result<Self> {
         let (folder, store) = (Self::folder(&config, name), store_of(config.clone()));
         sweep(folder.parent().unwrap_or(&folder));
+        // What a killed process left half written must not be copied.
+        drop(Exclusive::take(&store));
         let found = scan_project(&store, cancel)?;
         let _ = remove_tree(&folder);
         disk::create_private_dir(&folder)?;

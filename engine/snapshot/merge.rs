@@ -1,14 +1,15 @@
 //! Merges a copy's changes into files that may have changed too: all of them, or none.
 
 use std::collections::HashMap;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use super::change::{Change, Version};
 use super::copy::WorkingCopy;
+use super::exclusive::Exclusive;
 use super::index::Stamp;
-use super::restore::{Restored, revert, write_all};
+use super::restore::Restored;
 use crate::types::text::sha256;
 use crate::types::{Error, Result};
 
@@ -59,31 +60,25 @@ impl<'a> Merge<'a> {
         let mode = if ours.mode == base.mode { theirs.mode } else { ours.mode };
         let [base, ours, theirs] = [base, ours, theirs].map(|version| self.copy.store.contents(version).ok());
         let (base, ours, theirs) = (base?, ours?, theirs?);
-        let merged = if base == theirs || ours == theirs {
-            ours
-        } else if base == ours {
-            theirs
-        } else if [&base, &ours, &theirs].iter().any(|bytes| bytes.contains(&0)) {
-            return None;
-        } else {
-            let (merge, mut merged) = (similar::TextMerge::from_lines(&*base, &*ours, &*theirs), Vec::new());
-            (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)?
-        };
+        let merged = merge_lines(&base, &ours, &theirs)?;
         let version = Version { mode, sha256: Some(sha256(&merged)) };
         self.bytes.insert(path.into(), merged);
         Some(version)
     }
 
     /// Gives the files that it changed. If one cannot be written, the others are put back.
-    pub fn write(self) -> Result<Vec<PathBuf>> {
+    pub fn write(self, alone: &Exclusive) -> Result<Vec<PathBuf>> {
         let (store, mut done) = (&self.copy.store, Restored::default());
         let contents =
             |path: &Path, version: &Version| self.bytes.get(path).cloned().map_or_else(|| store.contents(version), Ok);
-        write_all(store, self.planned.clone(), &contents, &mut done);
-        if done.clashes.is_empty() && done.left_out.is_empty() {
+        alone.write(self.planned.clone(), &contents, &mut done, true);
+        if !done.has_faults() {
             return Ok(done.files());
+        } else if !done.changes.is_empty() {
+            let [failed, stuck] = [&done.left_out, &done.files()].map(|paths| self.names(paths));
+            let cause = format!("cannot write {failed}, and cannot put back {stuck}");
+            return Err(Error::failed(cause).help("make room; the next apply or rewind first puts them back"));
         }
-        revert(store, &done.changes);
         Err(if done.clashes.is_empty() {
             self.refusal("cannot write", &done.left_out)
         } else {
@@ -91,16 +86,26 @@ impl<'a> Merge<'a> {
         })
     }
 
-    /// Keeps any other process from merging into this project until the result is dropped.
-    pub fn lock(copy: &WorkingCopy) -> io::Result<fs::File> {
-        let file = copy.store.index_file().with_file_name("merging");
-        crate::config::disk::create_private_dir(file.parent().unwrap_or(&file))?;
-        let lock = fs::File::create(file)?;
-        lock.lock().map(|()| lock)
+    fn refusal(&self, cause: &str, paths: &[PathBuf]) -> Error {
+        Error::failed(format!("nothing was applied: {cause} {}", self.names(paths)))
     }
 
-    fn refusal(&self, cause: &str, paths: &[PathBuf]) -> Error {
+    fn names(&self, paths: &[PathBuf]) -> String {
         let name = |path: &PathBuf| path.strip_prefix(&self.copy.store.root).unwrap_or(path).display().to_string();
-        Error::failed(format!("nothing was applied: {cause} {}", paths.iter().map(name).collect::<Vec<_>>().join(", ")))
+        paths.iter().map(name).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// Both sides' changes to `base`, unless they conflict. A binary file may have changed on one side only.
+pub fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    if base == theirs || ours == theirs {
+        Some(ours.into())
+    } else if base == ours {
+        Some(theirs.into())
+    } else if [base, ours, theirs].iter().any(|bytes| bytes.contains(&0)) {
+        None
+    } else {
+        let (merge, mut merged) = (similar::TextMerge::from_lines(base, ours, theirs), Vec::new());
+        (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
     }
 }

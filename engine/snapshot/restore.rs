@@ -1,5 +1,6 @@
 //! Takes changes back. A file that is not as they left it holds someone else's work, and stays as it is.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io;
@@ -24,6 +25,10 @@ pub struct Restored {
 }
 
 impl Restored {
+    pub(super) fn has_faults(&self) -> bool {
+        !self.clashes.is_empty() || !self.left_out.is_empty()
+    }
+
     pub fn files(&self) -> Vec<PathBuf> {
         let is_file = |version: &Option<Version>| version.as_ref().is_some_and(|it| !it.is_folder());
         let files = self.changes.iter().filter(|change| is_file(&change.before) || is_file(&change.after));
@@ -31,9 +36,9 @@ impl Restored {
     }
 }
 
-/// If it is cut short, as by a crash, doing it again finishes it.
-pub fn revert(store: &Store, changes: &[Change]) -> Restored {
-    let (mut restored, mut planned) = (Restored::default(), Vec::new());
+/// The writes that take `changes` back. What they cannot is noted in `restored`.
+pub(super) fn plan_revert(store: &Store, changes: &[Change], restored: &mut Restored) -> Vec<Change> {
+    let (mut planned, mut homeless) = (Vec::new(), HashSet::new());
     for (path, changes) in by_path(changes) {
         let is_unknown = |version: &Option<Version>| version.as_ref().is_some_and(Version::is_left_out);
         // What is there now is kept first, so that this can be taken back too.
@@ -42,7 +47,7 @@ pub fn revert(store: &Store, changes: &[Change]) -> Restored {
             restored.left_out.push(path.into());
             continue;
         }
-        if now == changes[0].before {
+        if now == changes[0].before && changes.last().is_some_and(|last| last.after != now) {
             continue;
         }
         // Someone's save between two changes is as far back as it goes.
@@ -55,6 +60,8 @@ pub fn revert(store: &Store, changes: &[Change]) -> Restored {
         }
         if *wanted != changes[0].before {
             restored.clashes.push(path.into());
+            let was_removed = changes.iter().filter(|change| change.after.is_none());
+            homeless.extend(was_removed.filter_map(|change| change.before.as_ref()?.sha256.clone()));
         }
         if wanted.as_ref().is_some_and(|it| !it.is_folder() && store.contents(it).is_err()) {
             restored.left_out.push(path.into());
@@ -62,14 +69,19 @@ pub fn revert(store: &Store, changes: &[Change]) -> Restored {
             planned.push(Change { path: path.into(), before: now.clone(), after: wanted.clone() });
         }
     }
-    write_all(store, planned, &|_, version| store.contents(version), &mut restored);
-    restored
+    // A file that was moved, and cannot go back since its old name is taken, is the only copy.
+    planned.retain(|Change { path, before, after }| {
+        let hash = before.as_ref().and_then(|it| it.sha256.as_ref());
+        let stays = after.is_none() && hash.is_some_and(|hash| homeless.contains(hash));
+        restored.clashes.extend(stays.then(|| path.clone()));
+        !stays
+    });
+    planned
 }
 
 /// Makes changes that are in order of path, each only if the file is still as it says.
-pub(super) fn write_all(store: &Store, planned: Vec<Change>, contents: Contents, restored: &mut Restored) {
+pub(super) fn write_all(store: &Store, planned: Vec<Change>, contents: Contents, restored: &mut Restored, stops: bool) {
     let is_folder = |version: &Option<Version>| version.as_ref().is_some_and(Version::is_folder);
-    // What goes is removed first, from the inside out, since a file may be in a folder's way or the reverse.
     let (mut removals, mut writes) = (Vec::new(), Vec::new());
     for mut change in planned {
         if change.before.is_some() && (change.after.is_none() || is_folder(&change.before) != is_folder(&change.after))
@@ -78,7 +90,15 @@ pub(super) fn write_all(store: &Store, planned: Vec<Change>, contents: Contents,
         }
         writes.extend(change.after.is_some().then_some(change));
     }
-    for change in removals.into_iter().rev().chain(writes) {
+    // Removals go from the inside out. Those that are in no write's way go last, since a full disk could not undo them.
+    let written: HashSet<PathBuf> = writes.iter().map(|change| change.path.clone()).collect();
+    let above: HashSet<&Path> = written.iter().flat_map(|path| path.ancestors()).collect();
+    let is_in_the_way = |it: &Change| above.contains(&*it.path) || it.path.ancestors().any(|it| written.contains(it));
+    let (first, last): (Vec<_>, Vec<_>) = removals.into_iter().rev().partition(is_in_the_way);
+    for change in first.into_iter().chain(writes).chain(last) {
+        if stops && restored.has_faults() {
+            break;
+        }
         let is_expected = store.look(&change.path, false).is_ok_and(|now| now == change.before);
         if !is_expected || !is_direct(&change.path) {
             restored.clashes.push(change.path);

@@ -3,7 +3,7 @@
 //! An edit is looked at before and after. Commands cost two scans in all: one before the first, and one when the turn
 //! ends. What changed between those is the turn's if it changed while a command was running.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -19,7 +19,14 @@ use super::store::Store;
 /// Files are stamped by a clock that may lag this far.
 const LAG_NS: u64 = 20_000_000;
 
+/// The latest edit of each file by any turn of this process, so that one turn's command does not claim another's edit.
+static EDITS: Mutex<BTreeMap<PathBuf, Edit>> = Mutex::new(BTreeMap::new());
+const MOST_EDITS: usize = 10_000;
+/// Whose it was, what it left, and when.
+type Edit = (u64, Option<Version>, u64);
+
 pub struct Tracker {
+    id: u64,
     pub store: Store,
     /// When each command began and ended.
     periods: Mutex<Vec<(u64, u64)>>,
@@ -31,7 +38,13 @@ pub struct Tracker {
 
 impl Tracker {
     pub fn new(store: Store) -> Self {
-        Self { store, periods: Mutex::default(), baseline: Default::default(), edited: Mutex::default() }
+        Self {
+            id: fastrand::u64(..),
+            store,
+            periods: Mutex::default(),
+            baseline: Default::default(),
+            edited: Mutex::default(),
+        }
     }
 
     pub fn has_baseline(&self) -> bool {
@@ -101,8 +114,13 @@ impl Tracker {
         let mut edited = self.edited.lock();
         let change = |path: PathBuf| {
             let now = self.store.look(&path, false).unwrap_or(Some(Version::LEFT_OUT));
-            let before = edited.insert(path.clone(), now.clone())?;
-            Change::between(path, before, now)
+            let change = Change::between(path.clone(), edited.insert(path, now.clone())?, now)?;
+            let mut all = EDITS.lock();
+            if all.len() >= MOST_EDITS {
+                all.clear();
+            }
+            all.insert(change.path.clone(), (self.id, change.after.clone(), now_ns()));
+            Some(change)
         };
         paths.into_iter().filter_map(change).collect()
     }
@@ -155,6 +173,10 @@ impl Tracker {
         moved: &HashSet<u64>,
     ) -> Option<Change> {
         let ((baseline, began), change) = (self.baseline.get()?.as_ref()?, Change::between(path, before, after)?);
+        let is_anothers = |(id, version, time): &Edit| *id != self.id && *version == change.after && time >= began;
+        if EDITS.lock().get(&change.path).is_some_and(is_anothers) {
+            return None;
+        }
         // A file that is gone has no time, and bringing it back loses nothing.
         let Ok(about) = change.path.symlink_metadata() else { return Some(change) };
         let born =

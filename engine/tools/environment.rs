@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::guarded::Finder;
-use super::paths::{absolute, note_directory, resolve, working_directory};
+use super::paths::{absolute, note_directory, target_of, working_directory};
 use super::storage::Storage;
 use super::suggest;
-use crate::config::{Config, disk, git_folders};
+use crate::config::{Config, disk, git_folders, resolve};
 use crate::process::Children;
 use crate::sandbox::is_held_placeholder;
 use crate::snapshot::WorkingCopy;
@@ -116,10 +116,10 @@ impl Environment {
     /// The real path that writing to `path` would change, if the file tools may change it.
     pub fn writable(&self, place: &Place, path: &str) -> Result<PathBuf> {
         let given = absolute(place, path);
-        let real = resolve(&given)?;
+        let real = target_of(&given)?;
         let paths = &self.config.paths;
         let refuse = |why: &str| Err(Error::failed(format!("cannot write {path}: {why}")));
-        let holds = |folder: &PathBuf| resolve(folder).is_ok_and(|folder| real.starts_with(folder));
+        let holds = |folder: &PathBuf| real.starts_with(resolve(folder));
         let is_gits = git_folders(&place.root.join(".git")).iter().any(holds);
         if is_gits || real.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
             return refuse("it is inside .git; use git commands instead");

@@ -48,7 +48,7 @@ fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result
     let mut start = Vec::with_capacity(size.min(LARGEST_HASHED) as usize + 1);
     (&mut file).take(LARGEST_HASHED + 1).read_to_end(&mut start)?;
     let real = path.canonicalize().unwrap_or(path);
-    let mut start = environment.unsaved(&real, &start, context).unwrap_or(start);
+    let mut start = environment.unsaved(&real, &start, context)?.unwrap_or(start);
     let version = Version::of(&real, &start);
     // Text can begin like an image, as with "GIF89a", but it holds no NUL.
     let format = image::guess_format(&start).ok().filter(|it| it.reading_enabled() && start.contains(&0));

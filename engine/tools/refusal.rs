@@ -72,9 +72,10 @@ pub fn explain_sandbox(output: &mut Output, ended: &Ended, refusals: &Refusals) 
     let said = |signs: &[&str]| {
         ended.printed.lines().find(|it| shows(it, signs) && (ended.code != 0 || is_piped || ended.is_complaint(it)))
     };
-    if let Some(line) = said(&["read-only file system", "resource busy", "readonly database"]) {
+    if let Some(line) = said(&["read-only file system", "resource busy", "readonly database", "could not write index"])
+    {
         output.was_refused = true;
-        output.note(if line.contains(".git/") {
+        output.note(if line.contains(".git/") || line.contains("write index") {
             "The sandbox blocked a write to git's folder. A git command that changes it has to run unconfined."
         } else {
             "The sandbox blocked a write outside the project, or to .git, .env, a path under `deny_write` or the like."

@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fs, io};
 
-use super::paths::resolve;
 use crate::config::Paths;
 use crate::config::disk::{self, Access};
 use crate::types::text::sha256;
@@ -64,7 +63,7 @@ impl Storage {
 
     pub fn is_scratch(&self, real: &Path) -> bool {
         // The folder's own name is not resolved, so a link put in its place grants nothing.
-        let inside = resolve(&self.scratches).ok().and_then(|all| real.strip_prefix(all).ok());
+        let inside = real.strip_prefix(crate::config::resolve(&self.scratches)).ok();
         inside.and_then(Path::parent).is_some_and(|folder| folder.iter().next() == self.scratch.file_name())
     }
 

@@ -47,6 +47,8 @@ pub(crate) trait Caller: Send + Sync {
     fn requester(&self) -> u64;
     /// Cancelled when the caller's background processes should end.
     fn ends_processes(&self) -> &CancellationToken;
+    /// Whose background processes it may reach. With `None`, everyone's.
+    fn owner(&self) -> Option<u64>;
     /// What tools remember for this agent, such as the files it has read. The top agent's lasts for the conversation.
     fn memory(&self) -> &Memory;
     /// What all agents of the conversation share, such as the sandbox's network.

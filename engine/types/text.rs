@@ -69,14 +69,15 @@ pub fn wire_safe(name: &str) -> String {
     name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
 }
 
-/// Replaces each `$name` for which `value_of` has a value, in one pass, so that values are never expanded.
+/// Replaces each `$name` or `$name[0]` for which `value_of` has a value, in one pass, so that values are never expanded.
 pub fn substitute(template: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> String {
     let mut pieces = template.split('$');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let word = piece.find(|c: char| !(c.is_alphanumeric() || c == '_')).unwrap_or(piece.len());
         let hyphenated = piece.find(|c: char| !(c.is_alphanumeric() || c == '_' || c == '-')).unwrap_or(piece.len());
-        let mut ends = [hyphenated, word].into_iter().filter(|end| *end > 0);
+        let indexed = piece[word..].starts_with('[').then(|| piece.find(']')).flatten().map_or(0, |end| end + 1);
+        let mut ends = [indexed, hyphenated, word].into_iter().filter(|end| *end > 0);
         match ends.find_map(|end| Some((value_of(&piece[..end])?, end))) {
             Some((value, end)) => filled.extend([&value, &piece[end..]]),
             None => filled.extend(["$", piece]),

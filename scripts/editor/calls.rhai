@@ -37,7 +37,7 @@ fn code(text) { #{ type: "content", content: #{ type: "text", text: look::fenced
 /// Each hunk of a unified diff: its `diff`, as the text before and after, and its `place`.
 fn diffs(unified) {
     let hunks = [];
-    for file in unified.replace_all(`(?m)^(--- .*\n\+\+\+ .*\n@@ )`, "\x00$1").split("\x00").extract(1) {
+    for file in unified.replace_all("\x00", "␀").replace_all(`(?m)^(--- .*\n\+\+\+ .*\n@@ )`, "\x00$1").split("\x00").extract(1) {
         let path = absolute(file.find_all(`(?m)^(?:---|\+\+\+) (.*)`).extract(0, 2).filter(|name| name != "/dev/null")[-1]);
         for hunk in file.split("\n@@ ").extract(1) {
             let parts = `${hunk}${if hunk.ends_with("\n") { "" } else { "\n" }}`.split("\n", 2);

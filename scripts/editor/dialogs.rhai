@@ -6,6 +6,7 @@ import "repl/grants" as grants;
 
 /// `true` to let the call run. Anything but a chosen "allow" declines it.
 fn approve(repl, request) {
+    if grants::was_just_approved(repl, request) { return true; }
     let grant = approval::grant_for(request);
     if grant != () && grants::cover(repl, request, grant) { return true; }
     let options = [#{ optionId: "once", name: "Allow", kind: "allow_once" }];
@@ -17,8 +18,10 @@ fn approve(repl, request) {
     let asked = calls::describe(request) + #{ status: "pending", content: content(request) };
     if request.blocked { asked.title += " (it failed read-only; this runs it unconfined)"; }
     let choice = pick(asked, options);
-    if choice in ["always", "project"] && grant != () { grants::add(repl, grant, choice == "project"); return true; }
-    choice == "once"
+    if choice == "reject" || options.all(|it| it.optionId != choice) { return false; }
+    if choice != "once" { grants::add(repl, grant, choice == "project"); }
+    grants::note_approval(repl, request);
+    true
 }
 
 /// A form, where the editor has them. Elsewhere each choice is a menu, and a question that needs words is dismissed.
@@ -67,7 +70,10 @@ private fn pick(asked, options) {
 /// Exactly what would happen, since a title is cut short.
 private fn content(request) {
     let changes = calls::diffs(request.diff ?? "").map(|it| it.diff);
-    if changes.is_empty() { [calls::code(request.args.command ?? to_pretty_json(request.args))] } else { changes }
+    // An empty or binary file has no hunk, so a patch's own list of files is shown too.
+    if request.tool == "apply_patch" { return changes + [calls::code(request.args.patch.find_all(`(?m)^\*\*\* \w+ (?:File|to): .*`).join("\n"))]; }
+    if !changes.is_empty() { return changes; }
+    [calls::code(if request.tool in ["run_shell", "start_process"] { request.args.command } else { to_pretty_json(request.args) })]
 }
 
 private fn property(field) {

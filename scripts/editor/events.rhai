@@ -2,6 +2,7 @@
 
 import "editor/calls" as calls;
 import "editor/settings" as settings;
+import "extensions/todo" as todo;
 import "repl/look" as look;
 
 fn render(repl, event) {
@@ -57,7 +58,7 @@ fn replay(repl) {
             }
         }
     }
-    plan();
+    if !todo::entries().is_empty() { plan(); }
 }
 
 private fn say(kind, text) {
@@ -76,6 +77,7 @@ private fn printed(repl, event) {
 }
 
 private fn ended(repl, event, is_main) {
+    repl.let_out = ();
     let outputs = repl.outputs ?? #{};
     outputs.remove(calls::id(event));
     repl.outputs = outputs;
@@ -93,9 +95,4 @@ private fn stepped(repl, event) {
     tell_editor(usage);
 }
 
-/// The todo list, if there is one.
-private fn plan() {
-    import "extensions/todo" as todo;
-    let entries = todo::entries();
-    if !entries.is_empty() { tell_editor(#{ sessionUpdate: "plan", entries: entries.map(|it| it + #{ priority: "medium" }) }); }
-}
+private fn plan() { tell_editor(#{ sessionUpdate: "plan", entries: todo::entries().map(|it| it + #{ priority: "medium" }) }); }

@@ -1,4 +1,5 @@
 //! Goes on with another model when a provider is down.
+//! @when script.fallbacks
 //!
 //!     [script.fallbacks]
 //!     "anthropic:MODEL" = ["openai:MODEL", "ollama:MODEL"]    # one name will do; "*" stands for any model

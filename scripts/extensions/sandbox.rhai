@@ -6,7 +6,7 @@ fn mode_sandbox(request) {
     sandbox::decide(request)
 }
 
-/// Commands run in a sandbox: they write only in the project and /tmp, never to .git, and reach only approved hosts.
+/// Commands run in a sandbox: they write only in the project and a private /tmp, never to .git, and reach only approved hosts.
 /// Empty folders such as .env and .claude at the project's top are its placeholders.
 /// Ask the user for the one thing that a task needs beyond that. Give just one of host, folder and command.
 /// @tool

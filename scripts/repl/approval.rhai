@@ -7,6 +7,7 @@ import "repl/grants" as grants;
 
 /// `true` to let the call run, or the reason why not.
 fn decide(repl, request) {
+    if grants::was_just_approved(repl, request) { return true; }
     let grant = grant_for(request);
     if grant != () && grants::cover(repl, request, grant) { return true; }
     present(request);
@@ -36,7 +37,9 @@ fn decide(repl, request) {
         repl.mode = "sandbox";
         look::note("the mode is sandbox");
     }
-    if choice in ["y", "a", "p", "s"] { true } else { picked }
+    if choice !in ["y", "a", "p", "s"] { return picked; }
+    grants::note_approval(repl, request);
+    true
 }
 
 /// What "always" would let through: its `key`, which is an array, and what it `covers` in words. `()` offers none.
@@ -60,7 +63,7 @@ fn present(request) {
         dialog::heading(question, request.agent);
         show(highlight(request.args.command, "sh"), bar);
         let has_denials = !(permissions().deny_read + permissions().deny_write).is_empty();
-        if has_denials { look::note("Outside the sandbox, deny_read and deny_write do not bind it."); }
+        if has_denials && (repl.mode != "sandbox" || sandbox_problem() != ()) { look::note("Outside the sandbox, deny_read and deny_write do not bind it."); }
     } else if request.tool == "request_sandbox_access" {
         let questions = #{
             host: "Let commands reach this host?", folder: "Let commands write in this folder?",

@@ -87,7 +87,7 @@ fn outcome(made) {
 
 /// Shows at most `most` lines of a unified diff, numbered, with the code highlighted.
 fn show_diff(diff, path, most) {
-    let files = diff.replace_all(`(?m)^(--- .*\n\+\+\+ )`, "\x00$1").split("\x00").extract(1);
+    let files = diff.replace_all("\x00", "␀").replace_all(`(?m)^(--- .*\n\+\+\+ )`, "\x00$1").split("\x00").extract(1);
     if path != () || files.is_empty() { return show_file_diff(diff, path, most); }
     for file in files {
         let names = file.find_all(`(?m)^(?:---|\+\+\+) (.*)`).extract(0, 2).filter(|name| name != "/dev/null");

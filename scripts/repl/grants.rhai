@@ -41,6 +41,18 @@ fn cover(repl, request, grant) {
     command_of(request) != () && rules::allows_command(command_of(request), prefixes)
 }
 
+/// Notes that the user has let a command leave the sandbox, so that a rule does not ask again as it runs.
+fn note_approval(repl, request) {
+    repl.let_out = if request.tool == "request_sandbox_access" && command_of(request) != () { [request.run, command_of(request)] };
+}
+
+/// Whether a request is for the command that the user has just let out. That holds once.
+fn was_just_approved(repl, request) {
+    let let_out = repl.let_out;
+    repl.let_out = ();
+    request.tool == "run_shell" && let_out == [request.run, request.args.command]
+}
+
 fn add(repl, grant, is_saved) {
     let keys = if grant.key[0] == "prefix" { grant.key.extract(1).map(|prefix| ["prefix", prefix]) } else { [grant.key] };
     if is_saved {

@@ -5,6 +5,14 @@ import "repl/look" as look;
 /// A path such as /etc/hosts starts a message, not a command.
 fn is_command(line) { !line.split()[0].sub_string(1).contains("/") }
 
+/// /undo puts the last message back at the prompt. A command typed straight after it, such as /redo, is meant by itself.
+fn without_given_back(repl, line) {
+    let given = repl.given_back ?? "";
+    repl.given_back = ();
+    let rest = if given != "" && line.starts_with(given + "/") { line.sub_string(given.len()) };
+    if rest != () && commands(rest.split()[0]).some(|it| it.value == rest.split()[0]) { rest } else { line }
+}
+
 /// Runs a `cmd_*` function, a skill or a server's prompt.
 fn command(repl, line) {
     import "repl/servers" as servers;
@@ -27,10 +35,11 @@ fn command(repl, line) {
     if found.prompt != () {
         let filled = servers::fill(found.prompt, rest);
         repl.attachments = (repl.attachments ?? []) + filled.images.map(|it| #{ image: it });
+        look::note(look::first_line(filled.text).shorten(200));
         return send(repl, filled.text, "");
     }
     let said = run_hook("cmd_" + name, rest);
-    if type_of(said) == "string" { show(said); }
+    if type_of(said) == "string" { show(said.shorten(500000)); }
 }
 
 /// The command that a word such as /help stands for. A start that fits only one name will do.
@@ -54,12 +63,13 @@ fn use_skill(repl, skill, rest) {
 
 /// Whether a line is a message and no more, so that it can join a running turn.
 fn is_plain_message(line) {
-    line[0] !in ['!', '='] && !(line[0] == '/' && is_command(line)) && line.find_all(`(?:^|\s)@\S`).is_empty()
+    line[0] !in ['!', '='] && !(line[0] == '/' && is_command(line)) && line.find_all(`(?:^|[\s(])@\S`).is_empty()
 }
 
 /// Sends a message, with each @file that exists and the output of earlier !commands.
 fn message(repl, line) {
-    line.replace("\\\n", "\n");
+    // In a terminal, a backslash and Enter begin another line.
+    if !repl.in_editor { line.replace("\\\n", "\n"); }
     send(repl, line, line);
 }
 
@@ -68,7 +78,7 @@ private fn send(repl, line, typed) {
     let files = repl.attachments ?? [];
     repl.attachments = [];
     let seen = [];
-    for word in typed.find_all(`(?:^|\s)@("[^"]+"|\S+)`) {
+    for word in typed.find_all(`(?:^|[\s(])@("[^"]+"|\S+)`) {
         let path = word.find_all(`^"(.*)"$`).get(0) ?? word;
         if !exists(path) { path = path.find_all("^(.*?)[.,;:!?)]*$")[0]; }
         if path == "" || path in seen { continue; }

@@ -56,7 +56,9 @@ fn go_back(repl, turns, what) {
         look::note("Commits stay, and so does what commands did outside the project or to ignored files.");
         repl.knows_what_stays = true;
     }
-    if what != "files" { repl.draft = done.prompt.find_all("(?s)^(.*?)(?:\\n\\n<(?:file|shell) name=|$)")[0]; }
+    if what == "files" { return; }
+    repl.draft = done.prompt.find_all("(?s)^(.*?)(?:\\n\\n<(?:file|shell) name=|$)")[0];
+    repl.given_back = repl.draft;
 }
 
 private fn report(repl, done, tells_model) {

@@ -5,6 +5,7 @@ fn prompts() {
     let all = [];
     for server in listing("servers") {
         for prompt in server.prompts {
+            prompt.description = trim(`${prompt.arguments.map(|it| it.name + "= ").join("")}${prompt.description}`);
             all.push(prompt + #{ server: server.name, command: `/${server.name}:${prompt.name}`.replace_all(`\s+`, "-") });
         }
     }
@@ -23,6 +24,9 @@ fn fill(prompt, rest) {
     let unnamed = [];
     for word in rest.find_all(`(?:[^\s"]|"[^"]*"|")+`) {
         let parts = word.split("=", 2);
+        if parts.len() == 2 && parts[0] !in names && !names.is_empty() && !parts[0].find_all(`^[a-z_]+$`).is_empty() {
+            throw `${prompt.command} has no argument ${parts[0]}, only ${names.join(", ")}; put quotes around a value with an =`;
+        }
         if parts.len() == 2 && parts[0] in names { args[parts[0]] = unquoted(parts[1]); } else { unnamed.push(unquoted(word)); }
     }
     let open = names.filter(|name| name !in args);

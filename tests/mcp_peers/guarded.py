@@ -27,6 +27,7 @@ class Guarded(ThreadingHTTPServer):
         self.grants: list[Json] = []
         self.bearers: list[str] = []
         self.metadata: Json = {}
+        self.quirks: Json = {}
         self.lifetime, self.token_status, self.token_delay, self.agrees = 3600, 200, 0.0, True
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -35,6 +36,8 @@ class Guarded(ThreadingHTTPServer):
         self.grants.append(form)
         if self.token_status != 200:
             return self.token_status, {}
+        if form.get("client_secret") != self.quirks.get("secret"):
+            return 401, {"error": "invalid_client"}
         if form["grant_type"] == "authorization_code":
             digest = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest())
             assert digest.decode().rstrip("=") == self.authorizations[-1]["code_challenge"]
@@ -49,7 +52,7 @@ class Guarded(ThreadingHTTPServer):
             "refresh_token": self.refresh,
             "token_type": "Bearer",
             "expires_in": self.lifetime,
-        }
+        } | self.quirks.get("token", {})
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -74,7 +77,12 @@ class Handler(BaseHTTPRequestHandler):
         server, address = self.server, urlsplit(self.path)
         if "oauth-protected-resource" in address.path:
             self.reply(
-                200, {"resource": server.url, "authorization_servers": [server.origin], "scopes_supported": ["read"]}
+                200,
+                {
+                    "resource": server.url + server.quirks.get("slash", ""),
+                    "authorization_servers": [server.origin],
+                    "scopes_supported": ["read"],
+                },
             )
         elif "oauth-authorization-server" in address.path:
             paths = {"authorization": "authorize", "token": "token", "registration": "register"}
@@ -82,7 +90,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(200, {"issuer": server.origin, **endpoints, **server.metadata})
         elif address.path == "/authorize":
             server.authorizations.append(query := dict(parse_qsl(address.query)))
-            answer = {"code": "a-code"} if server.agrees else {"error": "access_denied"}
+            answer = (
+                {"code": "a-code", **server.quirks.get("redirect", {})} if server.agrees else {"error": "access_denied"}
+            )
             self.reply(302, location=f"{query['redirect_uri']}?{urlencode(answer | {'state': query['state']})}")
         else:
             self.reply(405)
@@ -91,7 +101,14 @@ class Handler(BaseHTTPRequestHandler):
         """Registration, tokens and MCP."""
         server, body = self.server, self.rfile.read(int(self.headers["content-length"])).decode()
         if self.path == "/register":
-            return self.reply(201, {"client_id": "registered", "redirect_uris": json.loads(body)["redirect_uris"]})
+            return self.reply(
+                201,
+                {
+                    "client_id": "registered",
+                    "client_secret": server.quirks.get("secret"),
+                    "redirect_uris": json.loads(body)["redirect_uris"],
+                },
+            )
         if self.path == "/token":
             return self.reply(*server.issue(dict(parse_qsl(body))))
         server.bearers.append(token := self.headers.get("authorization", "").removeprefix("Bearer "))

@@ -80,11 +80,8 @@ impl Setup {
                 Ok(server) if server.command.is_some() == server.url.is_some() => {
                     self.leave_out(file, format!("server `{name}` needs either `command` or `url`"));
                 }
-                Ok(server) if matches!(server.transport.as_deref(), Some("sse" | "ws")) => {
-                    self.leave_out(
-                        file,
-                        format!("server `{name}` uses a transport other than stdio or streamable HTTP"),
-                    );
+                Ok(server) if server.transport.as_deref() == Some("ws") => {
+                    self.leave_out(file, format!("server `{name}` uses WebSocket, which is not supported"));
                 }
                 Ok(server) => {
                     self.servers.retain(|(known, ..)| known != name);

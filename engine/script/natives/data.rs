@@ -15,6 +15,7 @@ use crate::types::{Error, Result};
 const LONGEST_TEXT: usize = 1 << 28;
 
 pub fn register(add: &mut Registrar) {
+    super::padding::register(add);
     // Rhai's own `sleep` would escape every limit. Scripts that may wait get a better one.
     add.function("sleep", |_: i64| -> Fallible<()> { Err("`sleep` is not available here".into()) });
     add.function("sleep", |_: f64| -> Fallible<()> { Err("`sleep` is not available here".into()) });

@@ -7,6 +7,7 @@ mod data;
 mod decisions;
 mod effects;
 mod jobs;
+mod padding;
 mod skills;
 mod stores;
 mod system;

@@ -87,7 +87,8 @@ impl<'a> Changes<'a> {
         }
         if !self.files.contains_key(&path) {
             let mut before = self.read(&path, shown)?;
-            let unsaved = before.as_ref().and_then(|(saved, _)| self.environment.unsaved(&path, saved, self.context));
+            let unsaved = before.as_ref().map(|(saved, _)| self.environment.unsaved(&path, saved, self.context));
+            let unsaved = unsaved.transpose()?.flatten();
             let was_unsaved = before.as_mut().zip(unsaved).map(|((bytes, _), unsaved)| *bytes = unsaved).is_some();
             let is_stale =
                 before.as_ref().is_some_and(|(old, _)| seen::has_changed(self.context, &path, Version::of(&path, old)));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::patch::{self, Action};
 use super::replace::Edit;
-use crate::tools::paths::{absolute, resolve};
+use crate::tools::paths::{absolute, target_of};
 use crate::types::{Arguments, Place, Result};
 
 /// One change's share of a call.
@@ -46,7 +46,7 @@ pub fn parts_of(tool: &str, args: &Arguments, place: &Place) -> Result<Vec<Part>
         }
     }
     let part = |(tool, mut args): (&'static str, Value)| {
-        let path = resolve(&absolute(place, args["path"].as_str().unwrap_or_default()))?;
+        let path = target_of(&absolute(place, args["path"].as_str().unwrap_or_default()))?;
         Ok(Part { tool, args: args.as_object_mut().map(std::mem::take).unwrap_or_default(), path })
     };
     calls.into_iter().map(part).collect()

@@ -387,7 +387,16 @@ impl Tool for Remote {
 
     async fn call(&self, args: Arguments, context: &ToolContext) -> Result<Output> {
         let Some(name) = &self.offered.remote_name else {
-            return self.server.resource(args.get("uri").and_then(|uri| uri.as_str()).unwrap_or_default()).await;
+            if let Some(unknown) = args.keys().find(|name| *name != "uri") {
+                return Err(Error::unknown("argument", unknown, ["uri"]));
+            }
+            // An attachment is named SERVER:URI.
+            let uri = args.get("uri").and_then(|uri| uri.as_str()).unwrap_or_default();
+            let named =
+                uri.strip_prefix(&format!("{}:", self.server.0.definition.name)).filter(|it| !it.starts_with("//"));
+            let read = self.server.resource(named.unwrap_or(uri)).await;
+            return read
+                .map_err(|error| if uri.is_empty() { error } else { error.help("with no `uri`, this lists them") });
         };
         self.server.session().await?.call(name, args, &context.caller, self.server.0.call_limit()?).await
     }

@@ -110,7 +110,9 @@ fn launch(settings: &ServerSettings, origin: Origin, config: &Config) -> Result<
     }
     env.push((NAMES.variable(DEPTH_VARIABLE).into(), (depth + 1).to_string().into()));
     for (name, value) in &settings.env {
-        env.push((name.into(), keys.expand(value)?.into()));
+        let value = keys.expand(value)?;
+        keys.remember_if_secret(name, &value);
+        env.push((name.into(), value.into()));
     }
     let cwd = match &settings.cwd {
         Some(written) => Some(expand_path(&keys.expand(written)?, root))
@@ -155,9 +157,7 @@ impl Hidden {
         // A token written out in a header is as secret as one from a variable.
         let tokens = headers.iter().filter(|(_, value)| !value.contains("${")).filter_map(|(name, value)| {
             let token = value.split_whitespace().last()?;
-            if name.eq_ignore_ascii_case("authorization") {
-                keys.remember(token);
-            }
+            keys.remember_if_secret(name, token);
             Some((token.to_owned(), format!("[{name} hidden]")))
         });
         let mut pairs: Vec<_> = variables.chain(tokens).filter(|(value, _)| value.len() >= SHORTEST_HIDDEN).collect();

@@ -60,7 +60,12 @@ struct StopArgs {
 
 /// The background processes of one engine, by number.
 #[derive(Default)]
-pub struct Processes(Mutex<BTreeMap<u64, Arc<Process>>>);
+pub struct Processes(Mutex<BTreeMap<u64, Owned>>);
+
+struct Owned {
+    owner: Option<u64>,
+    process: Arc<Process>,
+}
 
 /// What each of these tools works with.
 #[derive(Clone)]
@@ -107,7 +112,7 @@ impl Processes {
 
     /// A row for each process: `id`, `command`, `running` and `code`.
     pub fn list(&self) -> Vec<Value> {
-        let row = |(number, process): (&u64, &Arc<Process>)| {
+        let row = |(number, Owned { process, .. }): (&u64, &Owned)| {
             let code = process.code();
             json!({ "id": format!("p{number}"), "command": process.command, "running": code.is_none(), "code": code })
         };
@@ -115,22 +120,26 @@ impl Processes {
     }
 
     /// Starts a process if there is room for one, and gives it an id.
-    fn add(&self, start: impl FnOnce() -> Result<Arc<Process>>) -> Result<(String, Arc<Process>)> {
+    fn add(&self, owner: Option<u64>, start: impl FnOnce() -> Result<Arc<Process>>) -> Result<(String, Arc<Process>)> {
         let mut processes = self.0.lock();
-        let (ended, running): (Vec<u64>, Vec<u64>) = processes.keys().partition(|it| processes[*it].code().is_some());
-        if running.len() >= MOST_RUNNING {
+        let (ended, running): (Vec<u64>, Vec<u64>) =
+            processes.keys().partition(|it| processes[*it].process.code().is_some());
+        if running.iter().filter(|it| processes[*it].owner == owner).count() >= MOST_RUNNING {
             return Err(Error::failed(format!("{MOST_RUNNING} processes are running; stop one first")));
         }
         let (process, number) = (start()?, processes.last_key_value().map_or(1, |(last, _)| last + 1));
-        processes.insert(number, process.clone());
-        if processes.len() > MOST_KEPT {
+        processes.insert(number, Owned { owner, process: process.clone() });
+        if processes.len() > MOST_KEPT && ended.len() > MOST_KEPT - MOST_RUNNING {
             processes.remove(&ended[0]);
         }
         Ok((format!("p{number}"), process))
     }
 
-    fn get(&self, id: &str) -> Result<Arc<Process>> {
-        let found = id.trim_start_matches('p').parse().ok().and_then(|number| self.0.lock().get(&number).cloned());
+    fn get(&self, id: &str, context: &ToolContext) -> Result<Arc<Process>> {
+        let (processes, asker) = (self.0.lock(), context.caller.owner());
+        let found = id.trim_start_matches('p').parse().ok().and_then(|number| processes.get(&number));
+        let found = found.filter(|it| it.owner.zip(asker).is_none_or(|(owner, asker)| owner == asker));
+        let found = found.map(|it| it.process.clone());
         found.ok_or_else(|| Error::failed(format!("no process has the `process_id` {id}; start_process gives one")))
     }
 }
@@ -141,7 +150,7 @@ impl Call {
         let cwd = working_directory(context.caller.place());
         let (launch, refusals) = environment.launch_command(&args.command, cwd, context).await?;
         let refusals = context.confinement.is_some().then_some(refusals);
-        let (id, process) = self.processes.add(|| {
+        let (id, process) = self.processes.add(context.caller.owner(), || {
             let launch = Launch { stdin: args.stdin.unwrap_or(context.by_model), ..launch };
             let stop = context.caller.ends_processes().child_token();
             Ok(Process::supervise(environment.children.spawn(launch)?, args.command, refusals, stop))
@@ -152,18 +161,21 @@ impl Call {
             output.text.insert(0, '\n');
         }
         output.text.insert_str(0, &format!("Started with process_id {id}"));
+        if context.confinement.is_some() {
+            output.note("It is in the sandbox: your commands can reach its ports, but the user's browser cannot.");
+        }
         output.value.iter_mut().for_each(|value| value["process_id"] = id.as_str().into());
         note_directory(&mut output, context.caller.place(), cwd);
         Ok(output)
     }
 
     async fn check(self, args: CheckArgs) -> Result<Output> {
-        let process = self.processes.get(&args.process_id)?;
+        let process = self.processes.get(&args.process_id, &self.context)?;
         Ok(self.wait_and_report(&process, args.wait_seconds, args.until).await)
     }
 
     async fn send(self, args: InputArgs) -> Result<Output> {
-        let process = self.processes.get(&args.process_id)?;
+        let process = self.processes.get(&args.process_id, &self.context)?;
         if self.context.confinement.is_some() && process.refusals.is_none() {
             return Err(Error::failed("that process runs outside the sandbox; stop it, and start it again"));
         }
@@ -176,7 +188,7 @@ impl Call {
     }
 
     async fn stop(self, args: StopArgs) -> Result<Output> {
-        let process = self.processes.get(&args.process_id)?;
+        let process = self.processes.get(&args.process_id, &self.context)?;
         process.stop().await;
         Ok(self.report(&process, "", SMALL_SHARE))
     }

@@ -43,7 +43,7 @@ impl Account {
         }
         settings.client_id = settings.client_id.map(|id| keys.expand(&id)).transpose()?;
         if let Some(file) = &mut settings.private_key_file {
-            *file = expand_path(&keys.expand(file)?, &config.paths.root).to_string_lossy().into();
+            *file = expand_path(file, &config.paths.root).to_string_lossy().into();
         }
         let (logins, web) = (Logins::new(&config.paths), Web(http.clone()));
         let (name, url, config) = (name.into(), url.clone(), config.clone());
@@ -55,22 +55,28 @@ impl Account {
         self.settings.grant == Grant::ClientCredentials || self.settings.identity_provider.is_some()
     }
 
+    /// What its login is filed under. A service account and a person may use one server.
+    fn key(&self) -> String {
+        let client = self.settings.client_id.as_ref().filter(|_| self.is_unattended());
+        client.map_or_else(|| self.url.to_string(), |client| format!("{} as {client}", self.url))
+    }
+
     /// Read each time, since another process may have logged in, logged out or renewed.
     pub(super) fn stored(&self) -> Result<Option<Login>> {
-        let login = self.logins.all()?.remove(self.url.as_str());
+        let login = self.logins.all()?.remove(&self.key());
         login.iter().flat_map(Login::secrets).for_each(|secret| self.config.keys.remember(secret));
         Ok(login)
     }
 
     pub(super) fn store(&self, login: Login) -> Result<()> {
         login.secrets().for_each(|secret| self.config.keys.remember(secret));
-        self.logins.update(self.url.as_str(), |_| Some(login))
+        self.logins.update(&self.key(), |_| Some(login))
     }
 
     /// Forgets the login, and says whether there was one.
     pub async fn log_out(&self) -> Result<bool> {
         let (_lock, had_one) = (self.lock().await?, self.stored()?.is_some());
-        self.logins.update(self.url.as_str(), |_| None).map(|()| had_one)
+        self.logins.update(&self.key(), |_| None).map(|()| had_one)
     }
 
     /// The token to send, if there is one.
@@ -122,7 +128,7 @@ impl Account {
     /// Notes scopes that the server has found missing, and says whether any had not been asked for.
     pub fn want(&self, scopes: &str) -> bool {
         let mut is_new = false;
-        let _ = self.logins.update(self.url.as_str(), |login| {
+        let _ = self.logins.update(&self.key(), |login| {
             let mut login = login?;
             for scope in scopes.split_whitespace().map(String::from) {
                 if !login.scopes.contains(&scope) && !login.wanted_scopes.contains(&scope) {
@@ -143,7 +149,7 @@ impl Account {
     pub(super) async fn lock(&self) -> Result<File> {
         let folder = self.config.paths.state.join("locks");
         disk::create_private_dir(&folder)?;
-        let lock = File::create(folder.join(format!("login-{:.16}", sha256(self.url.as_str()))))?;
+        let lock = File::create(folder.join(format!("login-{:.16}", sha256(self.key()))))?;
         loop {
             match lock.try_lock() {
                 Ok(()) => return Ok(lock),

@@ -1,10 +1,10 @@
-//! A login that a person agrees to in a browser: the authorization code flow with PKCE, done by rmcp.
+//! A login that a person agrees to in a browser: the authorization code flow with PKCE.
 
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 use reqwest::Url;
-use rmcp::transport::auth::{AuthorizationManager, OAuthClientConfig};
+use rmcp::transport::auth::{InMemoryStateStore, OAuthClientConfig, StateStore};
 use serde_json::json;
 
 use super::account::Account;
@@ -18,7 +18,9 @@ pub struct Consent {
     /// The page on which they give it.
     pub page: Url,
     account: Arc<Account>,
-    manager: AuthorizationManager,
+    verifier: String,
+    /// Who must answer, and whether the answer must say so.
+    issuer: (Option<String>, bool),
     login: Login,
 }
 
@@ -52,10 +54,14 @@ impl Consent {
                 discovery::explain(error).help(remedy)
             })?,
         };
+        let states = InMemoryStateStore::new();
+        manager.set_state_store(states.clone());
         manager.configure_client(client.clone()).map_err(discovery::explain)?;
         let page = Url::parse(&manager.get_authorization_url(&asked).await.map_err(discovery::explain)?).ok();
         // The server chooses this address, and a program of the user's is about to open it.
         let page = page.filter(discovery::is_secure).ok_or_else(|| Error::failed("its login page is not on https"))?;
+        let state = states.load(&parameter(&page, "state").unwrap_or_default()).await.ok().flatten();
+        let state = state.ok_or_else(|| Error::failed("the address of its login page has a `state` of its own"))?;
         let login = Login {
             posts_secret: discovery::posts_secret(&metadata),
             token_url: metadata.token_endpoint,
@@ -65,7 +71,13 @@ impl Consent {
             scopes: scopes.into_iter().collect(),
             ..Login::default()
         };
-        Ok(Self { page, account, manager, login })
+        Ok(Self {
+            page,
+            account,
+            verifier: state.pkce_verifier,
+            issuer: (state.expected_issuer, state.require_issuer),
+            login,
+        })
     }
 
     /// Whether the browser was sent to this address by this login, and not by an earlier one or by some other page.
@@ -75,13 +87,17 @@ impl Consent {
 
     pub async fn finish(self, redirect: &Url) -> Result<()> {
         let given = |name| parameter(redirect, name);
-        let Some((code, state)) = given("code").zip(given("state")) else {
+        let Some(code) = given("code") else {
             let why = given("error_description").or(given("error")).unwrap_or("no reason was given".into());
             return Err(Error::failed(format!("the login was refused: {}", shorten(&why, 300))));
         };
-        let issuer = given("iss");
-        let answer = self.manager.exchange_code_for_token_with_issuer(&code, &state, issuer.as_deref()).await;
-        let login = grants::with_tokens(self.login, &json!(answer.map_err(discovery::explain)?))?;
+        // Otherwise one service could have the user's code for another sent to itself (RFC 9207).
+        let (expected, is_required) = &self.issuer;
+        if given("iss").map_or(*is_required, |issuer| expected.as_ref().is_some_and(|it| *it != issuer)) {
+            return Err(Error::failed("the answer is not from the service that was asked"));
+        }
+        let came_to = parameter(&self.page, "redirect_uri").unwrap_or_default();
+        let login = grants::redeem(&self.account.web, self.login, &code, &self.verifier, &came_to).await?;
         let _lock = self.account.lock().await?;
         self.account.store(login)
     }

@@ -53,7 +53,18 @@ pub fn is_secure(url: &Url) -> bool {
 
 /// A manager that knows the authorization server of the MCP server at `url`, and that server's description.
 pub async fn discover(web: &Web, url: &Url) -> Result<(AuthorizationManager, AuthorizationMetadata)> {
-    let manager = AuthorizationManager::new_with_oauth_http_client(url.clone(), Arc::new(web.clone()));
+    let first = discover_as(web, url, url.clone()).await;
+    if first.is_ok() || url.path().ends_with('/') {
+        return first;
+    }
+    // Many servers answer at /mcp, and call themselves /mcp/.
+    let mut with_slash = url.clone();
+    with_slash.set_path(&format!("{}/", url.path()));
+    discover_as(web, url, with_slash).await.or(first)
+}
+
+async fn discover_as(web: &Web, url: &Url, resource: Url) -> Result<(AuthorizationManager, AuthorizationMetadata)> {
+    let manager = AuthorizationManager::new_with_oauth_http_client(resource, Arc::new(web.clone()));
     let mut manager = manager.await.map_err(explain)?;
     let metadata = match manager.resolve_metadata_from_challenge(challenge(web, url).await?.as_deref()).await {
         Err(AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer })

@@ -40,7 +40,7 @@ pub fn configured_scopes(settings: &OAuthSettings) -> Vec<String> {
 }
 
 /// `login`, with the tokens of an endpoint's answer. A refresh token that is not replaced stays good.
-pub fn with_tokens(login: Login, answer: &Value) -> Result<Login> {
+fn with_tokens(login: Login, answer: &Value) -> Result<Login> {
     let text = |name: &str| answer[name].as_str().filter(|it| !it.is_empty()).map(String::from);
     let lifetime = answer["expires_in"].as_f64().or_else(|| text("expires_in")?.parse().ok()).map(|it| it as i64);
     let now = jiff::Timestamp::now().as_second();
@@ -55,6 +55,27 @@ pub fn with_tokens(login: Login, answer: &Value) -> Result<Login> {
 pub async fn refresh(web: &Web, login: &Login, token: &str) -> Result<Login, Refusal> {
     let form = [("grant_type", "refresh_token"), ("refresh_token", token), ("resource", &login.resource)];
     Ok(with_tokens(login.clone(), &request(web, login, &form).await?)?)
+}
+
+/// Exchanges the code that the browser brought for tokens.
+pub async fn redeem(web: &Web, mut login: Login, code: &str, verifier: &str, redirect: &str) -> Result<Login> {
+    let resource = login.resource.clone();
+    let form = [
+        ("grant_type", "authorization_code"),
+        ("code", code),
+        ("code_verifier", verifier),
+        ("redirect_uri", redirect),
+        ("resource", &resource),
+    ];
+    let answer = match request(web, &login, &form).await {
+        // A service may register a client for one way of sending its secret, and list both.
+        Err(Refusal::Revoked(_)) if login.client_secret.is_some() => {
+            login.posts_secret = !login.posts_secret;
+            request(web, &login, &form).await
+        }
+        answer => answer,
+    };
+    with_tokens(login, &answer?)
 }
 
 /// Logs in as the client itself, or as the user whom its identity provider vouches for.
