@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import is_running, plan, say, shell, wait_until
+from harness import REPOSITORY, is_running, plan, say, shell, wait_until
 from harness.users import has_namespaces
 from harness.world import PATIENCE_SECONDS, put
 
@@ -212,11 +212,50 @@ def test_an_update_that_does_not_fit_keeps_the_old_package_and_leaves_nothing(wo
     assert os.listdir(world.home / "extensions") == ["kit"] and texts(world.home / "extensions/kit") == OLD
 
 
-def test_a_second_install_does_not_disturb_one_that_is_under_way(world):
+@pytest.mark.parametrize("name", ["kit", "other"])
+def test_a_second_install_waits_for_one_that_is_under_way(world, name):
     (world.home / "extensions").mkdir()
-    first = world.spawn(*package(world, NEW))
+    install = package(world, NEW)
+    first = world.spawn(*install)
     with stopped_when(first, lambda: is_staging(world)):
-        assert world.cli(*package(world, OLD, "other")).code == 0
-    assert first.finish().code == 0
-    assert sorted(os.listdir(world.home / "extensions")) == ["kit", "other"]
-    assert texts(world.home / "extensions/kit") == NEW and texts(world.home / "extensions/other") == OLD
+        second = world.spawn(*(install if name == "kit" else package(world, NEW, name)))
+        second.process.stderr.readline()
+    assert first.finish().code == second.finish().code == 0
+    assert (
+        set(os.listdir(world.home / "extensions")) == {"kit", name} and texts(world.home / "extensions" / name) == NEW
+    )
+
+
+def test_an_update_that_was_killed_between_its_two_renames_is_taken_back_by_the_next(world):
+    world.cli(*package(world, OLD))
+    old = put(world.home / "extensions/.rhagent-abc123/old/x", "").parent
+    (old / "x").unlink()
+    (world.home / "extensions/kit").rename(old / "kit")
+    assert "up to date" in world.cli("extension", "update", "--yes").stdout
+    assert os.listdir(world.home / "extensions") == ["kit"] and texts(world.home / "extensions/kit") == OLD
+
+
+def test_a_killed_apply_is_all_or_nothing_once_the_next_has_begun(world):
+    kill_when(world.spawn(*in_a_workspace(CHANGE_ALL)), lambda: "new" in world.read(NAMES[0]))
+    assert world.cli(*in_a_workspace("true")).code == 0
+    assert texts(world.project) in (OLD, NEW) and list(world.project.rglob(".rhagent-*")) == []
+
+
+def test_an_apply_that_cannot_write_removes_nothing(world):
+    world.write("a", large("old"))
+    world.write("b", large("old"))
+    limit = 'exec(["sh", "-c", "prlimit --pid $PPID --fsize=131072"]); copy.apply()'
+    assert "nothing was applied" in world.cli(*in_a_workspace("rm a; cp b c", limit)).stderr and world.exists("a")
+
+
+def test_the_stored_sample_of_an_unfinished_apply_is_taken_back_but_for_what_was_saved_since(world):
+    for name in "abc":
+        world.write(name, "old\n")
+    turn(world, "true >d")
+    [store] = state(world, "snapshots/*")
+    sample = (REPOSITORY / "tests/formats/unfinished-write-1.json").read_text()
+    put(store / "writing.json", sample.replace("/project", str(world.project)))
+    world.write("a", "new\n")
+    world.write("b", "saved since\n")
+    assert world.cli(*in_a_workspace("true")).code == 0
+    assert [world.read(name) for name in "abc"] == ["old\n", "saved since\n", "old\n"]

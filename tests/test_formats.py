@@ -118,7 +118,7 @@ def test_a_conversation_keeps_its_cost_its_extensions_state_and_what_was_read(wo
         stream(*events_of("openai-chat", Turn(calls=[("write_file", {"path": "notes.txt", "content": ""})])))
     )
     assert world.run(flags="--continue --yes").tool_results[0].is_error and world.read("notes.txt") == "changed since\n"
-    assert world.model.requests[0].texts("user")[-1].endswith(" after 1")
+    assert world.model.requests[0].texts("user")[-1].splitlines()[0].endswith(" after 1")
 
 
 def test_a_package_is_updated_from_its_stored_source_unless_a_newer_rhagent_wrote_that(world):

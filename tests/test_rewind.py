@@ -295,7 +295,7 @@ def test_a_file_that_was_put_in_anothers_place_is_not_overwritten(world, command
 @pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
 def test_a_rewind_leaves_the_sandboxs_placeholders_to_the_sandbox(world, repl):
     terminal = repl("--mode", "sandbox")
-    typed = call("send_input", process_id="p1", text="touch a; echo made\n")
+    typed = call("send_input", process_id="p1", text="touch a; sleep 1; echo made\n")
     terminal.turn(call("start_process", command="bash"), typed, call("check_process", process_id="p1", until="made"))
     assert "removed a" in terminal.enter("/undo") and world.exists(".mcp.json")
     terminal.press("\x15")
@@ -343,3 +343,10 @@ def test_a_command_does_not_claim_what_another_conversation_edits_meanwhile(worl
         hers.rewind(1)
     """
     assert world.cli("script", "eval", "--yes", code).code == 0 and world.exists("his") and not world.exists("hers")
+
+
+def test_a_file_that_was_moved_and_then_edited_goes_back(world):
+    world.write("a", "mine\n")
+    time.sleep(0.05)
+    world.run(shell("mv a b"), call("write_file", path="b", content="new"), flags="--yes")
+    assert rewind(world, 1)["left_out"] == [] and world.read("a") == "mine\n" and not world.exists("b")

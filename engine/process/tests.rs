@@ -8,6 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use super::process_table::{look_up, session_of};
 use super::{Child, Children, Launch, portable, wait};
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub fn is_running(pid: i32) -> bool {
     look_up(pid).is_some()
 }

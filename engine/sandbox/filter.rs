@@ -178,6 +178,7 @@ pub(super) fn rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
 }
 
 /// The same for a command in a container, whose mounts and network already bound what it changes and reaches.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(super) fn contained_rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
     const OF_THE_NETWORK_NAMESPACE: [u32; 3] = [2, 10, 16]; // AF_INET, AF_INET6 and AF_NETLINK
     const TIOCSTI: u32 = 0x5412;

@@ -20,15 +20,14 @@ pub struct Layout {
 }
 
 /// What a command shares with the others of its container.
+#[allow(dead_code, reason = "Linux and macOS each use a part")]
 pub(super) struct Shared<'a> {
     /// The container's own folder. Its `tmp` is the temporary one.
     pub folder: &'a Path,
     /// Each private view of a cache, and the cache that it stands in for.
     pub views: Vec<(PathBuf, PathBuf)>,
     /// The ports on loopback that lead out.
-    #[cfg_attr(target_os = "linux", allow(dead_code))]
     pub ports: Vec<u16>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub substitute: Option<&'a Substitute>,
 }
 

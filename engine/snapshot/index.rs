@@ -79,6 +79,14 @@ impl Index {
         differing
     }
 
+    /// Whether a kept file had this inode, and is no longer where it was.
+    pub fn has_moved(&self, inode: u64) -> bool {
+        self.0.iter().any(|(folder, entries)| {
+            let mut same = entries.iter().filter(|it| it.stamp.inode == inode && !it.version.is_left_out());
+            same.any(|it| !Path::new(folder).join(&it.name).symlink_metadata().is_ok_and(|now| now.ino() == inode))
+        })
+    }
+
     pub fn hashes(&self) -> HashSet<&str> {
         self.0.values().flatten().filter_map(|entry| entry.version.sha256.as_deref()).collect()
     }

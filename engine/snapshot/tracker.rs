@@ -87,6 +87,7 @@ impl Tracker {
         let missing = files.iter().flat_map(|file| file.ancestors().skip(1).take_while(|folder| !folder.exists()));
         let paths: Vec<PathBuf> = files.iter().cloned().chain(missing.map(PathBuf::from)).collect();
         let (mut edited, mut changes) = (self.edited.lock(), Vec::new());
+        let has_moved = |inode| self.baseline().is_some_and(|scan| scan.index.has_moved(inode));
         for path in &paths {
             let known = edited.get(path).cloned();
             // A version between two edits of one turn is never gone back to, so it is not kept.
@@ -96,7 +97,7 @@ impl Tracker {
             let now = self.store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
             let scanned = self.baseline().filter(|scan| self.covers(scan, path));
             if let Some(before) = known.or_else(|| Some(scanned?.index.get(path).map(|entry| entry.version.clone()))) {
-                changes.extend(self.by_command(path.clone(), before, now.clone(), &HashSet::new()));
+                changes.extend(self.by_command(path.clone(), before, now.clone(), &has_moved));
             }
             edited.insert(path.clone(), now);
         }
@@ -138,12 +139,14 @@ impl Tracker {
         let mut changes = Vec::new();
         for (path, known) in &edited {
             let now = self.store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
-            changes.extend(self.by_command(path.clone(), known.clone(), now, &moved));
+            changes.extend(self.by_command(path.clone(), known.clone(), now, &|inode| moved.contains(&inode)));
         }
         for (path, old, new) in differences.into_iter().filter(|(path, ..)| !edited.contains_key(path)) {
             // It may only have become ignored.
             let now = new.map(|new| new.version.clone()).or_else(|| self.store.look(&path, true).ok().flatten());
-            changes.extend(self.by_command(path, old.map(|old| old.version.clone()), now, &moved));
+            changes.extend(
+                self.by_command(path, old.map(|old| old.version.clone()), now, &|inode| moved.contains(&inode)),
+            );
         }
         if after.is_none() && !self.periods.lock().is_empty() {
             changes.push(Change::unknown(&self.store.root));
@@ -170,7 +173,7 @@ impl Tracker {
         path: PathBuf,
         before: Option<Version>,
         after: Option<Version>,
-        moved: &HashSet<u64>,
+        has_moved: &dyn Fn(u64) -> bool,
     ) -> Option<Change> {
         let ((baseline, began), change) = (self.baseline.get()?.as_ref()?, Change::between(path, before, after)?);
         let is_anothers = |(id, version, time): &Edit| *id != self.id && *version == change.after && time >= began;
@@ -189,13 +192,12 @@ impl Tracker {
         let is_another =
             was_scanned && baseline.index.get(&change.path).is_none_or(|old| old.stamp.inode != stamp.inode);
         // Moving a folder does not stamp what is in it.
-        let came_with_folder = is_another && moved.contains(&stamp.inode) && stamp.changed_ns < *began;
+        let came_with_folder = is_another && stamp.changed_ns < *began && has_moved(stamp.inode);
         if !is_in_a_command && !came_with_folder {
             return None;
         }
         // It was there before, where no scan saw it. Taking it back would lose the only copy.
-        let was_unseen =
-            (is_another && is_old && !moved.contains(&stamp.inode)) || (!was_scanned && change.before.is_none());
+        let was_unseen = (is_another && is_old && !has_moved(stamp.inode)) || (!was_scanned && change.before.is_none());
         if was_unseen { (!about.is_dir()).then(|| Change::unknown(&change.path)) } else { Some(change) }
     }
 }

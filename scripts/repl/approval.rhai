@@ -10,7 +10,7 @@ fn decide(repl, request) {
     if grants::was_just_approved(repl, request) { return true; }
     let grant = grant_for(request);
     if grant != () && grants::cover(repl, request, grant) { return true; }
-    present(request);
+    present(request + #{ sandboxed: repl.mode == "sandbox" && !request.blocked && sandbox_problem() == () });
     let options = [#{ key: "y", label: "Yes" }];
     // A host or a folder lasts for the conversation anyway.
     if grant != () && grant.key[0] !in ["host", "folder"] { options.push(#{ key: "a", label: "Always in this conversation", help: grant.covers }); }
@@ -63,7 +63,7 @@ fn present(request) {
         dialog::heading(question, request.agent);
         show(highlight(request.args.command, "sh"), bar);
         let has_denials = !(permissions().deny_read + permissions().deny_write).is_empty();
-        if has_denials && (repl.mode != "sandbox" || sandbox_problem() != ()) { look::note("Outside the sandbox, deny_read and deny_write do not bind it."); }
+        if has_denials && request.sandboxed != true { look::note("Outside the sandbox, deny_read and deny_write do not bind it."); }
     } else if request.tool == "request_sandbox_access" {
         let questions = #{
             host: "Let commands reach this host?", folder: "Let commands write in this folder?",
