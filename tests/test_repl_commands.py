@@ -268,3 +268,10 @@ def test_a_pipe_can_use_the_commands(world):
     result = world.cli(stdin=f"{plan(say('hi'))}\n/clear\n/resume\n/help\n/quit\nnever sent\n")
     assert "1. PLAN" in result.stdout and "/undo" in result.stdout and "\x1b" not in result.stdout
     assert len(world.model.requests) == 1
+
+
+def test_resuming_in_another_mode_says_so(world, repl):
+    first = repl("--mode", "auto-edit")
+    first.turn(say("Hi"))
+    first.quit()
+    assert "last in the mode auto-edit, and is now in normal" in repl("--continue").ready().text

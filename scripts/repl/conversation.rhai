@@ -33,6 +33,8 @@ fn replay(repl) {
     import "repl/calls" as calls;
     let messages = repl.chat.messages;
     look::done(`Resumed ${repl.chat.id}: ${look::counted(messages.len(), "message")}.`);
+    let mode = conversation_state.get("mode") ?? repl.mode;
+    if mode != repl.mode { look::warn(`It was last in the mode ${mode}, and is now in ${repl.mode}. /mode ${mode} goes back.`); }
     for at in max(messages.len() - 12, 0)..messages.len() {
         let message = messages[at];
         if message.role == "user" {

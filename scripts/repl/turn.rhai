@@ -10,6 +10,9 @@ fn take(repl, text, options) {
         models::welcome(repl);
         if look::model_now(repl) == () { repl.draft = text; return; }
     }
+    // For whoever resumes it. A mode is never restored unasked, since it may allow more than they expect.
+    let mode = if repl.mode != permissions().mode { repl.mode };
+    if conversation_state.get("mode") != mode { conversation_state.set("mode", mode); }
     let chat = repl.chat;
     follow(repl, chat.send(text, #{ agent: repl.agent, model: repl.model } + options))
 }
