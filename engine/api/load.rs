@@ -54,15 +54,15 @@ impl Services {
         let library = Arc::new(self.library(environment.clone())?);
         // Compiling scripts is most of the start, and these two halves share nothing.
         let (definitions, extensions) = std::thread::scope(|scope| {
-            let definitions = std::thread::Builder::new().stack_size(script::STACK).spawn_scoped(scope, || {
-                let policy = ScriptPolicy::load(library.clone())?;
+            let thread = std::thread::Builder::new().stack_size(script::STACK);
+            let extensions = thread.spawn_scoped(scope, || Extensions::load(library.clone(), builder.without));
+            let definitions = ScriptPolicy::load(library.clone()).and_then(|policy| {
                 let catalog = Catalog::load(&config, policy.roster()?, &builder.agents);
                 library.script("context").map(|_| (Arc::new(policy), Arc::new(catalog)))
             });
-            let extensions = Extensions::load(library.clone(), builder.without);
-            (definitions.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))), extensions)
+            (definitions, extensions.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
         });
-        let ((policy, catalog), extensions) = (definitions??, Arc::new(extensions?));
+        let ((policy, catalog), extensions) = (definitions?, Arc::new(extensions??));
         library.instructions.get_or_init(|| catalog.instructions.clone());
         self.grants.seal();
 

@@ -18,13 +18,13 @@ pub fn from_file(
     file: &Path,
     front: &Frontmatter,
     origin: Origin,
-    usual_tools: ToolSet,
+    usual_tools: impl FnOnce() -> ToolSet,
     problems: &mut Vec<Problem>,
 ) -> Result<Agent> {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let mut agent = Agent { origin, path: Some(file.to_owned()), ..Agent::new(stem, front.body) };
     if front.line_of("tools").is_none() {
-        agent.tools = usual_tools;
+        agent.tools = usual_tools();
     }
     for key in
         ["name", "description", "tools", "disallowedtools", "model", "maxturns", "maxsteps", "workspace", "isolation"]

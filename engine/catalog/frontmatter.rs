@@ -95,6 +95,11 @@ impl Entry {
         if written.starts_with(char::is_alphabetic) && !self.raw.contains(['\n', '#']) {
             return Ok(written.into());
         }
+        // Most quoted texts hold nothing for YAML to resolve, and its parser is slow to start.
+        let inside = unquoted(written);
+        if inside != written && !inside.contains(|c: char| c.is_control() || c == '\\' || written.starts_with(c)) {
+            return Ok(inside.into());
+        }
         // To YAML, `posts to #general` ends at the `#`. Its author meant no comment.
         let has_tag = written.split_whitespace().any(|word| word.len() > 1 && word.starts_with('#'));
         if self.key == "description" && has_tag && written.starts_with(char::is_alphabetic) {

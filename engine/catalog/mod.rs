@@ -66,8 +66,11 @@ impl Found<'_> {
 
     /// The folder of commands that it lies in, at whatever depth.
     fn commands(&self) -> Option<&Path> {
+        if walk::is_skill_file(&self.file) {
+            return None;
+        }
         let own = self.setup.filter(|(_, kind, _)| *kind == Kind::Commands).map(|(.., folder)| folder);
-        own.or_else(|| walk::claude_commands(&self.file)).filter(|_| !walk::is_skill_file(&self.file))
+        own.or_else(|| walk::claude_commands(&self.file))
     }
 
     /// What tells it from another of its name: its package, and its folders among the commands.
@@ -163,9 +166,9 @@ impl Catalog {
 
     /// A file with none is passed over, with a warning. Only a SKILL.md must have it.
     fn frontmatter_of<'a>(&mut self, found: &Found, text: &'a str, what: &str) -> Result<Option<Frontmatter<'a>>> {
-        let (file, may_be_bare) = (&found.file, found.commands().is_some() || walk::is_bare_agent(&found.file));
+        let (file, may_be_bare) = (&found.file, || found.commands().is_some() || walk::is_bare_agent(&found.file));
         let front = frontmatter::parse(text).map_err(|error| error.in_file(file))?;
-        let front = front.or_else(|| may_be_bare.then(|| Frontmatter::absent(text)));
+        let front = front.or_else(|| may_be_bare().then(|| Frontmatter::absent(text)));
         if front.is_none() && !walk::is_usual_document(file) {
             let fault = Error::config(format!("it has no frontmatter, so it is not {what}")).in_file(file).at_line(1);
             let fault = fault.help("begin it with `---`, `description: …` and `---`");
@@ -184,8 +187,9 @@ impl Catalog {
             self.field_lines.extend(front.line_of(key).map(|line| ((file.to_owned(), key), line)));
         }
         let is_foreign = found.setup.is_some_and(|(setup, ..)| setup.is_permissive);
-        let usual_tools =
-            if is_foreign || agent::is_under_claude(file, &config.paths) { ToolSet::Full } else { ToolSet::ReadOnly };
+        let usual_tools = || {
+            if is_foreign || agent::is_under_claude(file, &config.paths) { ToolSet::Full } else { ToolSet::ReadOnly }
+        };
         let mut agent = agent::from_file(file, &front, origin, usual_tools, &mut self.problems)?;
         // With no key for Anthropic, the caller's model serves.
         agent.model.take_if(|it| is_foreign && FAMILIES.contains(&&**it) && !config.settings.aliases.contains_key(it));
