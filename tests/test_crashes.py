@@ -205,6 +205,19 @@ def test_a_killed_install_leaves_all_of_the_package_or_none_and_the_next_succeed
     assert world.cli(*install).code == 0 and texts(kit) == NEW
 
 
+def test_the_checkout_of_a_killed_install_is_cleared_by_a_later_one(world):
+    temporary = world.root / "temporary"
+    temporary.mkdir()
+    put(world.root / "bin/git", '#!/bin/sh\n[ "$5" = init ] && touch fetched && kill -9 $PPID\n').chmod(0o755)
+    install, path = ("extension", "install", "--yes", (world.root / "missing").as_uri()), world.env["PATH"]
+    world.env |= {"TMPDIR": str(temporary), "PATH": f"{world.root / 'bin'}:{path}"}
+    assert world.cli(*install).code == -signal.SIGKILL
+    [left] = temporary.glob("*/fetched")
+    os.utime(left.parent, (0, 0))
+    world.env["PATH"] = path
+    wait_until(lambda: world.cli(*install).code != 0 and not left.exists())
+
+
 def test_an_update_that_does_not_fit_keeps_the_old_package_and_leaves_nothing(world):
     world.cli(*package(world, OLD))
     package(world, NEW | {"large": large("new")})

@@ -73,7 +73,9 @@ pub fn parse(text: &str) -> Result<Option<Frontmatter<'_>>> {
 
 /// A key without its case and separators, so that `max_steps` and `maxSteps` are one.
 pub fn normal_key(key: &str) -> String {
-    key.to_lowercase().replace(['_', '-'], "")
+    let mut key = key.to_lowercase();
+    key.retain(|c| c != '_' && c != '-');
+    key
 }
 
 fn entry_start(line: &str, in_description: bool) -> Option<(String, &str)> {
@@ -92,7 +94,7 @@ fn entry_start(line: &str, in_description: bool) -> Option<(String, &str)> {
 impl Entry {
     fn value(&self) -> Result<Value> {
         let written = self.raw.trim();
-        if written.starts_with(char::is_alphabetic) && !self.raw.contains(['\n', '#']) {
+        if written.starts_with(char::is_alphabetic) && !self.raw.contains('\n') && !self.raw.contains('#') {
             return Ok(written.into());
         }
         // Most quoted texts hold nothing for YAML to resolve, and its parser is slow to start.

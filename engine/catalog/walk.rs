@@ -1,6 +1,8 @@
 //! Lists the definition files under some folders, following links, and each file once.
 
 use std::collections::HashSet;
+use std::fs::Metadata;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -63,14 +65,13 @@ impl Walk {
         folders.sort_by_key(|(_, origin)| *origin);
         for (folder, origin) in folders {
             self.visited = 0;
-            self.visit(&folder, origin, 0);
+            self.visit(&folder, folder.metadata(), origin, 0);
         }
         self.found
     }
 
-    fn visit(&mut self, path: &Path, origin: Origin, depth: usize) {
+    fn visit(&mut self, path: &Path, metadata: io::Result<Metadata>, origin: Origin, depth: usize) {
         self.visited += 1;
-        let metadata = path.metadata();
         if self.visited > MOST_ENTRIES || metadata.as_ref().is_ok_and(|it| !self.seen.insert((it.dev(), it.ino()))) {
             return;
         }
@@ -80,12 +81,17 @@ impl Walk {
                 ((depth > 0 || path.is_file()) && self.is_wanted(path, depth)).then(|| (path.to_owned(), origin)),
             );
         } else if depth < DEEPEST && !path.ends_with("node_modules") {
+            // Asking for the usual name costs far less than listing the folder.
+            let usual = path.join("SKILL.md");
+            if let Some(metadata) = self.skills.then(|| usual.metadata()).filter(Result::is_ok) {
+                return self.visit(&usual, metadata, origin, depth + 1);
+            }
             let mut entries = disk::entries(path);
             // What lies beside a SKILL.md is that skill's resources.
             if let Some(skill) = entries.iter().find(|entry| self.skills && is_skill_file(entry)) {
                 entries = vec![skill.clone()];
             }
-            entries.iter().for_each(|entry| self.visit(entry, origin, depth + 1));
+            entries.iter().for_each(|entry| self.visit(entry, entry.metadata(), origin, depth + 1));
         }
     }
 

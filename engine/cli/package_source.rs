@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::config::setups::package::{Source, inside, read_json};
 use crate::process::{Children, Launch, Program};
+use crate::sandbox::Scratch;
 use crate::types::text::plain;
 use crate::types::{Error, Result};
 
@@ -20,7 +20,7 @@ pub struct Fetched {
     /// As [`Source::from`].
     pub from: String,
     pub commit: Option<String>,
-    checkout: Option<TempDir>,
+    checkout: Option<Scratch>,
 }
 
 /// `from` is a path, or `URL#REF:FOLDER` with or without its last two parts.
@@ -48,7 +48,7 @@ async fn clone(url: &str, reference: &str, path: &str, children: &Children) -> R
     if reference.starts_with('-') {
         return Err(Error::config(format!("`{reference}` is not a branch, a tag or a commit")));
     }
-    let checkout = tempfile::tempdir()?;
+    let checkout = Scratch::lasting()?;
     let git = async |args: &[&str]| {
         let options = ["git", "-c", "core.hooksPath=/dev/null", "-c", "protocol.ext.allow=never"];
         let mut launch = Launch::new(&[&options, args].concat(), checkout.path());

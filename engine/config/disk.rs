@@ -149,7 +149,6 @@ fn replace(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
     draft.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-/// An empty file beside `path`, which is removed unless it is persisted.
 /// The drafts in a folder. Unless something is writing there now, a killed process has left them.
 pub fn drafts(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let is_draft = |name: &str| {
@@ -160,6 +159,7 @@ pub fn drafts(folder: &Path) -> impl Iterator<Item = PathBuf> {
     entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_draft)).map(|entry| entry.path())
 }
 
+/// An empty file beside `path`, which is removed unless it is persisted.
 fn draft_for(path: &Path, access: Access) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     if access == Access::Private {

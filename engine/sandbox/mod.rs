@@ -45,5 +45,5 @@ pub use layout::{Layout, Overlay};
 pub use placeholder::{is_held as is_held_placeholder, is_marked as is_placeholder};
 pub use proxy::Refusals;
 pub use read_only::{ReadOnly, confinement_status, shows_refusal};
-pub use scratch::remove_tree;
+pub use scratch::{Scratch, remove_tree};
 pub use view::View;

@@ -1,6 +1,6 @@
-//! The private folder that a confined command gets as `TMPDIR`.
+//! A private temporary folder, such as the one that a confined command gets as `TMPDIR`.
 //!
-//! Whatever the command left there, removal follows no link and does not recurse.
+//! Whatever was left there, removal follows no link and does not recurse.
 
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 /// A folder that only this user can enter, removed on drop.
-pub(super) struct Scratch(PathBuf, Option<File>);
+pub struct Scratch(PathBuf, Option<File>);
 
 const LASTING: &str = "rhagent-sandbox-";
 
@@ -22,7 +22,7 @@ impl Scratch {
     }
 
     /// One that many commands use, and that may grow large. Those that killed processes left are removed.
-    pub(super) fn lasting() -> io::Result<Self> {
+    pub fn lasting() -> io::Result<Self> {
         static SWEEP: std::sync::Once = std::sync::Once::new();
         let mut scratch = Self::named(LASTING)?;
         let lock = scratch.1.insert(File::open(&scratch.0)?);
@@ -41,7 +41,7 @@ impl Scratch {
     }
 
     /// The folder's real path.
-    pub(super) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.0
     }
 }
