@@ -98,6 +98,13 @@ def test_a_patch_with_a_fault_changes_nothing_and_names_it(world, rest, complain
     assert (world.read("a.txt"), world.read("link")) == ("one\n", "return 1\nreturn 1\n")
 
 
+def test_a_patch_that_fails_halfway_leaves_none_of_its_folders(world):
+    (world.project / "empty").mkdir()
+    result = apply(world, "*** Add File: empty/new/deep/a\n+1\n*** Add File: empty/new/deep/a/b\n+2")
+    assert result.is_error and "cannot write" in result.text
+    assert list((world.project / "empty").iterdir()) == []
+
+
 def test_a_patch_that_is_cut_off_is_refused(world):
     result = world.call("apply_patch", patch="*** Begin Patch\n*** Add File: a.txt\n+half")
     assert result.is_error and "*** End Patch" in result.text and not world.exists("a.txt")

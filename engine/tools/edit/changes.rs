@@ -2,6 +2,7 @@
 //!
 //! No change loses what someone else has saved, and none writes a mask where a key was.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -193,13 +194,17 @@ impl<'a> Changes<'a> {
     pub fn commit(&mut self, output: &mut Output) -> Result<()> {
         // Removals go last, so that a move which fails has not yet touched its source.
         self.files.sort_by_key(|_, file| file.contents().is_none());
+        let new_folders: BTreeSet<&Path> =
+            self.files.keys().flat_map(|path| path.ancestors().skip(1).take_while(|it| !it.exists())).collect();
         for (done, (path, file)) in self.files.iter().enumerate() {
             let written = match file.was_overtaken(path) {
                 true => Err(io::Error::other("something else has just changed it; read it again")),
                 false => self.put(file, path, file.before(), file.contents()),
             };
             if let Err(error) = written {
-                return Err(Error::failed(format!("cannot write {}: {error}{}", file.shown, self.roll_back(done))));
+                let stuck = self.roll_back(done);
+                new_folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
+                return Err(Error::failed(format!("cannot write {}: {error}{stuck}", file.shown)));
             }
         }
         for (path, file) in self.files.iter().filter(|(_, file)| file.before().or(file.contents()).is_some()) {
