@@ -4,13 +4,14 @@
 /// @param run: map Its `agent`, `prompt`, `subagent`, `cwd`, `os`, `date`, `instructions`, `tools`, `limits`, `max_steps` and `scratch`.
 /// @returns string The whole prompt.
 fn system_prompt(run) {
-    let parts = [run.prompt, tool_advice(run)];
+    let parts = [];
+    for part in [run.prompt, tool_advice(run)] { if part != "" { parts.push(part); } }
     if run.subagent { parts.push("Only your final message reaches the agent that gave you this task."); }
     parts.push(`Working directory: ${run.cwd} (${run.os}). Today is ${run.date}.`);
     for file in run.instructions {
         parts.push(`Instructions from ${file.path}:` + "\n\n" + file.text);
     }
-    parts.filter(|part| part != "").join("\n\n")
+    parts.join("\n\n")
 }
 
 /// What a model would otherwise have to guess about working with its tools.

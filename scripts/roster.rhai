@@ -40,7 +40,10 @@ fn offered_tools(run) {
         spare.push(if prefers_patches(run.model) { "edit_file" } else { "apply_patch" });
     }
     if run.mode != "sandbox" || sandbox_problem() != () { spare.push("request_sandbox_access"); }
-    run.tools.filter(|name| name !in spare)
+    // This runs for every row of a batch, and a loop costs far less than a closure.
+    let offered = [];
+    for name in run.tools { if name !in spare { offered.push(name); } }
+    offered
 }
 
 /// Whether a model was trained on `apply_patch`, and so gets that in place of `edit_file`.
@@ -48,5 +51,6 @@ fn offered_tools(run) {
 /// @returns bool True for GPT-4.1 and later, gpt-oss and Codex models.
 fn prefers_patches(model) {
     let name = model.to_lower();
-    ["gpt-4.1", "gpt-5", "gpt-6", "gpt-7", "gpt-oss", "codex"].some(|family| name.contains(family))
+    for family in ["gpt-4.1", "gpt-5", "gpt-6", "gpt-7", "gpt-oss", "codex"] { if family in name { return true; } }
+    false
 }
