@@ -173,23 +173,20 @@ async fn install_one(
     let (library, script) = (session.engine()?.library(), new.join("extension.rhai"));
     // A script that does not parse stops every start, so it is never put in place, not even to be tried.
     let parsed = if script.exists() { library.compile_file(&script).map(drop).map_err(in_source) } else { Ok(()) };
-    let loaded = match parsed {
-        Ok(()) => {
-            let loaded = async {
-                staging.put_in_place(&target).map_err(unwritable)?;
-                load(&target, session).await
-            }
-            .await;
-            if let Ok((exit, true)) = loaded {
-                return staging.keep().map(|()| exit).map_err(unwritable);
-            }
-            staging.take_back(&target);
-            loaded.map(drop)
-        }
-        unparsed => unparsed,
+    let not_installed = |fault: Option<Error>| {
+        fault.inspect(|fault| console::note(fault));
+        Error::failed(format!("{} does not load, so it was not installed", setup.name))
     };
-    loaded.err().inspect(|error| console::note(error));
-    Err(Error::failed(format!("{} does not load, so it was not installed", setup.name)))
+    parsed.map_err(|fault| not_installed(Some(fault)))?;
+    let loaded = match staging.put_in_place(&target) {
+        Ok(()) => load(&target, session).await,
+        Err(error) => Err(unwritable(error)),
+    };
+    if let Ok((exit, true)) = loaded {
+        return staging.keep().map(|()| exit).map_err(unwritable);
+    }
+    staging.take_back(&target);
+    Err(not_installed(loaded.err()))
 }
 
 fn first_fault(folder: &Path, paths: &crate::config::Paths) -> Result<crate::config::setups::Setup> {

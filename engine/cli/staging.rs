@@ -1,6 +1,6 @@
 //! Puts a package in its place so that a failure, a kill or a second install cannot leave the user without either version.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,14 +13,12 @@ use crate::console;
 /// Keeps other installs out until the result is dropped, and first takes back what a killed one left.
 pub async fn lock(home: &Path) -> io::Result<Option<File>> {
     let Ok(lock) = fs::create_dir_all(home).and_then(|()| File::open(home)) else { return Ok(None) };
-    for attempt in 0.. {
-        match lock.try_lock() {
-            Ok(()) => break,
-            Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if attempt == 10 => console::note("Waiting for another install to end."),
-            Err(TryLockError::WouldBlock) => {}
+    match tokio::time::timeout(Duration::from_secs(1), disk::wait_for_lock(&lock)).await {
+        Ok(locked) => locked?,
+        Err(_) => {
+            console::note("Waiting for another install to end.");
+            disk::wait_for_lock(&lock).await?;
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
     }
     for left in disk::drafts(home) {
         put_back(&left, home);

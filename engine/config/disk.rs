@@ -149,6 +149,16 @@ fn replace(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
     draft.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
+/// Takes a file's lock once it is free. Unlike `File::lock`, the wait holds no thread and can be dropped.
+pub async fn wait_for_lock(file: &File) -> io::Result<()> {
+    loop {
+        match file.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => tokio::time::sleep(std::time::Duration::from_millis(20)).await,
+            other => return Ok(other?),
+        }
+    }
+}
+
 /// The drafts in a folder. Unless something is writing there now, a killed process has left them.
 pub fn drafts(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let is_draft = |name: &str| {

@@ -3,7 +3,7 @@
 //! Many servers revoke a login when one refresh token is used twice. So a renewal holds a lock across processes,
 //! reads the file again under it, and is finished even if the request that began it is dropped.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,6 @@ use crate::model::Http;
 use crate::types::text::sha256;
 use crate::types::{Error, Result};
 
-const LOCK_PAUSE: Duration = Duration::from_millis(20);
 const LAST_RENEWAL: Duration = Duration::from_secs(10);
 
 /// The user's standing with one server.
@@ -150,12 +149,7 @@ impl Account {
         let folder = self.config.paths.state.join("locks");
         disk::create_private_dir(&folder)?;
         let lock = File::create(folder.join(format!("login-{:.16}", sha256(self.key()))))?;
-        loop {
-            match lock.try_lock() {
-                Ok(()) => return Ok(lock),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_PAUSE).await,
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-            }
-        }
+        disk::wait_for_lock(&lock).await?;
+        Ok(lock)
     }
 }
