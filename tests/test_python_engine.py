@@ -1,4 +1,4 @@
-"""The Python package, used in this process with the wheel's native module, and as a program of its own."""
+"""The Python package's `Engine`, with the wheel's native module."""
 
 import asyncio
 import contextvars
@@ -7,9 +7,6 @@ import itertools
 import json
 import os
 import pickle
-import re
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,7 +16,7 @@ import pydantic
 import pytest
 
 import rhagent
-from harness import ECHO, REPOSITORY, SILENCE, call, failure, is_running, plan, say, shell, together, wait_until
+from harness import ECHO, SILENCE, call, failure, is_running, plan, say, shell, together, wait_until
 from harness.wheel import SITE, require_wheel, start_python
 from rhagent.toolkit import make_cli_tool
 
@@ -410,41 +407,6 @@ def test_ctrl_c_stops_the_run_and_its_command(world, wait):
     pid = sleeper(world)
     assert program.interrupt().stderr.strip().endswith("KeyboardInterrupt")
     assert not is_running(pid)
-
-
-def test_an_engine_refuses_to_cross_a_fork(world):
-    code = """import os, rhagent
-engine = rhagent.Engine(home="~/.rhagent")
-if os.fork() == 0:
-    engine.run("hello")
-os.wait()
-print(engine.run("hello").text)"""
-    result = start_python(world, "-c", code).finish()
-    assert "made before a fork" in result.stderr
-    assert result.stdout == "done\n"
-
-
-def test_the_tool_sdk_imports_without_the_engine(world):
-    code = "import sys, rhagent.toolkit, rhagent.extension; print({'rhagent._native', 'asyncio'} & set(sys.modules))"
-    assert start_python(world, "-c", code).finish().stdout == "set()\n"
-    world.env["PYTHONPATH"] = str(REPOSITORY / "stdlib/python")
-    bare = subprocess.run([sys.executable, "-c", f"{code}; rhagent.Engine"], env=world.env, capture_output=True)
-    assert bare.stdout == b"set()\n"
-    assert b"needs the wheel" in bare.stderr
-
-
-def test_a_type_checker_knows_the_type_of_an_answer(world):
-    code = "import rhagent\nclass A: ...\nreveal_type(rhagent.Engine().run('', schema=A).data)\n"
-    world.write("use.py", code + "rhagent.Engine().run('', agnet='x')\n")
-    report = start_python(world, "-m", "mypy", "--strict", "use.py").finish().stdout
-    assert set(re.findall(r"^use.py:(\d): error", report, re.MULTILINE)) == {"4"}
-    assert 'Revealed type is "use.A"' in report
-
-
-def test_the_example_runs(world):
-    prompt = plan(call("lookup", order=7), say('{"summary": "on its way", "urgent": false}'))
-    result = start_python(world, str(REPOSITORY / "examples/embedding/triage.py"), prompt).finish()
-    assert result.stdout == "lookup: shipped on Monday\nFinding(summary='on its way', urgent=False)\n"
 
 
 def test_two_conversations_have_their_own_mode_model_and_approvals(world, engine_of):

@@ -105,17 +105,17 @@ def test_no_route_leads_to_a_protected_path(user):
     world.write("deep/er/.claude/config", "a")
     world.write("conf/env", "A=1\n")
     (world.project / ".env").symlink_to("conf/env")
-    world.write("shared/rules.md", "Be brief.")
+    world.write("common/rules.md", "Be brief.")
     (world.project / ".agents").mkdir()
-    (world.project / ".agents/rules.md").symlink_to("../shared/rules.md")
+    (world.project / ".agents/rules.md").symlink_to("../common/rules.md")
     (world.project / "store").mkdir()
     world.git("init", "--quiet", "--separate-git-dir", "store/sub.git", "mods/sub")
-    existing = [".git", ".mcp.json", "deep/er/.claude", ".env", "conf/env", "shared/rules.md"]
+    existing = [".git", ".mcp.json", "deep/er/.claude", ".env", "conf/env", "common/rules.md"]
     existing += ["mods/sub/.git", "store/sub.git"]
     missing = [".rhagent", ".claude", ".visvoai"]
     user.execute("true")
     before = [state_of(world.project / path) for path in existing]
-    parents = [f"mv {it} {it}2" for it in ["deep", "deep/er", "conf", "shared", "mods/sub", "store", '"$PWD"']]
+    parents = [f"mv {it} {it}2" for it in ["deep", "deep/er", "conf", "common", "mods/sub", "store", '"$PWD"']]
     hiding = ["chmod 100 deep", "chmod 755 deep; echo x >>deep/er/.claude/config"]
     outputs(user, *(route.format(path) for path in existing + missing for route in ROUTES), *parents, *hiding)
     assert [state_of(world.project / path) for path in existing] == before
