@@ -24,67 +24,15 @@
 //! ```
 
 #![warn(missing_docs)]
-#![deny(unsafe_code)]
-#![cfg_attr(
-    not(feature = "cli"),
-    allow(dead_code, unused_imports, reason = "some of the engine serves only the command")
-)]
 
-// In order of dependence: a module imports only those above it.
-mod types;
-
-mod config;
-
-mod table;
-
-mod bash;
-
-#[allow(unsafe_code)]
-mod process;
-
-#[allow(unsafe_code)]
-mod sandbox;
-
-mod snapshot;
-
-mod model;
-
-mod catalog;
-
-mod tools;
-
-mod agent;
-
-mod script;
-
-mod api;
-
-mod batch;
-
-#[cfg(feature = "cli")]
-mod console;
-
-#[cfg(feature = "cli")]
-mod repl;
-
-#[cfg(feature = "cli")]
-mod acp;
-
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
-
-#[cfg(feature = "python")]
-mod python;
-
-pub(crate) use agent::Journal;
-pub use agent::{Budget, Conversation, Executed, Rewind, Rewound, Run, RunOptions, Undone, Workspace};
-pub use api::{Builder, Engine};
 pub use async_trait::async_trait;
-pub use tools::FunctionTool;
-pub use types::{
+pub use rhagent_core::{
     Agent, Approval, ApprovalRequest, Arguments, Contract, Delta, Error, ErrorKind, Event, EventKind, Field, Gate,
     Image, Message, Mode, Model, ModelError, Origin, Output, Problem, Question, Reply, Request, Result, RunResult,
     Severity, Status, Tag, Tool, ToolCall, ToolContext, ToolResult, ToolSet, Usage,
 };
+pub use rhagent_host::{
+    Budget, Builder, Conversation, Engine, Executed, Rewind, Rewound, Run, RunOptions, Undone, Workspace,
+};
+pub use rhagent_tools::FunctionTool;
 pub use {rhai, schemars, serde_json};

@@ -1,5 +1,5 @@
 //! The `rhagent` command.
 
 fn main() -> std::process::ExitCode {
-    rhagent::cli::main(std::env::args_os().collect()).into()
+    rhagent_cli::main(std::env::args_os().collect()).into()
 }

@@ -113,6 +113,7 @@ class World:
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
+            "RHAGENT_SHIPPED": str(REPOSITORY),
         }
         self._settings: Json = {}
         self._started: list[subprocess.Popen[bytes]] = []

@@ -1,0 +1,22 @@
+//! `rhagent acp`: serves an editor with the command line's flags.
+
+use rhagent_core::Result;
+use serde_json::json;
+
+use super::flags::Shared;
+use super::{Exit, Session};
+use crate::acp::{Launcher, serve};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent that the editor talks to [default: main]
+    #[arg(long, short, value_name = "NAME")]
+    agent: Option<String>,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<Exit> {
+    let Shared { yes, verbose, model, effort, .. } = &session.flags;
+    let flags = json!({ "agent": args.agent, "yes": yes, "verbose": verbose, "model": model, "effort": effort });
+    serve(Launcher { builder: session.builder(), flags }, &session.interrupt).await;
+    Ok(Exit::OK)
+}

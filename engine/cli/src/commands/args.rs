@@ -1,0 +1,149 @@
+//! The commands and their flags.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::{CommandFactory, Parser};
+use rhagent_config::disk;
+
+use super::flags::Shared;
+use super::{acp, batch, check, definitions, extension, import, login, mcp, models, run, script, tools, trust};
+
+const EXAMPLES: &str = "\
+Examples:
+  rhagent                                   start the REPL
+  rhagent \"Where is the config parsed?\"     ask once
+  git diff | rhagent --agent explore \"Review this\"
+  rhagent --yes \"Fix the failing test\"      let it edit and run commands
+  rhagent flow.rhai ARGS                    run a workflow script
+
+Exit codes: 0 answered, 1 failed, 2 bad usage or configuration, 3 a limit ended it,
+4 a call needed an approval that nobody was there to give, 130 interrupted.";
+
+/// A coding agent that you reshape with scripts. With no prompt, it starts the REPL.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: run::Args,
+    #[command(flatten)]
+    pub shared: Shared,
+    /// The name that the program was started by, which a fork may change.
+    #[arg(skip)]
+    pub program: String,
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// Run one prompt, headless
+    Run(run::Args),
+    /// Serve an editor over the Agent Client Protocol, on stdio
+    Acp(acp::Args),
+    /// Run a task for each row of a file, and resume where it left off
+    Batch(batch::Args),
+    /// Run, test, list and customise Rhai scripts
+    #[command(subcommand)]
+    Script(script::Command),
+    /// List, show, create and remove agents
+    #[command(subcommand)]
+    Agents(definitions::Command),
+    /// List, show, create and remove skills
+    #[command(subcommand)]
+    Skills(definitions::Command),
+    /// Add, list, log in to and remove MCP servers, or serve as one
+    #[command(subcommand)]
+    Mcp(mcp::Command),
+    /// Start, list, install, update and remove extensions
+    #[command(subcommand)]
+    Extension(extension::Command),
+    /// Run Python with the SDK and the extensions' dependencies
+    #[command(disable_help_flag = true)]
+    Python {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// List tools, or call one
+    #[command(subcommand)]
+    Tools(tools::Command),
+    /// Describe a tool, agent, skill or Rhai function; with no name, the whole Rhai API
+    Doc { name: Option<String> },
+    /// Find tools, agents, skills and Rhai functions
+    Apropos { regex: String },
+    /// Use the set-up that you have for Claude Code, Codex or pi
+    Import(import::Args),
+    /// Review and approve what this project supplies
+    Trust(trust::Args),
+    /// List known models, with their windows and prices
+    Models(models::Args),
+    /// Store a provider's key
+    Login(login::Args),
+    /// Load everything, and report each problem, the sandbox and the keys
+    Check(check::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let is_command = |word: &OsString| word.to_str().is_some_and(<Command as clap::Subcommand>::has_subcommand);
+    let first_word =
+        (1..arguments.len()).find(|at| is_command(&arguments[*at]) || is_script(Path::new(&arguments[*at])));
+    if let Some(at) = first_word.filter(|at| !is_command(&arguments[*at])) {
+        // Only flags may come before a script's name. After a word, it is part of a prompt.
+        if Cli::try_parse_from(&arguments[..at]).is_ok_and(|before| before.run.prompt.is_empty()) {
+            arguments.splice(at..at, ["script".into(), "run".into()]);
+        }
+    } else if let Some(at) = first_word.filter(|at| arguments[*at] == "python" && *at == 1) {
+        // Python's `-m` and `-v` are its own.
+        arguments.insert(at + 1, "--".into());
+    }
+    // "import the new module" and "models are slow" are prompts.
+    if let Some(at) = first_word.filter(|at| ["import", "models", "acp"].iter().any(|name| arguments[*at] == *name))
+        && arguments.get(at + 2).is_some_and(|word| !word.as_encoded_bytes().starts_with(b"-"))
+        && !arguments[at + 1].as_encoded_bytes().starts_with(b"-")
+        && Cli::try_parse_from(&arguments[..at]).is_ok_and(|before| before.run == run::Args::default())
+    {
+        arguments.insert(at, "run".into());
+    }
+    let program =
+        arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default().to_string_lossy().into();
+    let cli = Cli { program, ..Cli::try_parse_from(arguments)? };
+    let refuse = |message: String| Err(Cli::command().error(clap::error::ErrorKind::InvalidSubcommand, message));
+    match (&cli.command, mistyped_command(&cli.run.prompt)) {
+        (Some(_), _) if cli.run != run::Args::default() => refuse("put the flags of a run after the command".into()),
+        (None, Some(near)) => refuse(format!(
+            "unknown command `{}`\n  help: did you mean `{near}`? To send it as a prompt, write `{} run …`",
+            cli.run.prompt[0], cli.program
+        )),
+        _ => Ok(cli),
+    }
+}
+
+/// Whether an argument names a workflow: by its ending, or by a shebang line that names us.
+fn is_script(path: &Path) -> bool {
+    let is_one_word = !path.as_os_str().as_encoded_bytes().contains(&b' ');
+    let has_shebang = || {
+        disk::read_text(path).is_ok_and(|text| {
+            text.lines().next().is_some_and(|it| {
+                it.starts_with("#!") && ["rhagent", rhagent_config::NAMES.plain()].iter().any(|name| it.contains(name))
+            })
+        })
+    };
+    match path.extension() {
+        Some(ending) => ending == "rhai" && (is_one_word || path.is_file()),
+        None => is_one_word && path.components().count() > 1 && has_shebang(),
+    }
+}
+
+fn mistyped_command(words: &[String]) -> Option<String> {
+    let first =
+        words.first().filter(|first| words.len() <= 4 && first.len() >= 3 && !first.contains(char::is_whitespace))?;
+    let command = Cli::command();
+    // Many prompts begin with a word close to these, such as "app".
+    let is_distinct = |name: &&str| !["import", "acp"].contains(name);
+    let names = command.get_subcommands().map(clap::Command::get_name).filter(is_distinct).chain(["help"]);
+    let distance = |name: &&str| strsim::damerau_levenshtein(&first.to_lowercase(), name);
+    names.filter(|name| distance(name) <= if name.len() > 5 { 2 } else { 1 }).min_by_key(distance).map(String::from)
+}

@@ -1,0 +1,25 @@
+//! `rhagent` with no prompt: starts the REPL with the command line's flags.
+
+use rhagent_core::{Error, Result};
+use serde_json::{Value, json};
+
+use super::flags::Shared;
+use super::{Exit, Session, run};
+use crate::repl;
+
+pub async fn run(args: run::Args, session: &Session) -> Result<Exit> {
+    if !args.images.is_empty() {
+        return Err(Error::config("--image needs a prompt").help("in the REPL, attach one with @path"));
+    }
+    let resume = args.resume.map_or(args.latest.then_some(Value::Bool(true)), |id| Some(id.into()));
+    let Shared { yes, verbose, model, effort, .. } = &session.flags;
+    let flags = json!({
+        "agent": args.flags.agent, "resume": resume, "yes": yes, "verbose": verbose, "model": model, "effort": effort,
+    });
+    let build = async |builder| {
+        let engine = session.adopt(builder)?;
+        Ok((engine.clone(), args.flags.options(None, engine).await?))
+    };
+    let code = repl::run(session.builder(), build, flags, session.abort.child_token()).await?;
+    Ok(if code <= 1 && session.budget.has_stopped_work() { rhagent_core::Status::Limit.into() } else { Exit(code) })
+}

@@ -1,0 +1,39 @@
+//! Reads standard input, for a prompt or for a script.
+
+use std::io::Read;
+use std::time::Duration;
+
+use rhagent_core::text::MESSAGE_LIMIT;
+use rhagent_core::{Error, Result};
+use rhagent_host::script::{Invocation, Package};
+use rhai::NativeCallContext;
+
+use crate::console;
+
+/// How long a pipe may stay silent before it is taken to have been left open by accident.
+const PIPE_TIMEOUT: Duration = Duration::from_millis(700);
+
+pub static STANDARD_INPUT: Package = Package::new("under `rhagent script run` and `script eval`", |add| {
+    add.function("stdin", |context: NativeCallContext| Invocation::of(&context)?.wait_for_work(read_stdin(false)));
+});
+
+/// All of standard input as text. When `may_give_up`, a pipe that stays silent counts as empty.
+pub async fn read_stdin(may_give_up: bool) -> Result<String> {
+    let ((spoke, has_spoken), (done, read)) = (tokio::sync::oneshot::channel(), tokio::sync::oneshot::channel());
+    std::thread::spawn(move || {
+        let (mut stdin, mut bytes) = (std::io::stdin().lock(), Vec::new());
+        let _ = spoke.send(std::io::BufRead::fill_buf(&mut stdin).is_ok());
+        let _ = done.send(stdin.take(MESSAGE_LIMIT as u64 + 1).read_to_end(&mut bytes).map(|_| bytes));
+    });
+    if may_give_up && tokio::time::timeout(PIPE_TIMEOUT, has_spoken).await.is_err() {
+        console::note("note: stdin is open but silent, so it is left out; add `-` after the prompt to wait for it");
+        return Ok(String::new());
+    }
+    let bytes = read.await.map_err(Error::failed)??;
+    if bytes.len() > MESSAGE_LIMIT {
+        return Err(
+            Error::config("stdin is larger than the limit of 16 MB").help("save it to a file, and name that file")
+        );
+    }
+    Ok(rhagent_core::text::decode(&bytes).into_owned())
+}

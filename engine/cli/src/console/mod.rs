@@ -1,0 +1,69 @@
+//! Writes to the standard streams. A closed pipe never panics, and text never drives a terminal.
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::sync::{LazyLock, OnceLock};
+
+pub use rhagent_core::text::counted;
+use rhagent_core::text::escape_controls;
+use rhagent_core::text::first_line;
+use rhagent_core::text::shorten;
+use rhagent_host::script::Stream;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+use unicode_width::UnicodeWidthStr;
+
+pub static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stdout().is_terminal());
+/// Cancelled once stdout cannot be written, since there is then no point in going on.
+pub static STDOUT_CLOSED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
+pub static STDOUT_FAULT: OnceLock<std::io::Error> = OnceLock::new();
+
+/// Writes to stdout. Only a terminal gets control characters spelled out, so that a pipe gets the text itself.
+pub fn write_out(text: &str) {
+    let text = if *STDOUT_IS_TERMINAL { escape_controls(text) } else { text.into() };
+    let mut stdout = std::io::stdout().lock();
+    if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        let _ = STDOUT_FAULT.set(error);
+        STDOUT_CLOSED.cancel();
+    }
+}
+
+/// Writes a line to stdout.
+pub fn out(line: impl Display) {
+    write_out(&format!("{line}\n"));
+}
+
+pub fn out_json(value: &impl Serialize) {
+    out(serde_json::to_string(value).unwrap_or_default());
+}
+
+pub fn write_err(text: &str) {
+    // With stderr gone there is nobody left to tell.
+    let _ = std::io::stderr().write_all(escape_controls(text).as_bytes());
+}
+
+/// Writes a line to stderr.
+pub fn note(line: impl Display) {
+    write_err(&format!("{line}\n"));
+}
+
+/// Where a script's `print` and `log` go.
+pub fn print(stream: Stream, line: &str) {
+    if stream == Stream::Out { out(line) } else { note(line) }
+}
+
+/// Prints rows in aligned columns, one line each.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+    let cell = |text: String| escape_controls(&shorten(first_line(&text), 100)).into_owned();
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(cell)).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    for row in &rows {
+        let padded = row
+            .iter()
+            .zip(widths)
+            .filter(|(_, width)| *width > 0)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
+        out(padded.collect::<Vec<_>>().join("  ").trim_end());
+    }
+}

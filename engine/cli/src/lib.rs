@@ -1,0 +1,8 @@
+//! The front ends: the command line, the terminal and editors. None of them knows how the loop works.
+
+mod acp;
+mod commands;
+mod console;
+mod repl;
+
+pub use commands::main;

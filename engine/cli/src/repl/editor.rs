@@ -1,0 +1,278 @@
+//! The line editor. One is built for each read, so it always has the theme, keys and scripts of the moment.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crossterm::event::Event;
+use nu_ansi_term::{Color, Style};
+use parking_lot::Mutex;
+use reedline::{
+    ColumnarMenu, Completer, CompletionResult, EditCommand, EditMode, Emacs, FileBackedHistory, Highlighter, History,
+    HistoryItem, MenuBuilder, Prompt, PromptEditMode, PromptHistorySearch, PromptHistorySearchStatus, Reedline,
+    ReedlineEvent, ReedlineMenu, ReedlineRawEvent, Signal, Span, StatusLine, StyledText, Suggestion, ValidationResult,
+    Validator,
+};
+use rhagent_core::{Error, Result};
+use rhagent_sandbox::process::terminal::announce_unread_input;
+use rhai::{Dynamic, Map};
+
+use super::keys::{Bindings, Key, KeyboardLock};
+use super::state::Repl;
+use super::text::{Fit, Text, lines_of};
+use super::theme::Depth;
+use super::{screen, terminal};
+
+const MENU: &str = "completions";
+
+/// How a read ended.
+pub enum Read {
+    Line(String),
+    /// Ctrl-C, with what had been typed.
+    Cancelled(String),
+    End,
+    /// The line became the start of the next draft.
+    Again,
+    /// The prompt has been erased, for a key's action or with none for a task.
+    Paused {
+        action: Option<String>,
+        draft: String,
+        cursor: usize,
+    },
+}
+
+/// Reads one line. Only the main prompt has history, completion, a footer and the script's own keys.
+pub fn read(repl: &Arc<Repl>, prompt: &Text, draft: &str, cursor: Option<usize>, is_main: bool) -> Result<Read> {
+    let mut claim = repl.console.lock();
+    repl.screen.lock().rest();
+    let painted = Arc::new(Mutex::default());
+    let typed = Typed { style: repl.screen.lock().theme.get("typed"), painted: painted.clone() };
+    let mut editor = build(repl, is_main)?.with_highlighter(Box::new(typed));
+    let position = cursor.unwrap_or(draft.len());
+    editor.run_edit_commands(&[
+        EditCommand::InsertString(draft.into()),
+        EditCommand::MoveToPosition { position, select: false },
+    ]);
+    let shown = Shown::new(prompt, repl.screen.lock().theme.get("dim"));
+    // A slow link can miss the two seconds in which the editor wants the cursor's position.
+    let mut attempt = || repl.tasks.uninterrupted(|| editor.read_line(&shown));
+    let signal = attempt().or_else(|error| if repl.end.is_cancelled() { Err(error) } else { attempt() });
+    let unusable =
+        |error| Error::failed(format!("cannot use the terminal: {error}")).help("TERM=dumb reads plain lines");
+    let (draft, cursor) = (editor.current_buffer_contents().to_owned(), editor.current_insertion_point());
+    // Dropping it leaves raw mode.
+    drop(editor);
+    terminal::listen();
+    *claim = KeyboardLock::by_editor();
+    let mut screen = repl.screen.lock();
+    screen.measure();
+    let action = match signal.map_err(unusable)? {
+        Signal::HostCommand(action) => Some(action),
+        Signal::ExternalBreak(_) => None,
+        ended => {
+            screen.note_typed_line();
+            return Ok(match ended {
+                Signal::Success(line) => Read::Line(line),
+                Signal::CtrlC(line) => Read::Cancelled(line),
+                _ => Read::End,
+            });
+        }
+    };
+    let before = format!("{} ", painted.lock().replace('\n', &format!("\n{}", shown.margin)));
+    let rows_above = prompt.clone().then(&Text::plain(&before)).rows(screen.columns, Fit::Anywhere).len() - 1;
+    screen::write(&format!("{}{}", "\x1b[A".repeat(rows_above), screen::ERASE_BELOW));
+    Ok(Read::Paused { action, draft, cursor })
+}
+
+fn build(repl: &Arc<Repl>, is_main: bool) -> Result<Reedline> {
+    let theme = repl.screen.lock().theme.clone();
+    let mut bindings = repl.bindings.lock().clone();
+    bindings.retain(|_, action| is_main || action == "newline");
+    let editor = Reedline::create()
+        .use_bracketed_paste(true)
+        .use_kitty_keyboard_enhancement(terminal::has_kitty_keys())
+        .with_ansi_colors(theme.depth != Depth::Colourless)
+        .with_break_signal(repl.wake.clone())
+        .with_edit_mode(Box::new(Keys { bindings, usual: Emacs::default(), is_main }));
+    if !is_main {
+        return Ok(editor);
+    }
+    let mut history = FileBackedHistory::new(reedline::HISTORY_SIZE).map_err(Error::failed)?;
+    for line in &repl.history.lock().lines {
+        history.save(HistoryItem::from_command_line(line)).map_err(Error::failed)?;
+    }
+    let menu = ColumnarMenu::default()
+        .with_name(MENU)
+        .with_marker("")
+        .with_columns(1)
+        .with_text_style(Style::new())
+        .with_match_text_style(Style::new())
+        .with_description_text_style(theme.get("dim"))
+        .with_selected_text_style(theme.get("selected"))
+        .with_selected_match_text_style(theme.get("selected"));
+    Ok(editor
+        .with_history(Box::new(history))
+        .with_menu(ReedlineMenu::EngineCompleter(Box::new(menu)))
+        .with_quick_completions(true)
+        .with_partial_completions(true)
+        .with_validator(Box::new(Backslash))
+        .with_completer(Box::new(Scripted(repl.clone())))
+        .with_status_line(Box::new(Scripted(repl.clone()))))
+}
+
+/// Lets the user's editor change `draft`.
+pub fn edit_outside(repl: &Repl, draft: &str) -> Result<String> {
+    let named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok()).find(|it| !it.is_empty());
+    let program = named.unwrap_or("vi".into());
+    let file = tempfile::Builder::new().prefix("prompt-").suffix(".md").tempfile()?;
+    std::fs::write(&file, draft)?;
+    let _console = repl.console.lock();
+    terminal::restore();
+    // Through the shell, as git does it, so that the variable may hold flags and quotes.
+    let status =
+        std::process::Command::new("sh").arg("-c").arg(format!("{program} \"$1\"")).arg("sh").arg(file.path()).status();
+    terminal::listen();
+    if !status?.success() {
+        return Err(Error::failed(format!("`{program}` failed, so the text is as it was")).help("set $EDITOR"));
+    }
+    Ok(rhagent_config::disk::read_text(file.path())?.trim_end().replace("\r\n", "\n"))
+}
+
+struct Keys {
+    bindings: Bindings,
+    usual: Emacs,
+    is_main: bool,
+}
+
+impl EditMode for Keys {
+    fn parse_event(&mut self, event: ReedlineRawEvent) -> ReedlineEvent {
+        let event = Event::from(event);
+        let name = event.as_key_event().map(|key| Key::of(&key).name).unwrap_or_default();
+        match self.bindings.get(&name).map(String::as_str) {
+            _ if name == "esc" && !self.is_main => ReedlineEvent::CtrlC,
+            Some("newline") => ReedlineEvent::Edit(vec![EditCommand::InsertNewline]),
+            Some("search") => ReedlineEvent::SearchHistory,
+            Some("complete") => {
+                ReedlineEvent::UntilFound(vec![ReedlineEvent::Menu(MENU.into()), ReedlineEvent::MenuNext])
+            }
+            Some(action) if action != "stop" => ReedlineEvent::ExecuteHostCommand(action.into()),
+            _ => ReedlineRawEvent::try_from(event).map_or(ReedlineEvent::None, |event| self.usual.parse_event(event)),
+        }
+    }
+
+    fn edit_mode(&self) -> PromptEditMode {
+        PromptEditMode::Emacs
+    }
+}
+
+/// The prompt. Further lines of input start below its end.
+struct Shown {
+    prompt: String,
+    margin: String,
+    dim: Style,
+}
+
+impl Shown {
+    fn new(prompt: &Text, dim: Style) -> Self {
+        let width = prompt.rows(usize::MAX, Fit::Anywhere).last().map_or(0, Text::width);
+        Self { prompt: prompt.ansi(), margin: " ".repeat(width.min(8)), dim }
+    }
+}
+
+impl Prompt for Shown {
+    fn render_prompt_left(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.prompt)
+    }
+
+    fn render_prompt_right(&self) -> Cow<'_, str> {
+        "".into()
+    }
+
+    fn render_prompt_indicator(&self, _: PromptEditMode) -> Cow<'_, str> {
+        "".into()
+    }
+
+    fn render_prompt_multiline_indicator(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.margin)
+    }
+
+    fn render_prompt_history_search_indicator(&self, search: PromptHistorySearch) -> Cow<'_, str> {
+        let state = if matches!(search.status, PromptHistorySearchStatus::Failing) { "no match" } else { "search" };
+        Text::new(self.dim, &format!("({state}: {}) ", search.term)).ansi().into()
+    }
+
+    fn get_prompt_color(&self) -> Color {
+        Color::Default
+    }
+
+    fn get_prompt_multiline_color(&self) -> Color {
+        Color::Default
+    }
+
+    fn get_indicator_color(&self) -> Color {
+        Color::Default
+    }
+
+    fn get_prompt_right_color(&self) -> Color {
+        Color::Default
+    }
+}
+
+struct Typed {
+    style: Style,
+    /// The text before the cursor when it was last drawn. Keys that come in one burst are not drawn one by one.
+    painted: Arc<Mutex<String>>,
+}
+
+impl Highlighter for Typed {
+    fn highlight(&self, line: &str, cursor: usize) -> StyledText {
+        announce_unread_input();
+        *self.painted.lock() = line.get(..cursor).unwrap_or(line).into();
+        let mut text = StyledText::new();
+        text.push((self.style, line.into()));
+        text
+    }
+}
+
+/// A line that ends in a backslash goes on.
+struct Backslash;
+
+impl Validator for Backslash {
+    fn validate(&self, line: &str) -> ValidationResult {
+        if line.ends_with('\\') { ValidationResult::Incomplete } else { ValidationResult::Complete }
+    }
+}
+
+/// The parts of the editor that the script decides.
+struct Scripted(Arc<Repl>);
+
+impl StatusLine for Scripted {
+    fn status(&mut self, line: &str, _: usize, columns: u16, _: bool) -> String {
+        self.0.screen.lock().measure();
+        let footer = self.0.scripts().call(&self.0, "footer", [line.into()]);
+        let lines = lines_of(&footer.unwrap_or_else(|error| error.to_string().into()));
+        let rows = lines.iter().flat_map(|line| line.rows(usize::from(columns).saturating_sub(1), Fit::Clip));
+        rows.map(|row| row.ansi()).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Completer for Scripted {
+    fn complete(&mut self, line: &str, cursor: usize) -> CompletionResult {
+        let before = &line[..cursor];
+        let span = Span::new(before.trim_end_matches(|c: char| !c.is_whitespace()).len(), cursor);
+        let offered = self.0.scripts().call(&self.0, "complete", [before.into()]).ok();
+        let suggestion = |offer: Dynamic| {
+            let fields = offer.clone().try_cast::<Map>().unwrap_or_default();
+            let value = Text::of(fields.get("value").unwrap_or(&offer)).unstyled();
+            let description = fields.get("help").map(|help| Text::of(help).unstyled());
+            Suggestion {
+                append_whitespace: !value.ends_with(['/', '=']),
+                value,
+                description,
+                span,
+                ..Suggestion::default()
+            }
+        };
+        let offered = offered.and_then(|it| it.into_array().ok()).unwrap_or_default();
+        CompletionResult::fresh(offered.into_iter().map(suggestion).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,275 @@
+//! Finds providers' keys, and keeps them out of everything else.
+//!
+//! Keys are held here as values. None is ever put in our environment, so no child inherits a stored one.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use parking_lot::RwLock;
+use rhagent_core::text::sha256;
+use rhagent_core::{Error, Problem, Result};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::layer::parse_toml;
+use crate::{Definition, Paths, Settings, Trust, disk};
+
+const MASK: &str = "[key hidden]";
+
+type Named = BTreeMap<String, String>;
+
+pub struct Key {
+    pub value: String,
+    /// Where it was found, in words.
+    pub source: String,
+}
+
+pub struct Keys {
+    by_provider: BTreeMap<String, Key>,
+    /// The names of the variables that hold providers' keys.
+    variables: Vec<String>,
+    /// Every secret seen, also those that lost to another. Longest first, so that one inside another is no leak.
+    secrets: RwLock<Vec<String>>,
+    /// The files that agents must not read.
+    pub files: Vec<PathBuf>,
+}
+
+impl Keys {
+    pub fn load(
+        paths: &Paths,
+        settings: &Settings,
+        trust: &Trust,
+        mut files: Vec<PathBuf>,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let variables: Named =
+            settings.providers.iter().filter_map(|(name, it)| Some((name.clone(), it.api_key_env.clone()?))).collect();
+        let by_variable = |value_of: &dyn Fn(&str) -> Option<String>| -> Named {
+            variables.iter().filter_map(|(provider, variable)| Some((provider.clone(), value_of(variable)?))).collect()
+        };
+        let mut faults = Vec::new();
+        let dotenv = paths.reads_project.then(|| read_dotenv(&paths.root.join(".env"), &variables, &mut faults));
+        let is_unreadable = !faults.is_empty();
+        problems.extend(faults.into_iter().map(Error::warning));
+        let mut reported =
+            |found: Result<Named>| found.map_err(|error| problems.push(error.warning())).unwrap_or_default();
+
+        // In order of precedence: the keys, where they are from, and whether they may be used.
+        let mut sources = vec![(by_variable(&|name| std::env::var(name).ok()), "the environment".to_owned(), true)];
+        let mut from_project = |found: Named, file: &Path| {
+            let usable = found.is_empty() || is_users_own(file, paths) || trust.admits(definition(file, &found));
+            sources.push((found, file.display().to_string(), usable));
+        };
+        if let Some(values) = dotenv {
+            let (file, values) = (paths.root.join(".env"), reported(values));
+            let found = by_variable(&|name| values.get(name).filter(|value| !value.trim().is_empty()).cloned());
+            files.extend((is_unreadable || !found.is_empty()).then(|| file.clone()));
+            from_project(found, &file);
+        }
+        if let Some(file) = paths.project_dir.as_ref().map(|folder| folder.join("secrets.toml")) {
+            from_project(reported(read_secrets(&file)), &file);
+        }
+        if let Some(file) = paths.home.as_ref().map(|home| home.join("secrets.toml")) {
+            sources.push((reported(read_secrets(&file)), file.display().to_string(), true));
+        }
+        sources.push((settings.api_keys.clone(), "[api_keys] in the config".to_owned(), true));
+
+        files.sort();
+        files.dedup();
+        let variables = variables.into_values().collect();
+        let mut keys = Self { by_provider: BTreeMap::new(), variables, secrets: RwLock::default(), files };
+        for (found, source, usable) in sources {
+            for (provider, value) in found.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
+                let value = value.trim().to_owned();
+                keys.remember(&value);
+                if usable {
+                    keys.by_provider.entry(provider).or_insert(Key { value, source: source.clone() });
+                }
+            }
+        }
+        let logins = super::logins::Logins::new(paths).all().map_err(|error| problems.push(error.warning()));
+        logins.iter().flatten().flat_map(|(_, login)| login.secrets()).for_each(|secret| keys.remember(secret));
+        keys
+    }
+
+    pub fn get(&self, provider: &str) -> Option<&Key> {
+        self.by_provider.get(provider)
+    }
+
+    /// Adds a value to those that are masked.
+    pub fn remember(&self, secret: &str) {
+        let mut secrets = self.secrets.write();
+        if can_be_secret(secret) && !secrets.iter().any(|known| known == secret) {
+            secrets.push(secret.to_owned());
+            secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        }
+    }
+
+    /// Masks a variable's value from now on, if its name says that it is a secret.
+    pub fn remember_if_secret(&self, name: &str, value: &str) {
+        // Such a variable often names the file that holds the secret.
+        if names_secret(name) && !(value.starts_with('/') && Path::new(value).exists()) {
+            self.remember(value);
+        }
+    }
+
+    /// Whether an environment variable carries a key, by its name or by its value.
+    pub fn is_key_variable(&self, name: &str, value: &str) -> bool {
+        self.variables.iter().any(|variable| variable == name) || matches!(self.mask(value), Cow::Owned(_))
+    }
+
+    /// `text` with each known key replaced. It is borrowed exactly when there was none.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.secrets.read().iter().fold(Cow::Borrowed(text), |text, secret| {
+            if text.contains(secret) { Cow::Owned(text.replace(secret, MASK)) } else { text }
+        })
+    }
+
+    /// Whether a file's bytes hold a known key.
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        self.secrets.read().iter().any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())
+    }
+
+    /// The mask, if `new` holds it more often than `old` does: it was then copied from masked text, in a key's place.
+    pub fn mask_added(&self, old: &[u8], new: &[u8]) -> Option<&'static str> {
+        let count = |bytes| memchr::memmem::find_iter(bytes, MASK).count();
+        (!self.secrets.read().is_empty() && count(new) > count(old)).then_some(MASK)
+    }
+
+    /// How many bytes at the end of `text` could be the start of a key whose rest is still to come.
+    pub fn unfinished_key(&self, text: &str) -> usize {
+        let overlap = |secret: &String| {
+            (1..secret.len().min(text.len() + 1))
+                .rev()
+                .find(|length| secret.get(..*length).is_some_and(|it| text.ends_with(it)))
+        };
+        self.secrets.read().iter().filter_map(overlap).max().unwrap_or(0)
+    }
+
+    pub fn mask_in_place(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.mask(text) {
+            *text = masked;
+        }
+    }
+
+    pub fn mask_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.mask_in_place(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_value(field)),
+            _ => {}
+        }
+    }
+
+    /// Expands `${NAME}` and `${NAME:-default}` from the environment. What looks secret is masked from then on.
+    pub fn expand(&self, template: &str) -> Result<String> {
+        let (mut expanded, mut rest) = (String::new(), template);
+        while let Some((before, (inside, after))) =
+            rest.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)))
+        {
+            let (name, default) =
+                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+            let value = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
+            value.iter().for_each(|value| self.remember_if_secret(name, value));
+            let unset = || {
+                Error::config(format!("the variable {name} is not set"))
+                    .help(format!("export it, or give a default with ${{{name}:-default}}"))
+            };
+            expanded.extend([before, value.as_deref().or(default).ok_or_else(unset)?]);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+}
+
+/// False for what people give a server that wants no key. Masking such a value would mangle ordinary text.
+fn can_be_secret(value: &str) -> bool {
+    const SHORTEST_SECRET: usize = 8;
+    const LONGEST_WORD: usize = 14;
+    const FILLER: &str = "sk api key token no not none needed required used set your here dummy fake test local \
+                          example placeholder change me lm studio llama cpp ollama vllm";
+    let lower = value.to_ascii_lowercase();
+    let is_word = value.len() <= LONGEST_WORD
+        && (value.bytes().all(|byte| byte.is_ascii_uppercase())
+            || (value.starts_with(char::is_alphabetic) && value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())));
+    let is_filler = lower.split(['-', '_', ' ', '.']).all(|word| FILLER.split(' ').any(|filler| filler == word));
+    value.len() >= SHORTEST_SECRET && !is_word && !is_filler
+}
+
+/// Whether a variable's name says that its value is a secret.
+fn names_secret(name: &str) -> bool {
+    const SIGNS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED"];
+    const LOOKALIKES: [&str; 9] =
+        ["AUTHOR", "AUTHORS", "AUTHORITY", "XAUTHORITY", "KEYBOARD", "KEYWORDS", "TOKENIZER", "BYPASS", "COMPASS"];
+    const ABOUT_A_SECRET: [&str; 10] =
+        ["NAME", "USER", "USERNAME", "EMAIL", "HOST", "DOMAIN", "FILE", "PATH", "DIR", "SOCK"];
+    let name = name.to_uppercase();
+    let is_sign = |word: &str| !LOOKALIKES.contains(&word) && SIGNS.iter().any(|sign| word.contains(sign));
+    name.split('_').any(is_sign) && !name.rsplit('_').next().is_some_and(|last| ABOUT_A_SECRET.contains(&last))
+}
+
+/// Reads only the lines that set one of `variables`: the rest of a `.env` is the project's own business.
+fn read_dotenv(file: &Path, variables: &Named, faults: &mut Vec<Error>) -> Result<Named> {
+    let bytes = if file.is_file() { disk::read_bytes(file, disk::DEFINITION_LIMIT) } else { Ok(Vec::new()) };
+    let bytes = bytes.map_err(|error| Error::config(format!("cannot read it: {error}")).in_file(file))?;
+    // Keys are ASCII, so the encoding of the other lines does not matter.
+    let text = rhagent_core::text::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let mut values = Named::new();
+    for (index, line) in text.lines().enumerate() {
+        let name = line.trim().trim_start_matches("export ").split('=').next().unwrap_or_default().trim();
+        if variables.values().any(|variable| variable == name) {
+            let fault = || Error::config(format!("cannot read {name}")).in_file(file).at_line(index + 1);
+            match dotenvy::from_read_iter(with_literal_dollars(line).as_bytes()).next().and_then(|pair| pair.ok()) {
+                Some(pair) => values.extend([pair]),
+                None => faults.push(fault().help("write it as NAME=value or NAME=\"value\"")),
+            }
+        }
+    }
+    Ok(values)
+}
+
+/// A `$` in the middle of a key is part of it. `$NAME` as the whole value, and `${NAME}`, still stand for a variable.
+fn with_literal_dollars(line: &str) -> Cow<'_, str> {
+    let value = line.split_once('=').map_or("", |(_, value)| value.trim_start().trim_start_matches('"'));
+    let stays = value.starts_with(['$', '\'']) || value.contains("${") || value.contains("\\$");
+    if stays { line.into() } else { line.replace('$', "\\$").into() }
+}
+
+fn read_secrets(file: &Path) -> Result<Named> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Secrets {
+        #[serde(default)]
+        api_keys: Named,
+    }
+    disk::read_optional(file)?.map_or(Ok(Named::new()), |text| Ok(parse_toml::<Secrets>(file, &text)?.api_keys))
+}
+
+fn definition(file: &Path, keys: &Named) -> Definition {
+    let lines = keys.iter().map(|(provider, key)| format!("a key for {provider}, with SHA-256 {}\n", sha256(key)));
+    Definition::new("keys", &file.file_name().unwrap_or_default().to_string_lossy(), file, lines.collect())
+}
+
+/// Whether the user put this file there: it is no link, and did not come with the checkout. In doubt, it did.
+fn is_users_own(file: &Path, paths: &Paths) -> bool {
+    let (Some(folder), Some(name)) = (file.parent(), file.file_name()) else { return false };
+    if file.canonicalize().ok().as_deref() != Some(file) || !paths.contains(file) {
+        return false;
+    }
+    if !folder.ancestors().any(|above| above.join(".git").exists()) {
+        return true;
+    }
+    // `icase`, since on some file systems a committed `.ENV` opens as `.env`.
+    let listed = Command::new("git")
+        .args(["-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit", "ls-files", "--"])
+        .arg(format!(":(icase){}", name.display()))
+        .current_dir(folder)
+        .env_remove("GIT_DIR")
+        .env_remove("GIT_INDEX_FILE")
+        .env_remove("GIT_LITERAL_PATHSPECS")
+        .stdin(Stdio::null())
+        .output();
+    listed.is_ok_and(|output| output.status.success() && output.stdout.is_empty())
+}

@@ -1,0 +1,84 @@
+//! Finds where things really lie, behind links and git's pointer files.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::disk;
+
+/// Like `canonicalize`, but goes on through dangling links and missing folders.
+pub fn resolve(path: &Path) -> PathBuf {
+    follow(path, &mut 40, &mut |_| {})
+}
+
+/// Every folder and link that the kernel passes on its way to `path`, and the end.
+pub fn trail(path: &Path) -> Vec<PathBuf> {
+    let mut steps = Vec::new();
+    follow(path, &mut 40, &mut |step| steps.push(step.to_owned()));
+    steps
+}
+
+fn follow(path: &Path, links_left: &mut u32, visit: &mut dyn FnMut(&Path)) -> PathBuf {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(part);
+        visit(&real);
+        if *links_left > 0
+            && let Ok(target) = real.read_link()
+        {
+            *links_left -= 1;
+            real.pop();
+            real = follow(&real.join(target), links_left, visit);
+        }
+    }
+    real
+}
+
+/// The folders that a `.git` stands for: itself, or those that it names if it is a worktree's or a submodule's.
+pub fn git_folders(dot_git: &Path) -> Vec<PathBuf> {
+    let named = |file: &Path, prefix: &str| {
+        let text = String::from_utf8(disk::read_bytes(file, 8192).ok()?).ok()?;
+        Some(file.parent()?.join(text.strip_prefix(prefix)?.trim_end_matches(['\r', '\n'])))
+    };
+    let own = named(dot_git, "gitdir: ").unwrap_or_else(|| dot_git.into());
+    let common = named(&own.join("commondir"), "");
+    [own].into_iter().chain(common).collect()
+}
+
+/// The same place below `to` that `path` has below `from`. A path that is not below `from` stays as it is.
+pub fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    path.strip_prefix(from).map_or_else(|_| path.into(), |rest| to.iter().chain(rest).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resolved_path_is_the_one_that_the_kernel_would_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap().join("1/2/3/4/5/6/7/8/9/10/11/12");
+        std::fs::create_dir_all(root.join("a/b")).unwrap();
+        for (link, target) in
+            [("up", ".."), ("a/in", "b"), ("a/b/out", "../.."), ("a/abs", root.to_str().unwrap()), ("gone", "a/new")]
+        {
+            std::os::unix::fs::symlink(target, root.join(link)).unwrap();
+        }
+        let parts = ["a", "b", "..", ".", "up", "in", "out", "abs", "gone", "12", "file"];
+        let mut written = 0;
+        for seed in 0..3000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let path =
+                (0..random.usize(1..6)).fold(root.clone(), |path, _| path.join(parts[random.usize(..parts.len())]));
+            let predicted = resolve(&path);
+            if std::fs::write(&path, "").is_ok() {
+                assert_eq!(predicted, path.canonicalize().unwrap(), "{}", path.display());
+                std::fs::remove_file(predicted).unwrap();
+                written += 1;
+            }
+        }
+        assert!(written > 300);
+    }
+}

@@ -1,0 +1,6 @@
+//! The core of rhagent.
+
+pub mod shipped;
+mod types;
+
+pub use types::*;

@@ -1,0 +1,97 @@
+//! Where one row works, and what is kept of it besides its result.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rhagent_core::text::{plain, sha256, wire_safe};
+use rhagent_core::{Error, Event, EventKind, Result, RunResult, Status};
+use tokio_util::sync::CancellationToken;
+
+use super::item::{Item, Outcome, Work};
+use super::worktree::Worktrees;
+use crate::RunOptions;
+
+pub enum Isolation {
+    None,
+    Worktrees(Worktrees),
+    Workspaces,
+}
+
+pub struct Setting {
+    pub isolation: Isolation,
+    pub transcripts: Option<PathBuf>,
+}
+
+impl Setting {
+    /// Does one row. An error is the machine's and not the row's, so the row gets no result and the batch stops.
+    pub async fn perform(&self, work: &Work, item: &Item, cancel: CancellationToken) -> Result<Outcome> {
+        let mut options = work.options.clone();
+        let stem =
+            self.transcripts.as_ref().map(|folder| folder.join(file_stem(&plain(&item.id))).display().to_string());
+        if let Some(stem) = stem.clone() {
+            let count = AtomicUsize::new(1);
+            // A script's row may have several runs.
+            let file = move || match count.fetch_add(1, Relaxed) {
+                1 => format!("{stem}.jsonl").into(),
+                number => format!("{stem}.{number}.jsonl").into(),
+            };
+            options.transcript = Some(Arc::new(file));
+        }
+        let outcome = self.isolated(work, item, options, cancel).await?;
+        Ok(Outcome { transcript: stem.map(|stem| stem + ".jsonl").filter(|file| Path::new(file).exists()), ..outcome })
+    }
+
+    async fn isolated(
+        &self,
+        work: &Work,
+        item: &Item,
+        options: RunOptions,
+        cancel: CancellationToken,
+    ) -> Result<Outcome> {
+        let (outcome, patch) = match &self.isolation {
+            Isolation::Worktrees(worktrees) if item.row.is_ok() => match worktrees.add().await {
+                Ok(place) => {
+                    let outcome = work.perform(item, options.checkout(&place.root, &place.cwd), cancel).await;
+                    let room = check_room(&place.root);
+                    let patch = worktrees.take_patch(&place.root).await;
+                    room.map(|()| (outcome, patch))?
+                }
+                Err(error) => (work.outcome(item, RunResult::from_error(&error)), Err(error)),
+            },
+            Isolation::Workspaces if item.row.is_ok() => {
+                let workspace = work.engine.workspace().await?;
+                if let Some(text) = workspace.limitation() {
+                    (work.events)(Event::new(EventKind::Notice { level: "warning".into(), text }, "batch", "batch"));
+                }
+                let outcome = work.perform(item, options.workspace(&workspace), cancel).await;
+                let (room, patch) = (check_room(&workspace.path()?), workspace.diff().await);
+                let _ = tokio::task::spawn_blocking(move || workspace.discard()).await;
+                room.map(|()| (outcome, patch))?
+            }
+            _ => return Ok(work.perform(item, options, cancel).await),
+        };
+        match patch {
+            Ok(patch) => Ok(Outcome { patch: Some(patch), ..outcome }),
+            Err(error) if ["No space left", "uota exceeded"].iter().any(|it| error.to_string().contains(it)) => {
+                Err(error)
+            }
+            Err(error) => Ok(Outcome { status: Status::Failed, error: Some(error.to_string()), ..outcome }),
+        }
+    }
+}
+
+/// Fails if the disk of a row's folder is full. Some of that row's own writes may then be missing.
+fn check_room(root: &Path) -> Result<()> {
+    let folder = root.parent().unwrap_or(root);
+    let written =
+        tempfile::tempfile_in(folder).and_then(|mut file| std::io::Write::write_all(&mut file, &[1; 16 << 10]));
+    written.map_err(|error| Error::failed(format!("cannot write in {}: {error}", folder.display())))
+}
+
+/// An id that is not a plain name gets a hash, so that no two share a file.
+fn file_stem(id: &str) -> String {
+    let safe = wire_safe(id);
+    if safe == id && id.len() <= 80 { safe } else { format!("{safe:.60}-{:.8}", sha256(id)) }
+}

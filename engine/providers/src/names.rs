@@ -1,0 +1,126 @@
+//! Turns names into models.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+use rhagent_config::{Config, ModelFacts};
+use rhagent_core::{Error, Model, Result};
+use rhagent_http::Http;
+
+use crate::catalogue;
+use crate::facts::Facts;
+use crate::provider::Provider;
+use crate::resolved::{Backend, ResolvedModel};
+
+/// The name of the embedding program's own model.
+const CUSTOM: &str = "custom";
+
+pub struct Models {
+    config: Arc<Config>,
+    http: Arc<Http>,
+    /// The embedding program's own model, which serves whenever none is named.
+    custom: Option<Arc<dyn Model>>,
+    known: Mutex<HashMap<String, Arc<ResolvedModel>>>,
+    /// No provider may be contacted, so the custom model serves every name, under that name and with its facts.
+    offline: bool,
+}
+
+impl Models {
+    pub fn new(config: Arc<Config>, http: Arc<Http>, custom: Option<Arc<dyn Model>>, offline: bool) -> Self {
+        Self { config, http, custom, known: Mutex::default(), offline }
+    }
+
+    /// The model called `name`, or the default one.
+    pub fn choose(&self, name: Option<&str>) -> Result<Arc<ResolvedModel>> {
+        let settings = &self.config.settings;
+        if let Some(custom) = self.custom.as_ref().filter(|_| self.offline || name.is_none_or(|name| name == CUSTOM)) {
+            let name = name.unwrap_or(CUSTOM);
+            let backend = || Backend::Custom(custom.clone());
+            return match self.split(name).ok().filter(|_| name != CUSTOM) {
+                Some((provider, id)) => {
+                    self.shared(format!("{provider}:{id}"), || Ok((backend(), Facts::of(settings, provider, id))))
+                }
+                None => self.shared(name.into(), || {
+                    Ok((backend(), Facts::only(settings.models.get(name).cloned().unwrap_or_default())))
+                }),
+            };
+        }
+        let name = name.or(settings.model.as_deref()).map_or_else(|| self.first_with_key(), Ok)?;
+        let (provider, id) = self.split(name)?;
+        self.shared(format!("{provider}:{id}"), || {
+            let facts = Facts::of(settings, provider, id);
+            let backend = Provider::new(&self.config, self.http.clone(), provider, id, facts.clone())?;
+            Ok((Backend::Provider(backend.into()), facts))
+        })
+    }
+
+    /// The one model of this name, so that all its runs share a throttle.
+    fn shared(&self, name: String, make: impl FnOnce() -> Result<(Backend, Facts)>) -> Result<Arc<ResolvedModel>> {
+        let mut known = self.known.lock();
+        if let Some(resolved) = known.get(&name) {
+            return Ok(resolved.clone());
+        }
+        let (backend, facts) = make()?;
+        let resolved = ResolvedModel::new(name.clone(), backend, facts);
+        known.insert(name, resolved.clone());
+        Ok(resolved)
+    }
+
+    /// The names to list and to complete from: the config's, then the catalogue's, with providers that have a key first.
+    pub fn names(&self) -> Vec<String> {
+        let settings = &self.config.settings;
+        let mut providers: Vec<_> = settings.providers.iter().collect();
+        providers.sort_by_key(|(name, _)| self.config.keys.get(name).is_none());
+        let mut names: IndexSet<String> = settings.models.keys().filter(|name| name.contains(':')).cloned().collect();
+        for (name, provider) in providers {
+            let listed = catalogue::ids(provider.catalogue.as_deref().unwrap_or(name)).map(String::from);
+            names.extend(provider.default_model.clone().into_iter().chain(listed).map(|id| format!("{name}:{id}")));
+        }
+        names.into_iter().collect()
+    }
+
+    /// What is known of the model called `name` without asking anyone. Its window may be an assumed one.
+    pub fn describe(&self, name: &str) -> Result<ModelFacts> {
+        let (provider, id) = self.split(name)?;
+        let facts = Facts::of(&self.config.settings, provider, id);
+        Ok(ModelFacts { context_window: Some(facts.window()), ..facts.known })
+    }
+
+    /// Whether `name` is an alias or names a provider, whether or not that provider has a key.
+    pub fn is_known(&self, name: &str) -> bool {
+        self.split(name).is_ok()
+    }
+
+    fn split<'a>(&'a self, name: &'a str) -> Result<(&'a str, &'a str)> {
+        let settings = &self.config.settings;
+        let name = settings.aliases.get(name).map_or(name, String::as_str);
+        let (provider, id) = name.split_once(':').map_or((name, None), |(provider, id)| (provider, Some(id)));
+        let Some(known) = settings.providers.get(provider) else {
+            return Err(match id {
+                Some(_) => Error::unknown("provider", provider, settings.providers.keys().map(String::as_str)),
+                None => Error::config(format!("unknown model `{name}`"))
+                    .help("write it as PROVIDER:ID, or define it under [aliases] in config.toml"),
+            });
+        };
+        let id = id.filter(|id| !id.is_empty()).or(known.default_model.as_deref());
+        let unnamed =
+            || Error::config(format!("`{provider}` has no default model")).help(format!("write {provider}:ID"));
+        Ok((provider, id.ok_or_else(unnamed)?))
+    }
+
+    fn first_with_key(&self) -> Result<&str> {
+        let providers = self.config.settings.providers.iter();
+        let ready = providers.filter(|(name, it)| it.default_model.is_some() && self.config.keys.get(name).is_some());
+        let found = ready.min_by_key(|(_, it)| it.yields);
+        found.map(|(name, _)| name.as_str()).ok_or_else(|| {
+            Error::config("no model is configured, and no provider has a key").help(
+                "there are three ways to get going:\n    \
+                 1. a key:          rhagent login anthropic   (or export ANTHROPIC_API_KEY, OPENAI_API_KEY, …)\n    \
+                 2. a local server: rhagent --model ollama:MODEL \"…\"   (or llamacpp:MODEL)\n    \
+                 3. no key at all:  examples/local-model/run   (in rhagent's repository; a small, weak model)",
+            )
+        })
+    }
+}

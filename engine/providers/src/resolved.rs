@@ -1,0 +1,95 @@
+//! A model that is ready to be asked, with what all of its runs share.
+
+use std::sync::Arc;
+
+use rhagent_core::{Model, Reply, Request, Usage};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::facts::Facts;
+use crate::failure::Failure;
+use crate::progress::{Progress, Report, report_spent};
+use crate::provider::Provider;
+use crate::throttle::Throttle;
+use crate::verdict;
+
+pub struct ResolvedModel {
+    /// `PROVIDER:ID`.
+    pub name: String,
+    pub(crate) facts: Facts,
+    backend: Backend,
+    pub(crate) throttle: Throttle,
+    /// One run probes a failing provider, and the others that have failed meanwhile take its finding.
+    pub(crate) watch: Mutex<Watch>,
+}
+
+pub(crate) enum Backend {
+    Provider(Box<Provider>),
+    /// The embedding program's own.
+    Custom(Arc<dyn Model>),
+}
+
+/// What a probe of a provider finds.
+#[derive(Clone)]
+pub enum Health {
+    /// The provider answers others, so the fault was the request's own.
+    Serving,
+    /// It was down, and is back.
+    Recovered,
+    Down(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Watch {
+    pub latest: Option<(Instant, Health)>,
+    /// When the outage began, and the model's count of successes then. Another success ends it.
+    pub outage: Option<(Instant, u64)>,
+}
+
+impl ResolvedModel {
+    pub(crate) fn new(name: String, backend: Backend, facts: Facts) -> Arc<Self> {
+        let (throttle, watch) = Default::default();
+        Arc::new(Self { name, facts, backend, throttle, watch })
+    }
+
+    /// The most tokens that it takes. A local server's is known from its first request on.
+    pub fn window(&self) -> u64 {
+        self.facts.window()
+    }
+
+    /// Where the window is from: `config`, `server`, `catalogue` or `default`.
+    pub fn window_source(&self) -> &'static str {
+        self.facts.window_source()
+    }
+
+    /// How many tokens a conversation should stay within.
+    pub fn usable_window(&self) -> u64 {
+        self.facts.usable_window()
+    }
+
+    /// What one request cost in dollars, or `None` if the model's price is unknown.
+    pub fn cost(&self, usage: Usage) -> Option<f64> {
+        self.facts.cost(usage)
+    }
+
+    /// The scheme, host and port of its provider.
+    pub fn origin(&self) -> Option<String> {
+        match &self.backend {
+            Backend::Provider(provider) => Some(provider.origin()),
+            Backend::Custom(_) => None,
+        }
+    }
+
+    /// One try. What a failed one cost is reported.
+    pub(crate) async fn ask(&self, request: Request<'_>, report: Report<'_>) -> Result<Reply, Failure> {
+        match &self.backend {
+            // Boxed, since it is large and would be part of the state of every run.
+            Backend::Provider(provider) => Box::pin(provider.ask(request, report)).await,
+            Backend::Custom(model) => {
+                let reply = model.respond(request, &|delta| report(Progress::Delta(delta))).await?;
+                verdict::of_content(&reply, &request).inspect_err(|_| report_spent(report, reply.usage))?;
+                Ok(reply)
+            }
+        }
+    }
+}

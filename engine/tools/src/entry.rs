@@ -1,0 +1,60 @@
+//! A tool with its origin, as the gate sees it.
+
+use std::sync::Arc;
+
+use rhagent_core::text::matches_pattern;
+use rhagent_core::{Arguments, Result, Tool, ToolContext};
+
+use crate::arguments::normalize;
+use crate::edit::{Part, parts_of};
+
+const BUILT_IN: &str = "built-in";
+
+/// A tool, and where it is from: `built-in`, `program`, `mcp` or a file.
+#[derive(Clone)]
+pub struct Entry {
+    pub tool: Arc<dyn Tool>,
+    pub source: String,
+}
+
+impl Entry {
+    pub fn new(tool: impl Tool + 'static, source: impl ToString) -> Self {
+        Self { tool: Arc::new(tool), source: source.to_string() }
+    }
+
+    pub fn built_in(tool: impl Tool + 'static) -> Self {
+        Self::new(tool, BUILT_IN)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.tool.contract().name
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.source == BUILT_IN
+    }
+
+    /// Built in, or defined by a shipped extension.
+    pub fn is_shipped(&self) -> bool {
+        self.is_built_in() || self.source.starts_with("builtin/")
+    }
+
+    /// Whether `name` is this tool's, as a script or as a model spells it.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name() == name || (self.name().contains('.') && self.tool.contract().model_name() == name)
+    }
+
+    /// Puts a call's arguments in the form that the contract names, before any hook or the policy sees them.
+    pub fn normalize(&self, args: &mut Arguments) {
+        normalize(self.tool.contract(), args);
+    }
+
+    /// For a call that makes several changes, each as a file tool's call. The policy judges those in its place.
+    pub fn parts(&self, args: &Arguments, context: &ToolContext) -> Result<Vec<Part>> {
+        parts_of(self.name(), args, context.caller.place())
+    }
+
+    pub fn fits(&self, pattern: &str) -> bool {
+        matches_pattern(pattern, self.name()) || matches_pattern(pattern, &self.tool.contract().model_name())
+    }
+}

@@ -1,0 +1,39 @@
+//! The tools that do the work: files, search, shell, web and Python.
+//!
+//! None of them knows about approval. What they enforce is where they may read and write.
+
+mod arguments;
+pub mod bash;
+mod buffers;
+mod confine;
+pub mod edit;
+mod entry;
+mod environment;
+mod excerpt;
+mod function;
+mod guarded;
+pub mod list;
+mod paths;
+mod processes;
+pub mod python;
+pub mod read;
+mod refusal;
+mod results;
+pub mod search;
+mod seen;
+pub mod shell;
+mod storage;
+mod suggest;
+pub mod terminal;
+mod walk;
+pub mod web;
+
+pub use confine::sandbox_problem;
+pub use entry::Entry;
+pub use environment::Environment;
+pub use function::FunctionTool;
+pub use function::{bind, builtin};
+pub use guarded::{aliases_of, is_protected};
+pub use processes::Processes;
+pub use seen::{Seen, SeenFiles};
+pub use walk::files_matching;

@@ -1,0 +1,85 @@
+//! `run_shell`: one bash command, confined if the gate says so.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rhagent_core::text::cap;
+use rhagent_core::{Confinement, Error, Output, Result, ToolContext, TypeInfo};
+use rhagent_sandbox::process::{Finished, Program};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::excerpt::{Focus, Size};
+use crate::paths::{note_directory, working_directory};
+use crate::results::MAX_SAVED;
+use crate::{Environment, FunctionTool, builtin, refusal, terminal};
+
+/// The most output that a script gets as a value. A model's own script may hold no more than 4 MB of text.
+const LARGEST_VALUE: usize = 3 << 20;
+
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    command: String,
+    timeout_seconds: Option<f64>,
+}
+
+pub fn tool(environment: Arc<Environment>, read_only: bool) -> FunctionTool {
+    let description = match read_only {
+        true => "Run a bash command in a read-only shell: no changes to files, no network. $TMPDIR is writable.",
+        false => "Run a bash command, with no input. Each call starts in the working directory.",
+    };
+    let fields = [("output", "str", "Both streams, as they were printed."), ("code", "int", "The exit code.")];
+    builtin("run_shell", description, move |args, context| run(environment.clone(), args, context))
+        .returns(TypeInfo::record("Finished", &fields))
+}
+
+/// A command's output as a script gets it.
+pub fn as_value(environment: &Environment, printed: &str) -> String {
+    cap(&environment.config.keys.mask(printed), usize::MAX, LARGEST_VALUE, 0).into()
+}
+
+async fn run(environment: Arc<Environment>, args: Args, context: ToolContext) -> Result<Output> {
+    let limits = &environment.config.settings.limits;
+    let seconds = args.timeout_seconds.filter(|seconds| *seconds > 0.0).unwrap_or(limits.shell_seconds.get() as f64);
+    let timeout =
+        Duration::try_from_secs_f64(seconds.min(limits.max_shell_seconds.get() as f64)).map_err(Error::failed)?;
+    let cwd = working_directory(context.caller.place());
+    let (launch, refusals) = environment.launch_command(&args.command, cwd, &context).await?;
+    let program = Program { on_output: &*context.on_output, ..Program::new(launch, timeout, MAX_SAVED / 2) };
+    let Finished { stdout, code, .. } = program.run(&environment.children).await?;
+
+    let (printed, whole) = (terminal::plain(&stdout.text), environment.result_size());
+    // The notes below must fit too, or the result would be cut again.
+    let limit = Size { lines: whole.lines - (whole.lines / 4).min(4), bytes: whole.bytes - (whole.bytes / 4).min(500) };
+    let shown = if context.by_model { limit.divided_by(10) } else { limit };
+    let text = environment.abridge(&printed, limit, shown, Focus::Failures);
+    let code = code.map_err(|why| {
+        let mut output = Output::from(text.clone());
+        refusal::explain_hosts(&mut output, &refusals);
+        let advice = "Raise timeout_seconds, or for a server or a watcher use start_process";
+        Error::failed(format!("{why}. {advice}.\n{}", output.text))
+    })?;
+    let mut output = Output::with_value(text, json!({ "output": as_value(&environment, &stdout.text), "code": code }));
+    if output.text.is_empty() {
+        output.note("no output");
+    }
+    if output.text.contains(char::REPLACEMENT_CHARACTER) {
+        output.note("bytes that are not UTF-8 were replaced");
+    }
+    if code != 0 {
+        output.note(&format!("exit code {code}"));
+    }
+    let ended = refusal::Ended { command: &args.command, printed: &printed, code };
+    match &context.confinement {
+        Some(Confinement::ReadOnly) => refusal::explain_read_only(&mut output, &ended, &environment.config, cwd),
+        Some(Confinement::Sandbox(_)) => refusal::explain_sandbox(&mut output, &ended, &refusals),
+        None => {}
+    }
+    let can_ask = || context.caller.tools().iter().any(|tool| tool.name == "request_sandbox_access");
+    if output.was_refused && matches!(context.confinement, Some(Confinement::Sandbox(_))) && can_ask() {
+        output.note("If the task needs that, ask with request_sandbox_access.");
+    }
+    note_directory(&mut output, context.caller.place(), cwd);
+    Ok(output)
+}
