@@ -6,10 +6,16 @@ import pytest
 
 from harness import APIS, World
 from harness.batch import Batch
+from harness.needs import require_namespaces
 from harness.terminal import Terminal
 
 # A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("namespaces"):
+        require_namespaces()
 
 
 @pytest.fixture

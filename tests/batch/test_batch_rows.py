@@ -7,7 +7,6 @@ import pytest
 
 from harness import Turn, events_of, failure, say, shell, stream
 from harness.batch import row
-from harness.users import has_namespaces
 
 
 def prompts(world, name, text, template, *flags):
@@ -86,7 +85,7 @@ def test_a_worktrees_patch_never_has_a_mask_for_a_key(world, batch):
     assert "would hold a key" in batch.field("error")["a"] and "patch" not in batch.lines[0]
 
 
-@pytest.mark.skipif(not has_namespaces(), reason="a small disk needs a mount namespace")
+@pytest.mark.namespaces
 def test_a_row_whose_disk_filled_up_gets_no_result(world, batch):
     world.git("commit", "--quiet", "--allow-empty", "-m", "first")
     batch.rows([row("a", shell("seq 1000000 >a"))])

@@ -6,11 +6,9 @@ import signal
 import pytest
 
 from harness import call, read, shell, wait_until
-from harness.users import has_namespaces
 from harness.world import is_running
 
 KEY = "sk-test-0123456789"
-needs_namespaces = pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
 
 
 def restrict(world, **rules):
@@ -66,7 +64,7 @@ def test_deny_read_holds_for_the_file_tools(world, secrets):
     assert all("deny_read" in it.text for it in result.tool_results)
 
 
-@pytest.mark.parametrize("flags", ["", "--agent explore", pytest.param("--mode sandbox", marks=needs_namespaces)])
+@pytest.mark.parametrize("flags", ["", "--agent explore", pytest.param("--mode sandbox", marks=pytest.mark.namespaces)])
 def test_deny_read_holds_for_every_confined_command(world, secrets, flags):
     result = world.run(shell(f"cat open {' '.join(secrets)}"), shell("grep -r . . --exclude-dir=.git"), flags=flags)
     assert result.status == "ok", "what is hidden on purpose is no reason to run unconfined"
@@ -87,7 +85,7 @@ def test_deny_write_holds_for_the_file_tools_in_any_mode(world):
     assert all("`deny_write` covers it" in it.text for it in result.tool_results)
 
 
-@needs_namespaces
+@pytest.mark.namespaces
 def test_deny_write_holds_in_the_sandbox(world):
     restrict(world, deny_write=["db/migrations", "*.lock", "/prod/keys"])
     for path in ["db/migrations/1.sql", "a/b.lock"]:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,7 @@ def each_user(name: str) -> Iterator[User]:
         user.world.close()
 
 
+@cache
 def has_namespaces() -> bool:
     """Whether this machine lets a user make them."""
     trial = ["unshare", "--map-root-user", "--mount", "--net", "true"]

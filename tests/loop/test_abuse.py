@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from harness import ECHO, Reply, Result, call, is_running, plan, read, say, shell, wait_until
+from harness.needs import cannot_run
 from mcp_peers import Quirky
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc, /dev/full or RLIMIT_DATA")
@@ -164,7 +165,7 @@ def test_a_read_only_home_serves_a_run_and_refuses_a_login_clearly(world):
         return subprocess.run(argv, cwd=world.project, env=world.env, capture_output=True, text=True)
 
     if with_home_read_only("true").returncode != 0:
-        pytest.skip("this machine allows no mount namespace")
+        cannot_run("this machine allows no mount namespace")
     assert with_home_read_only('"$0" run hi </dev/null').stdout == "done\n"
     refused = with_home_read_only('echo new-key-1111 | "$0" login groq')
     assert refused.returncode == 1 and "read-only filesystem" in refused.stderr and "export " in refused.stderr

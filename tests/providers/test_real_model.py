@@ -10,6 +10,7 @@ from http.client import HTTPConnection
 import pytest
 
 from harness import CACHE, REPOSITORY, free_port, wait_until
+from harness.needs import cannot_run
 
 EXAMPLE = REPOSITORY / "examples/local-model"
 EXAMPLE_PORT = 18471
@@ -22,8 +23,7 @@ pytestmark = [pytest.mark.xdist_group("real-model"), pytest.mark.timeout(SECONDS
 @pytest.fixture(scope="module")
 def installed():
     if not all((CACHE / "local-model" / name).exists() for name in ("model.gguf", "llama-server")):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("the local model is not installed: examples/local-model/setup installs it, or says why it cannot")
+        cannot_run("the local model is not installed: examples/local-model/setup installs it, or says why it cannot")
 
 
 @pytest.fixture(scope="module")

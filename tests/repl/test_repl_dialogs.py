@@ -6,7 +6,6 @@ import pytest
 
 from harness import call, plan, say, shell, together
 from harness.terminal import DOWN, ENTER, ESC, SHIFT_TAB, UP
-from harness.users import has_namespaces
 
 EDIT = call("edit_file", path="a.txt", old_string="old", new_string="new")
 
@@ -302,7 +301,7 @@ def test_always_offers_a_prefix_which_a_project_can_keep_and_the_user_can_remove
     terminal.expect("Run this command?")
 
 
-@pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
+@pytest.mark.namespaces
 def test_the_first_prompt_offers_the_sandbox_and_the_call_then_runs_in_it(world, repl):
     terminal = repl()
     asking = call("request_sandbox_access", host="example.invalid")

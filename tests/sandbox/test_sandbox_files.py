@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from harness import REPOSITORY, call, plan, read, say, shell, together, wait_until
-from harness.users import USERS, each_user, has_namespaces, state_of, without_namespaces
+from harness.users import USERS, each_user, state_of, without_namespaces
 
-pytestmark = pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
+pytestmark = pytest.mark.namespaces
 
 CASES = REPOSITORY / "tests/cases/read-only"
 CHANGES = (CASES / "changes.txt").read_text().splitlines()

@@ -18,10 +18,10 @@ from pathlib import Path
 import pytest
 
 from harness import call, shell
-from harness.users import USERS, each_user, has_namespaces
+from harness.users import USERS, each_user
 from harness.world import put
 
-pytestmark = pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
+pytestmark = pytest.mark.namespaces
 
 
 class Handler(SimpleHTTPRequestHandler):

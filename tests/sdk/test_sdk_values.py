@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypedDict
 from uuid import UUID
 
+import pydantic
 import pytest
 
 from rhagent._binding import from_json
@@ -187,8 +188,6 @@ def test_invoke_gives_capped_text():
 
 
 def test_a_pydantic_model_is_described_built_and_returned():
-    pydantic = pytest.importorskip("pydantic")
-
     class Order(pydantic.BaseModel):
         day: date
         note: str | None = None

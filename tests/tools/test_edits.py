@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import World, call, plan, read, say, shell
+from harness.needs import cannot_run
 
 KEY = "sk-test-0123456789abcdef"
 NOBODY = 65534
@@ -174,7 +175,7 @@ def test_an_edit_keeps_extended_attributes(world):
     try:
         os.setxattr(file, "user.colour", b"teal")
     except OSError as error:
-        pytest.skip(f"this file system has no extended attributes: {error}")
+        cannot_run(f"this file system has no extended attributes: {error}")
     results(world, edit("old", "new"))
     assert (world.read("a.txt"), os.getxattr(file, "user.colour")) == ("new", b"teal")
 

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from harness import REPOSITORY, is_running, plan, say, shell, wait_until
-from harness.users import has_namespaces
 from harness.world import PATIENCE_SECONDS, put
 
 NAMES = [f"src/{number:03}" for number in range(150)]
@@ -149,7 +148,7 @@ def test_under_a_journal_a_killed_apply_is_finished_and_keeps_what_the_user_save
     assert texts(world.project) == {name: text.replace("end", "saved") for name, text in NEW.items()}
 
 
-@pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
+@pytest.mark.namespaces
 def test_a_killed_workspace_leaves_no_child_no_mount_and_after_the_next_no_folder(world):
     running = world.spawn(*in_a_workspace(f"{CHANGE_ALL}; sleep 600 & echo $$ $! >{world.root}/pids; wait"))
     wait_until(lambda: world.exists("../pids") and world.read("../pids"))
@@ -161,7 +160,7 @@ def test_a_killed_workspace_leaves_no_child_no_mount_and_after_the_next_no_folde
     assert state(world, "workspaces/*") == [] and texts(world.project) == OLD
 
 
-@pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
+@pytest.mark.namespaces
 def test_an_apply_that_fills_the_disk_changes_nothing_and_works_once_there_is_room(world):
     command = f"{CHANGE_ALL}; rm gone; touch added; yes | head -c 2000000 >tail"
     look = 'print(to_json([exec(["diff", "-r", ".", "../before"]).code, `${error}`]));'

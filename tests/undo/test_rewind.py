@@ -10,7 +10,7 @@ import pytest
 
 from harness import call, plan, read, say, shell, wait_until
 from harness.terminal import DOWN, ENTER
-from harness.users import has_namespaces, state_of
+from harness.users import state_of
 
 KEY = "sk-test-0123456789"
 
@@ -292,7 +292,7 @@ def test_a_file_that_was_put_in_anothers_place_is_not_overwritten(world, command
     assert world.read("a") == command.split()[-2] and world.read("b") == "b"
 
 
-@pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
+@pytest.mark.namespaces
 def test_a_rewind_leaves_the_sandboxs_placeholders_to_the_sandbox(world, repl):
     terminal = repl("--mode", "sandbox")
     typed = call("send_input", process_id="p1", text="touch a; sleep 1; echo made\n")

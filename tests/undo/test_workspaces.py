@@ -12,9 +12,8 @@ import pytest
 from harness import call, plan, read, say, shell, together, wait_until
 from harness.batch import row
 from harness.terminal import ENTER
-from harness.users import USERS, each_user, has_namespaces, state_of, without_namespaces
+from harness.users import USERS, each_user, state_of, without_namespaces
 
-needs_namespaces = pytest.mark.skipif(not has_namespaces(), reason="this machine refuses user namespaces")
 KEY = "sk-test-0123456789"
 START = """
 fn sh(command) { let ran = this.exec(["bash", "-ec", command]); if ran.code != 0 { throw ran.stderr; } ran.stdout }
@@ -54,7 +53,7 @@ def committed(world, **texts):
     world.git("commit", "--quiet", "--allow-empty", "-m", "first")
 
 
-@needs_namespaces
+@pytest.mark.namespaces
 def test_its_commands_see_all_at_the_projects_path_and_change_none_of_it(user):
     world = user.world
     committed(world, **{".gitignore": "deps\n*.local\n", "a": "committed\n"})
@@ -70,7 +69,7 @@ def test_its_commands_see_all_at_the_projects_path_and_change_none_of_it(user):
     assert state_of(world.project) == before and left(world) == []
 
 
-@needs_namespaces
+@pytest.mark.namespaces
 def test_a_commit_in_a_worktrees_workspace_stays_there(world):
     committed(world, a="a")
     world.git("worktree", "add", "--quiet", "../tree")
@@ -79,7 +78,7 @@ def test_a_commit_in_a_worktrees_workspace_stays_there(world):
     assert result.code == 0 and state_of(world.project / ".git") == before
 
 
-@needs_namespaces
+@pytest.mark.namespaces
 def test_an_editable_install_and_a_cargo_build_use_the_workspaces_code(world):
     world.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
     world.write(".gitignore", ".venv\ntarget\n")
@@ -172,7 +171,7 @@ def test_a_file_with_a_key_is_applied_whole_and_never_put_in_a_patch(world):
     assert "notes is over 10 MB or holds a key" in result.stdout and world.read("notes") == f"{KEY}\nmore\n"
 
 
-@needs_namespaces
+@pytest.mark.namespaces
 @pytest.mark.parametrize("mode", ["accept-all", "sandbox"])
 def test_an_agent_and_its_hooks_work_in_it_by_the_projects_own_paths(world, mode):
     world.write(".gitignore", "deps\n")
@@ -191,7 +190,7 @@ def test_an_agent_and_its_hooks_work_in_it_by_the_projects_own_paths(world, mode
     assert not world.exists("a") and not world.exists("deps/out")
 
 
-@needs_namespaces
+@pytest.mark.namespaces
 @pytest.mark.parametrize(("agent", "mode"), [("explore", "normal"), ("main", "sandbox")])
 def test_confinement_holds_in_it(world, agent, mode):
     world.write(".env", f"OPENAI_API_KEY={KEY}\n")
@@ -207,7 +206,7 @@ def test_confinement_holds_in_it(world, agent, mode):
     assert "x" not in listed and ("written" in listed) == (mode == "sandbox") and not world.exists("../outside")
 
 
-@needs_namespaces
+@pytest.mark.namespaces
 def test_where_namespaces_are_refused_it_is_a_plain_copy_and_says_what_that_lacks(world):
     committed(world, a="one\n")
     argv = [*without_namespaces(), world.binary, "script", "eval", START + 'copy.sh("echo two >a"); copy.apply();']
