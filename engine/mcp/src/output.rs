@@ -4,6 +4,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use rhagent_core::text::decode;
 use rhagent_core::{Image, Output};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
@@ -52,8 +53,8 @@ fn describe(block: &Value, images: &mut Vec<Image>) -> String {
         "resource" => {
             let (uri, media_type, data) = (text(resource, "uri"), text(resource, "mimeType"), text(resource, "blob"));
             let decoded = media_type.starts_with("text/").then(|| STANDARD.decode(data).ok()).flatten();
-            match decoded.and_then(|bytes| String::from_utf8(bytes).ok()) {
-                Some(content) => format!("[resource {uri}]\n{content}"),
+            match decoded {
+                Some(bytes) => format!("[resource {uri}]\n{}", decode(&bytes)),
                 None => format!("[resource {uri}: {}]", binary(media_type, data, images)),
             }
         }

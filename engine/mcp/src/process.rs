@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rhagent_core::text::shorten;
+use rhagent_core::text::{decode, shorten};
 use rhagent_core::{Error, Result};
 use rhagent_sandbox::process::{Child, Children, Launch};
 use tokio::io::AsyncReadExt;
@@ -54,7 +54,7 @@ impl Process {
         let _ = timeout(FAREWELL, &mut self.drain).await;
         let mut report = status.filter(|status| !status.success()).map(|it| format!(" ({it})")).unwrap_or_default();
         // Values are hidden before lines are cut, or half of one could get through.
-        let tail = hidden.scrub(&String::from_utf8_lossy(&self.tail.lock()));
+        let tail = hidden.scrub(&decode(&self.tail.lock()));
         let lines: Vec<&str> = tail.lines().filter(|line| !line.trim().is_empty()).collect();
         for line in &lines[lines.len().saturating_sub(SHOWN_LINES)..] {
             report += &format!("\n  stderr: {}", shorten(line, 200));

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 use rhagent_core::ModelError;
+use rhagent_core::text::decode;
 use serde_json::Value;
 
 /// Providers share no code for "too long", so it is known by their words.
@@ -103,7 +104,7 @@ impl Refusal {
         };
         // The status alone is enough if the body never comes.
         let _ = tokio::time::timeout(Duration::from_secs(5), reading).await;
-        let text = String::from_utf8_lossy(&bytes);
+        let text = decode(&bytes);
         let body: Value = rhagent_core::json::parse(&text).unwrap_or_default();
         let body = body.get(0).unwrap_or(&body);
         let message = message_in(body).unwrap_or_else(|| text.to_string());

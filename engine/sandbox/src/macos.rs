@@ -24,7 +24,7 @@ pub(crate) fn confinement_status() -> Result<String, String> {
         let mut command = Command::new(SANDBOX_EXEC);
         match command.args(arguments).arg("/usr/bin/true").env_clear().stdin(Stdio::null()).output() {
             Ok(output) if output.status.success() => Ok("sandbox-exec".into()),
-            Ok(output) => Err(format!("{SANDBOX_EXEC} failed: {}", String::from_utf8_lossy(&output.stderr).trim())),
+            Ok(output) => Err(format!("{SANDBOX_EXEC} failed: {}", rhagent_core::text::decode(&output.stderr).trim())),
             Err(error) => Err(format!("cannot run {SANDBOX_EXEC}: {error}")),
         }
     };

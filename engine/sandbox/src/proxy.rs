@@ -11,6 +11,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 use rhagent_config::hosts::{HostRule, is_public, normalize};
+use rhagent_core::text::decode_piece;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -164,7 +165,7 @@ async fn open_through(upstream: &Intercept, target: &Target) -> io::Result<BufRe
     }
     server.write_all(&[&head[..], b"\r\n"].concat()).await?;
     let answer = read_head(&mut server).await?;
-    let status = String::from_utf8_lossy(&answer).split(' ').nth(1).unwrap_or_default().to_owned();
+    let status = decode_piece(&answer).split(' ').nth(1).unwrap_or_default().to_owned();
     if !status.starts_with('2') {
         return Err(io::Error::other(format!("your own proxy answered {status:.3}")));
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use image::ImageFormat;
 use rhagent_config::disk;
+use rhagent_core::text::decode_piece;
 use rhagent_core::{Error, Image, Output, Result, ToolContext, TypeInfo};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -109,7 +110,7 @@ fn page(
         if (&mut reader).take(most_read as u64).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        let text = String::from_utf8_lossy(&line);
+        let text = decode_piece(&line);
         let goes_on = line.len() == most_read && !text.ends_with('\n');
         let masked = keys.mask(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text));
         let known = masked.len() - if goes_on { keys.unfinished_key(&masked) } else { 0 };

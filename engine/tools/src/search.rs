@@ -14,7 +14,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use ignore::{DirEntry, WalkState};
 use parking_lot::Mutex;
 use rhagent_config::Keys;
-use rhagent_core::text::{counted, shorten};
+use rhagent_core::text::{counted, decode_piece, shorten};
 use rhagent_core::{Error, Output, Result, ToolContext, TypeInfo};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -197,7 +197,7 @@ struct FileSearch<'a> {
 
 impl FileSearch<'_> {
     fn keep(&mut self, number: Option<u64>, bytes: &[u8], is_match: bool) -> bool {
-        let line = String::from_utf8_lossy(bytes);
+        let line = decode_piece(bytes);
         // Masked before it is shortened, which could leave half a key.
         let line = self.search.keys.mask(line.trim_end());
         let place = || self.matcher.find(line.as_bytes()).ok().flatten().filter(|it| it.end() > LONGEST_LINE);

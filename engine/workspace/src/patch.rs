@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rhagent_config::rebase;
+use rhagent_core::text::decode;
 use rhagent_core::{Error, Result};
 
 use crate::change::Change;
@@ -54,6 +55,6 @@ fn compare(folder: &Path, attributes: &Path) -> Result<Vec<u8>> {
     let output = output.map_err(|error| Error::failed(format!("a patch needs git, which cannot be run: {error}")))?;
     match output.status.code() {
         Some(0 | 1) if output.stderr.is_empty() => Ok(output.stdout),
-        _ => Err(Error::failed(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim()))),
+        _ => Err(Error::failed(format!("git failed: {}", decode(&output.stderr).trim()))),
     }
 }

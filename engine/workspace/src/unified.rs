@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::time::Duration;
 
-use rhagent_core::text::differing_lines;
+use rhagent_core::text::{decode_piece, differing_lines};
 
 const CONTEXT_LINES: usize = 3;
 /// Comparing takes many times the memory of the text.
@@ -19,8 +19,8 @@ pub fn unified(path: &str, old: &[u8], new: &[u8]) -> String {
     let [old, new] = [old, new].map(|bytes| &bytes[start..bytes.len() - same_end + context]);
     let is_cut = old.len().max(new.len()) > MAX_COMPARED;
     let [old, new] = [old, new].map(|bytes| match bytes.get(..MAX_COMPARED).filter(|it| it.len() < bytes.len()) {
-        Some(first) => String::from_utf8_lossy(&first[..memchr::memrchr(b'\n', first).map_or(0, |end| end + 1)]),
-        None => String::from_utf8_lossy(bytes),
+        Some(first) => decode_piece(&first[..memchr::memrchr(b'\n', first).map_or(0, |end| end + 1)]),
+        None => decode_piece(bytes),
     });
 
     let lines = similar::TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&*old, &*new);

@@ -158,7 +158,7 @@ fn refuse(id: Value, code: i32, message: String) {
 
 /// The id of a request that is too long to read, if that comes before its parameters. The editor waits under it.
 fn id_at_start(line: &[u8]) -> Value {
-    let start = String::from_utf8_lossy(&line[..200]);
+    let start = decode(&line[..200]);
     let head = start.split_once("\"params\"").map(|(head, _)| format!("{head}\"params\": 0}}"));
     head.and_then(|head| serde_json::from_str::<Value>(&head).ok()?.get("id").cloned()).unwrap_or_default()
 }

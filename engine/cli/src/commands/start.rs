@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::CommandFactory;
+use rhagent_core::text::decode;
 use rhagent_core::{Error, ErrorKind, Result};
 use rhagent_sandbox::process;
 
@@ -105,7 +106,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), &cli.program, &mut script);
-            console::write_out(&String::from_utf8_lossy(&script));
+            console::write_out(&decode(&script));
             Ok(Exit::OK)
         }
     }

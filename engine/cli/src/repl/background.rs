@@ -27,7 +27,7 @@ pub fn shade(repl: &Repl) -> Option<&'static str> {
         let (mut heard, mut chunk) = (String::new(), [0; 4096]);
         while !heard.split("\x1b[").skip(1).any(|position| position.contains('R')) {
             let Ok(length @ 1..) = stdin.read(&mut chunk) else { break };
-            heard += &String::from_utf8_lossy(&chunk[..length]);
+            heard += &rhagent_core::text::decode_piece(&chunk[..length]);
         }
         let _ = send.send(heard);
     });

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use rhagent_config::disk::{self, Access};
 use rhagent_config::{Keys, Paths};
+use rhagent_core::text::decode;
 
 const KEPT: usize = 1000;
 /// A longer entry is a paste that nobody will look for, and would slow every start.
@@ -20,7 +21,7 @@ impl History {
     /// History is a convenience, so a file that cannot be read or written is no error.
     pub fn open(paths: &Paths) -> Self {
         let file = paths.state.join("history").join(format!("{}.jsonl", paths.project_key()));
-        let text = String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default()).into_owned();
+        let text = decode(&std::fs::read(&file).unwrap_or_default()).into_owned();
         let all: Vec<&str> = text.lines().collect();
         let newest = &all[all.len().saturating_sub(KEPT)..];
         if all.len() > 2 * KEPT {

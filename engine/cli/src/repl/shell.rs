@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rhagent_core::text::cap;
+use rhagent_core::text::{cap, decode_piece};
 use rhagent_core::{Error, Output};
 use rhagent_host::script::{Fallible, Invocation};
 use rhagent_sandbox::process::terminal::PseudoTerminal;
@@ -35,8 +35,7 @@ pub fn run(repl: &Repl, invocation: &Invocation, command: &str) -> Fallible<Valu
     };
     let (code, output) = if repl.is_plain {
         let unfinished = Mutex::new(Vec::new());
-        let show =
-            |line: &[u8]| repl.screen.lock().print(&Text::plain(&keys.mask(&as_seen(&String::from_utf8_lossy(line)))));
+        let show = |line: &[u8]| repl.screen.lock().print(&Text::plain(&keys.mask(&as_seen(&decode_piece(line)))));
         let finished = run(Launch::new(&["bash", "-c", command], &invocation.cwd()), &|bytes| {
             let mut unfinished = unfinished.lock();
             unfinished.extend(bytes);

@@ -12,6 +12,11 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// [`decode`] for a piece from within a file or a stream, where no bytes are a byte-order mark.
+pub fn decode_piece(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode_without_bom_handling(bytes).0
+}
+
 /// `text` cut to `most` characters, with an ellipsis where it was cut.
 pub fn shorten(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexMap;
 use rhagent_config::{Keys, disk};
-use rhagent_core::text::{differing_lines, sha256};
+use rhagent_core::text::{decode_piece, differing_lines, sha256};
 use rhagent_core::{Error, FileChange, Result};
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ pub struct Edit {
 impl Edit {
     pub fn new(change: FileChange, keys: &Keys) -> Self {
         let holds_key = |bytes: &[u8]| {
-            let text = String::from_utf8_lossy(bytes);
+            let text = decode_piece(bytes);
             // UTF-16 has a NUL beside each letter of a key.
             let text = if text.contains('\0') { text.replace('\0', "").into() } else { text };
             matches!(keys.mask(&text), std::borrow::Cow::Owned(_))

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use rhagent_core::Output;
+use rhagent_core::text::decode_piece;
 
 const LONGEST_WORD: usize = 4096;
 
@@ -50,8 +51,7 @@ impl Capture {
             head.extend(format!("\n[{dropped} bytes were not kept]\n").bytes());
         }
         head.append(&mut tail);
-        let text = String::from_utf8(head).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        Output { dropped, ..text.into() }
+        Output { dropped, ..decode_piece(&head).into_owned().into() }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Shows the lines that come closest to text which is not in a file, so that the next try needs no read.
 
 use rhagent_core::Error;
-use rhagent_core::text::shorten;
+use rhagent_core::text::{decode_piece, shorten};
 
 use super::text::Text;
 
@@ -24,7 +24,7 @@ pub fn missed(fault: &str, text: &Text, wanted: &str, is_stale: bool) -> Error {
         if text.bytes.len() > MAX_SEARCHED { text.line_start(trace.saturating_sub(MAX_SEARCHED / 2)) } else { 0 };
     let to = text.bytes.len().min(from + MAX_SEARCHED);
     let to = if to < text.bytes.len() { text.line_start(to) } else { to };
-    let region = String::from_utf8_lossy(&text.bytes[from..to]);
+    let region = decode_piece(&text.bytes[from..to]);
     let lines: Vec<&str> = region.lines().collect();
     let compared: Vec<String> = wanted.lines().take(MAX_COMPARED).map(|it| shorten(it.trim(), 200)).collect();
     let likeness = |start: usize| -> f64 {

@@ -25,7 +25,7 @@ pub fn find(text: &Text, old: &str, from: usize, whole_lines: bool) -> Vec<Range
         && let Some(found) = pattern.find_at(&text.bytes, from)
     {
         // Places may overlap, so the search goes on from just past this one's first letter.
-        let matched = String::from_utf8_lossy(found.as_bytes());
+        let matched = rhagent_core::text::decode_piece(found.as_bytes());
         from = found.end().min(found.start() + (matched.len() - matched.trim_start().len()) + 1);
         // A place that begins a line takes in that line's indentation.
         let start = text.line_start(found.start());
@@ -74,7 +74,7 @@ fn pattern(old: &str, whole_lines: bool) -> Option<Regex> {
 
 /// Puts `new` in a place that holds `old`, exactly or nearly.
 pub fn replace(text: &mut Text, place: Range<usize>, old: &str, new: &str) {
-    let found = String::from_utf8_lossy(&text.bytes[place.clone()]).into_owned();
+    let found = rhagent_core::text::decode_piece(&text.bytes[place.clone()]).into_owned();
     let [found, old, new] = [&found, old, new].map(|text| text.split('\n').map(Line::new).collect::<Vec<_>>());
     let style = Style { begins_line: text.line_start(place.start) == place.start, found: &found, old: &old };
     let [old_keys, new_keys] = [&old, &new].map(|lines| lines.iter().map(Line::without_end).collect::<Vec<_>>());

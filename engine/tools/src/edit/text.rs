@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
+use rhagent_core::text::decode_piece;
 use rhagent_core::{Error, Result};
 
 pub struct Text {
@@ -43,7 +44,7 @@ impl Text {
             return self.bytes;
         }
         let in_order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-        String::from_utf8_lossy(&self.bytes).encode_utf16().flat_map(in_order).collect()
+        decode_piece(&self.bytes).encode_utf16().flat_map(in_order).collect()
     }
 
     pub fn has_mark(&self) -> bool {

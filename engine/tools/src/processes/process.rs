@@ -6,6 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use regex::RegexBuilder;
 use rhagent_config::Keys;
+use rhagent_core::text::decode_piece;
 use rhagent_core::{Error, Result};
 use rhagent_sandbox::Refusals;
 use rhagent_sandbox::process::{Capture, Child, exit_code};
@@ -129,7 +130,7 @@ impl Process {
             (unread.since(if *searched > unread.total { 0 } else { *searched }), unread.total)
         };
         *searched = total - bytes.iter().rev().take(LONGEST_LINE).take_while(|byte| **byte != b'\n').count();
-        let printed = String::from_utf8_lossy(&bytes);
+        let printed = decode_piece(&bytes);
         // A state that was drawn over has still appeared.
         let printed = printed.replace("\r\n", "\n").replace('\r', "\n");
         let text = terminal::plain(&printed);

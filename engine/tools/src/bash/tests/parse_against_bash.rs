@@ -36,7 +36,7 @@ fn run_in_bash(line: &str) -> (Vec<Vec<String>>, Vec<String>) {
     let folder = tempfile::tempdir().unwrap();
     let mut bash = Command::new("/bin/bash");
     bash.args(["-c", RECORDER, "bash", line]).env_clear().current_dir(&folder).stdin(Stdio::null());
-    let log = String::from_utf8_lossy(&bash.output().unwrap().stdout).replace('\x02', "\n");
+    let log = rhagent_core::text::decode(&bash.output().unwrap().stdout).replace('\x02', "\n");
     let ran = log.split_terminator('\0').map(|record| record.split('\x01').map(String::from).collect()).collect();
     let made = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name().to_string_lossy().into());
     (ran, made.collect())
