@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::conversation::Conversation;
 use crate::mailbox::{InProcessTool, Mailbox, fault, read};
+use crate::raised::Raises;
 use crate::workspace::Workspace;
 
 /// How long a closing engine waits for its tasks.
@@ -88,12 +89,12 @@ impl Engine {
         &self,
         python: Python<'_>,
         act: impl FnOnce(&rhagent_host::Engine) -> Result<T> + Send,
-    ) -> Result<T> {
+    ) -> Raises<T> {
         python.detach(|| {
             let open = self.open.read();
             let (engine, runtime) = open.as_ref().ok_or_else(|| Error::config("the engine is closed"))?;
             let _inside = runtime.enter();
-            act(engine)
+            Ok(act(engine)?)
         })
     }
 
@@ -121,13 +122,13 @@ impl Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(python: Python<'_>, args: &[u8]) -> Result<Self> {
+    fn new(python: Python<'_>, args: &[u8]) -> Raises<Self> {
         python.detach(|| {
             let mailbox = Arc::new(Mailbox::default());
             let mut runtime = tokio::runtime::Builder::new_multi_thread();
             let runtime =
                 runtime.enable_all().thread_name("rhagent").thread_stack_size(8 << 20).max_blocking_threads(32);
-            let runtime = runtime.build()?;
+            let runtime = runtime.build().map_err(Error::from)?;
             let engine = runtime.block_on(async { read::<EngineArgs>(args)?.builder(&mailbox)?.build() })?;
             let seconds = engine.config().settings.limits.call_seconds.get();
             mailbox.longest_call.get_or_init(|| Duration::from_secs(seconds));
@@ -143,7 +144,7 @@ impl Engine {
         request: &[u8],
         within: Option<&Conversation>,
         workspace: Option<&Workspace>,
-    ) -> Result<()> {
+    ) -> Raises<()> {
         self.with(python, |engine| {
             let (prompt, fields, sends_events): (Option<String>, Arguments, bool) = read(request)?;
             let workspace = workspace.map(Workspace::made).transpose()?;
@@ -164,7 +165,7 @@ impl Engine {
         })
     }
 
-    fn eval(&self, python: Python<'_>, job: u64, code: String) -> Result<()> {
+    fn eval(&self, python: Python<'_>, job: u64, code: String) -> Raises<()> {
         self.with(python, |engine| {
             let (engine, options) = (engine.clone(), RunOptions { requester: job, ..RunOptions::new() });
             self.spawn_droppable(job, async move { engine.eval_with(&code, options).await });
@@ -173,7 +174,7 @@ impl Engine {
     }
 
     /// `request` is the name of what to do with the workspace, and a program's words.
-    fn in_workspace(&self, python: Python<'_>, job: u64, workspace: &Workspace, request: &[u8]) -> Result<()> {
+    fn in_workspace(&self, python: Python<'_>, job: u64, workspace: &Workspace, request: &[u8]) -> Raises<()> {
         self.with(python, |engine| {
             let (action, argv) = read(request)?;
             self.spawn_droppable(job, workspace.clone().perform(engine.clone(), action, argv));
@@ -181,7 +182,7 @@ impl Engine {
         })
     }
 
-    fn problems(&self, python: Python<'_>, job: u64) -> Result<()> {
+    fn problems(&self, python: Python<'_>, job: u64) -> Raises<()> {
         self.with(python, |engine| {
             let engine = engine.clone();
             self.spawn_droppable(
@@ -192,13 +193,13 @@ impl Engine {
         })
     }
 
-    fn conversation(&self, python: Python<'_>, save: bool) -> Result<Conversation> {
+    fn conversation(&self, python: Python<'_>, save: bool) -> Raises<Conversation> {
         self.with(python, |engine| {
             Ok(Conversation(if save { engine.saved_conversation() } else { engine.conversation() }))
         })
     }
 
-    fn resume(&self, python: Python<'_>, id: Option<&str>) -> Result<Conversation> {
+    fn resume(&self, python: Python<'_>, id: Option<&str>) -> Raises<Conversation> {
         self.with(python, |engine| engine.resume(id).map(Conversation))
     }
 
@@ -213,7 +214,7 @@ impl Engine {
     }
 
     /// `task` is the prompt, the script and the options of a batch.
-    fn work(&self, python: Python<'_>, task: &[u8]) -> Result<Work> {
+    fn work(&self, python: Python<'_>, task: &[u8]) -> Raises<Work> {
         self.with(python, |engine| {
             let (prompt, script, mut fields): (Option<String>, Option<String>, Arguments) = read(task)?;
             let waits = fields.remove("_waits_from_the_start").is_some();
@@ -228,7 +229,7 @@ impl Engine {
     }
 
     /// Does one row. The job faults if the row's end means that the whole batch must stop.
-    fn perform(&self, python: Python<'_>, job: u64, work: &Work, line: usize, row: &[u8]) -> Result<()> {
+    fn perform(&self, python: Python<'_>, job: u64, work: &Work, line: usize, row: &[u8]) -> Raises<()> {
         self.with(python, |_| {
             let (work, item, cancel) = (work.0.clone(), Item::new(line, read(row)), CancellationToken::new());
             self.spawn(job, cancel.clone(), async move {

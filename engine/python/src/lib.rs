@@ -6,13 +6,15 @@
 mod conversation;
 mod engine;
 mod mailbox;
+mod raised;
 mod workspace;
 
 use std::ffi::OsString;
 
 use mailbox::read;
 use pyo3::prelude::*;
-use rhagent_core::{Error, Result, TypeInfo, schema};
+use raised::Raises;
+use rhagent_core::{Error, TypeInfo, schema};
 use schemars::transform::{RecursiveTransform, Transform};
 
 #[pymodule(name = "_native")]
@@ -34,7 +36,7 @@ fn main(python: Python<'_>, arguments: Vec<OsString>) -> u8 {
 
 /// The JSON Schema of a type, as a contract describes it. A record takes no other fields, since its class would not.
 #[pyfunction]
-fn json_schema(shape: &[u8]) -> Result<String> {
+fn json_schema(shape: &[u8]) -> Raises<String> {
     let close = |schema: &mut schemars::Schema| {
         if schema.get("properties").is_some() {
             schema.ensure_object().entry("additionalProperties").or_insert(false.into());
@@ -47,24 +49,10 @@ fn json_schema(shape: &[u8]) -> Result<String> {
 
 /// A `config.toml` without its `[api_keys]`.
 #[pyfunction]
-fn without_keys(config: &str) -> Result<String> {
+fn without_keys(config: &str) -> Raises<String> {
     let parsed = config.parse::<toml::Table>();
     // The parser's full message quotes the line, which may hold a key.
     let mut table = parsed.map_err(|error| Error::config(error.message()).in_file("config.toml"))?;
     table.remove("api_keys");
     Ok(table.to_string())
-}
-
-/// Raises the package's exception for the error's kind.
-impl From<Error> for PyErr {
-    fn from(error: Error) -> Self {
-        Python::attach(|python| {
-            let fault = mailbox::fault(&error).to_string();
-            let errors = python.import("rhagent._errors")?;
-            errors
-                .call_method1("of_fault", (python.import("json")?.call_method1("loads", (fault,))?,))
-                .map(Self::from_value)
-        })
-        .unwrap_or_else(|failure| failure)
-    }
 }

@@ -7,6 +7,8 @@ use rhagent_core::{Error, Result};
 use rhagent_host::Engine;
 use serde_json::{Value, json};
 
+use crate::raised::Raises;
+
 /// It is empty until the job that makes it has ended.
 #[pyclass(frozen, module = "rhagent._native")]
 #[derive(Clone, Default)]
@@ -20,11 +22,11 @@ impl Workspace {
     }
 
     /// Its folder. With `keep`, that outlives the program.
-    fn path(&self, keep: bool) -> Result<std::path::PathBuf> {
-        if keep { self.made()?.keep() } else { self.made()?.path() }
+    fn path(&self, keep: bool) -> Raises<std::path::PathBuf> {
+        Ok(if keep { self.made()?.keep()? } else { self.made()?.path()? })
     }
 
-    fn limitation(&self) -> Result<Option<String>> {
+    fn limitation(&self) -> Raises<Option<String>> {
         Ok(self.made()?.limitation())
     }
 
