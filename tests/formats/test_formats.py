@@ -62,10 +62,11 @@ def test_a_conversation_continues(world, api):
     assert request.texts("result") == ["Replaced notes.txt (4 bytes)"]
 
 
-def test_its_last_turn_can_be_undone(world):
+@pytest.mark.parametrize("take_back", ["undo()", "rewind(1)"])
+def test_its_last_turn_can_be_undone(world, take_back):
     conversation(world)
     world.write("notes.txt", "red\n")
-    result = world.cli("script", "eval", 'agent("main").chat(#{ resume: true }).undo().prompt')
+    result = world.cli("script", "eval", f'agent("main").chat(#{{ resume: true }}).{take_back}.prompt')
     assert result.stdout == "Make it red.\n" and world.read("notes.txt") == "teal\n"
 
 
