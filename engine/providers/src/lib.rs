@@ -32,7 +32,7 @@ mod think_tags;
 mod throttle;
 mod tool_schema;
 mod transport;
-mod trial;
+
 mod verdict;
 mod workaround;
 
@@ -42,4 +42,3 @@ pub use progress::Progress;
 pub use resolved::{Health, ResolvedModel};
 pub use retry::respond_with_retries;
 pub use scripted::ScriptedModel;
-pub use trial::{Outcome, Trial};

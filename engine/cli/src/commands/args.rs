@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::{CommandFactory, Parser};
+use clap::error::ErrorKind;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use rhagent_config::disk;
 
 use super::flags::Shared;
-use super::{acp, batch, check, definitions, extension, import, login, mcp, models, run, script, tools, trust};
+use super::subcommand::{Call, Subcommand};
+use super::{acp, batch, extension, import, login, mcp, run, script, subcommands, tools, trust};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,7 +24,7 @@ Exit codes: 0 answered, 1 failed, 2 bad usage or configuration, 3 a limit ended 
 
 /// A coding agent that you reshape with scripts. With no prompt, it starts the REPL.
 #[derive(Parser)]
-#[command(version, after_help = EXAMPLES)]
+#[command(name = "rhagent", version, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -47,12 +49,7 @@ pub enum Command {
     /// Run, test, list and customise Rhai scripts
     #[command(subcommand)]
     Script(script::Command),
-    /// List, show, create and remove agents
-    #[command(subcommand)]
-    Agents(definitions::Command),
-    /// List, show, create and remove skills
-    #[command(subcommand)]
-    Skills(definitions::Command),
+
     /// Add, list, log in to and remove MCP servers, or serve as one
     #[command(subcommand)]
     Mcp(mcp::Command),
@@ -68,26 +65,27 @@ pub enum Command {
     /// List tools, or call one
     #[command(subcommand)]
     Tools(tools::Command),
-    /// Describe a tool, agent, skill or Rhai function; with no name, the whole Rhai API
-    Doc { name: Option<String> },
-    /// Find tools, agents, skills and Rhai functions
-    Apropos { regex: String },
+
     /// Use the set-up that you have for Claude Code, Codex or pi
     Import(import::Args),
     /// Review and approve what this project supplies
     Trust(trust::Args),
-    /// List known models, with their windows and prices
-    Models(models::Args),
+
     /// Store a provider's key
     Login(login::Args),
-    /// Load everything, and report each problem, the sandbox and the keys
-    Check(check::Args),
+
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    #[command(skip)]
+    Rhai(Call),
 }
 
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
-    let is_command = |word: &OsString| word.to_str().is_some_and(<Command as clap::Subcommand>::has_subcommand);
+    let is_command = |word: &OsString| {
+        word.to_str().is_some_and(|word| {
+            <Command as clap::Subcommand>::has_subcommand(word) || subcommands::shipped_names().any(|name| name == word)
+        })
+    };
     let first_word =
         (1..arguments.len()).find(|at| is_command(&arguments[*at]) || is_script(Path::new(&arguments[*at])));
     if let Some(at) = first_word.filter(|at| !is_command(&arguments[*at])) {
@@ -109,9 +107,22 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     }
     let program =
         arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default().to_string_lossy().into();
-    let cli = Cli { program, ..Cli::try_parse_from(arguments)? };
-    let refuse = |message: String| Err(Cli::command().error(clap::error::ErrorKind::InvalidSubcommand, message));
-    match (&cli.command, mistyped_command(&cli.run.prompt)) {
+    // The subcommands in Rhai are loaded only if the built-in ones do not explain the arguments.
+    let parsed = Cli::try_parse_from(&arguments);
+    let names = match &parsed {
+        Ok(cli) if cli.run.prompt.first().is_some_and(|word| !word.contains(char::is_whitespace)) => {
+            subcommands::shipped_names().map(String::from).chain(subcommands::names(&arguments)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let cli = match parsed {
+        Ok(cli) if cli.run.prompt.first().is_none_or(|word| !names.contains(word)) => cli,
+        Err(error) if error.kind() == ErrorKind::DisplayVersion => return Err(error),
+        _ => parse_with_rhai(&arguments)?,
+    };
+    let cli = Cli { program, ..cli };
+    let refuse = |message: String| Err(Cli::command().error(ErrorKind::InvalidSubcommand, message));
+    match (&cli.command, mistyped_command(&cli.run.prompt, &names)) {
         (Some(_), _) if cli.run != run::Args::default() => refuse("put the flags of a run after the command".into()),
         (None, Some(near)) => refuse(format!(
             "unknown command `{}`\n  help: did you mean `{near}`? To send it as a prompt, write `{} run …`",
@@ -119,6 +130,33 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
         )),
         _ => Ok(cli),
     }
+}
+
+/// The command line with every subcommand, those in Rhai, and why the extensions' are missing if they are.
+pub fn whole(arguments: &[OsString]) -> (clap::Command, Vec<Subcommand>, Option<rhagent_core::Error>) {
+    let mut all = subcommands::shipped();
+    let fault = subcommands::of_extensions(arguments).map(|found| all.extend(found)).err();
+    let all = subcommands::in_effect(all, Cli::command());
+    (all.iter().fold(Cli::command(), |command, it| subcommands::add(command, &it.words, it)), all, fault)
+}
+
+fn parse_with_rhai(arguments: &[OsString]) -> Result<Cli, clap::Error> {
+    let (command, all, fault) = whole(arguments);
+    let is_wanted = |name: &String| command.find_subcommand(name).is_none() && arguments.contains(&name.into());
+    if let Some(fault) = fault.filter(|_| subcommands::names(arguments).iter().any(is_wanted)) {
+        return Err(clap::Error::raw(ErrorKind::InvalidSubcommand, format!("{fault}\n")));
+    }
+    let matches = command.try_get_matches_from(arguments)?;
+    let levels: Vec<(&str, &ArgMatches)> =
+        std::iter::successors(matches.subcommand(), |it| it.1.subcommand()).collect();
+    let typed = all.iter().find(|it| it.words.iter().eq(levels.iter().map(|(word, _)| word)));
+    let Some((subcommand, (_, own))) = typed.zip(levels.last()) else { return Cli::from_arg_matches(&matches) };
+    Ok(Cli {
+        command: Some(Command::Rhai(subcommand.call(own))),
+        run: run::Args::from_arg_matches(&matches)?,
+        shared: Shared::from_arg_matches(&matches)?,
+        program: String::new(),
+    })
 }
 
 /// Whether an argument names a workflow: by its ending, or by a shebang line that names us.
@@ -137,13 +175,15 @@ fn is_script(path: &Path) -> bool {
     }
 }
 
-fn mistyped_command(words: &[String]) -> Option<String> {
+fn mistyped_command(words: &[String], in_rhai: &[String]) -> Option<String> {
     let first =
         words.first().filter(|first| words.len() <= 4 && first.len() >= 3 && !first.contains(char::is_whitespace))?;
     let command = Cli::command();
     // Many prompts begin with a word close to these, such as "app".
     let is_distinct = |name: &&str| !["import", "acp"].contains(name);
     let names = command.get_subcommands().map(clap::Command::get_name).filter(is_distinct).chain(["help"]);
+    // One that was typed exactly belongs to an extension that is switched off.
+    let names = names.chain(in_rhai.iter().filter(|name| *name != first).map(String::as_str));
     let distance = |name: &&str| strsim::damerau_levenshtein(&first.to_lowercase(), name);
     names.filter(|name| distance(name) <= if name.len() > 5 { 2 } else { 1 }).min_by_key(distance).map(String::from)
 }

@@ -1,72 +1,39 @@
-//! `rhagent check`: loads everything, and says what is wrong and how things stand.
+//! What `rhagent check` reports: everything that is wrong, and how things stand.
 
-use rhagent_core::text::plain;
-use rhagent_core::{Problem, Result, Severity};
+use rhagent_core::{Problem, Result};
 use rhagent_host::Engine;
 use rhagent_host::script::audit;
 use rhagent_sandbox::confinement_status;
 use serde_json::{Map, Value, json};
 
-use super::{Exit, Session, models, script};
-use crate::console::{self, counted};
+use super::catalog::own_scripts;
+use super::subcommands;
 use crate::repl;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Fail on warnings too
-    #[arg(long)]
-    strict: bool,
-}
-
-pub async fn run(args: &Args, session: &Session) -> Result<Exit> {
-    let (problems, mut facts) = match session.engine() {
-        Ok(engine) => (problems(engine, session).await?, facts(engine).await),
-        Err(error) => (vec![error.into()], json!({})),
+/// The facts, and the `problems`, each with the `text` that shows it.
+pub async fn report(engine: &Result<Engine>, names_model: bool, built_in: clap::Command) -> Value {
+    let (problems, mut facts) = match engine {
+        Ok(engine) => (problems(engine, names_model, built_in).await, facts(engine).await),
+        Err(error) => (vec![error.clone().into()], json!({})),
     };
     facts["sandbox"] = confinement_status()
         .unwrap_or_else(|why| format!("unavailable, so read-only agents have no shell: {why}"))
         .into();
-    let root = session.engine().map(|engine| engine.config().paths.root.clone()).unwrap_or_else(|_| ".".into());
+    let root = engine.as_ref().map(|engine| engine.config().paths.root.clone()).unwrap_or_else(|_| ".".into());
     facts["containment"] = rhagent_tools::sandbox_problem(&root)
         .map_or("available, for --mode sandbox".into(), |why| format!("unavailable, so --mode sandbox asks: {why}"))
         .into();
-    let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
-    if session.flags.json {
-        facts["problems"] = json!(problems);
-    } else {
-        for (name, fact) in facts.as_object().into_iter().flatten() {
-            console::out(format_args!("{name:12}{}", in_words(fact)));
-        }
-        problems.iter().for_each(|problem| console::out(format_args!("\n{problem}")));
-        console::out(format_args!("\n{}, {}", counted(errors, "error"), counted(problems.len() - errors, "warning")));
+    facts["problems"] = json!(problems);
+    for (at, problem) in problems.iter().enumerate() {
+        facts["problems"][at]["text"] = problem.to_string().into();
     }
-    let exit = if errors > 0 || (args.strict && !problems.is_empty()) {
-        Ok(Exit::USAGE)
-    } else if session.flags.model.is_some() {
-        models::try_out(session, &mut facts).await
-    } else {
-        Ok(Exit::OK)
-    };
-    if session.flags.json {
-        console::out(facts);
-    }
-    exit
+    facts
 }
 
-fn in_words(fact: &Value) -> String {
-    let words = match fact {
-        Value::Array(items) => items.iter().map(plain).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, state)| format!("{name} ({})", plain(state))).collect(),
-        Value::Null => Vec::new(),
-        _ => vec![plain(fact)],
-    };
-    if words.is_empty() { "none".into() } else { words.join(", ") }
-}
-
-async fn problems(engine: &Engine, session: &Session) -> Result<Vec<Problem>> {
+async fn problems(engine: &Engine, names_model: bool, built_in: clap::Command) -> Vec<Problem> {
     let (runtime, library) = (engine.runtime(), engine.library());
     let mut problems = engine.problems().await;
-    for name in script::own_names(&script::folder(session)?) {
+    for (name, _) in own_scripts(&runtime.config.paths) {
         problems.extend(audit::of_script(&library, &name));
     }
     let tools = &runtime.toolbox.local().await.items;
@@ -75,6 +42,7 @@ async fn problems(engine: &Engine, session: &Session) -> Result<Vec<Problem>> {
     let of_names = audit::of_names(&engine.extensions(), &is_object);
     problems.retain(|known| of_names.iter().all(|it| it.error.to_string() != known.error.to_string()));
     problems.extend(of_names);
+    problems.extend(subcommands::problems(engine, built_in));
     problems.extend(audit::of_policy(&runtime));
     problems.extend(audit::of_roster(&runtime, &library));
     problems.extend(repl::problems_of_look(&runtime.config));
@@ -88,9 +56,9 @@ async fn problems(engine: &Engine, session: &Session) -> Result<Vec<Problem>> {
     let of_project = of_project
         .filter(|it| std::path::Path::new(&it.place()).starts_with(runtime.config.paths.root.join(".claude")));
     problems.extend(of_project.map(|fault| fault.clone().warning()));
-    let is_named = runtime.config.settings.model.is_some() || session.flags.model.is_some();
+    let is_named = runtime.config.settings.model.is_some() || names_model;
     problems.extend(runtime.model(None).err().filter(|_| is_named).map(|error| error.warning()));
-    Ok(problems)
+    problems
 }
 
 async fn facts(engine: &Engine) -> Value {

@@ -9,6 +9,7 @@ use rhagent_host::Builder;
 use rhagent_host::script::{Invocation, assertions, test_names};
 use rhagent_providers::ScriptedModel;
 
+use super::catalog::files_below;
 use super::{Exit, Session};
 use crate::console;
 
@@ -133,13 +134,4 @@ async fn run_one(mut builder: Builder, source: &str, text: &str, name: String, s
         Ok(last) if last.as_bool() == Ok(false) => Err(Error::failed("it ended in `false`; did you mean `assert`?")),
         ended => ended.map(drop),
     }
-}
-
-/// The `.rhai` files at or below `path`, in order.
-pub fn files_below(path: &Path) -> Vec<PathBuf> {
-    let walk = ignore::WalkBuilder::new(path).follow_links(true).parents(false).sort_by_file_name(Ord::cmp).build();
-    walk.flatten()
-        .map(ignore::DirEntry::into_path)
-        .filter(|file| file.extension().is_some_and(|it| it == "rhai"))
-        .collect()
 }

@@ -11,12 +11,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::Exit;
 use super::flags::Shared;
-use super::stdin::STANDARD_INPUT;
+use super::natives::COMMAND_LINE;
 use crate::console::{self, STDOUT_CLOSED, STDOUT_FAULT};
 use crate::repl;
 
 pub struct Session {
     pub flags: Shared,
+    /// The command line without the subcommands in Rhai.
+    pub built_in: fn() -> clap::Command,
     /// Cancelled by the first Ctrl-C, and whenever `abort` is.
     pub interrupt: CancellationToken,
     /// Cancelled by a second Ctrl-C, by SIGTERM or SIGHUP, or when stdout closes.
@@ -29,11 +31,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(flags: Shared) -> Self {
+    pub fn new(flags: Shared, built_in: fn() -> clap::Command) -> Self {
         let abort = STDOUT_CLOSED.child_token();
         let budget = Budget::new(None, flags.max_cost);
         Self {
             flags,
+            built_in,
             budget,
             interrupt: abort.child_token(),
             abort,
@@ -84,7 +87,7 @@ impl Session {
     /// An engine as the flags describe it, with the user's home and project.
     pub fn builder(&self) -> Builder {
         let Shared { model, effort, yes, mode, trust_project, extensions, trace_hooks, .. } = self.flags.clone();
-        let (roots, packages) = (self.roots(), vec![&STANDARD_INPUT, &TESTING, &repl::NATIVES]);
+        let (roots, packages) = (self.roots(), vec![&COMMAND_LINE, &TESTING, &repl::NATIVES]);
         // A hook's `print` must not mix with the answer.
         let mut builder =
             Builder { roots, trust_project, packages, ..Engine::builder() }.on_print(|line| console::note(line));

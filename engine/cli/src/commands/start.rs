@@ -9,10 +9,7 @@ use rhagent_core::{Error, ErrorKind, Result};
 use rhagent_sandbox::process;
 
 use super::args::{self, Cli, Command};
-use super::{
-    Exit, Session, acp, batch, check, definitions, extension, import, login, mcp, models, packages, repl, run, script,
-    tools, trust,
-};
+use super::{Exit, Session, acp, batch, extension, import, login, mcp, packages, repl, run, script, tools, trust};
 use crate::console;
 
 /// How long work may take to wind up once it has been told to stop.
@@ -34,7 +31,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
     }
     // One thread answers soonest. Only work that runs many agents at once gains from more.
     let mut runtime = match cli.command {
-        Some(Command::Acp(_) | Command::Batch(_) | Command::Script(_)) => {
+        Some(Command::Acp(_) | Command::Batch(_) | Command::Script(_) | Command::Rhai(_)) => {
             process::raise_open_file_limit();
             tokio::runtime::Builder::new_multi_thread()
         }
@@ -52,9 +49,11 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
 }
 
 async fn supervise(cli: Cli) -> Exit {
-    let session = Session::new(cli.shared.clone());
-    let winds_up_itself =
-        matches!(cli.command, None | Some(Command::Run(_) | Command::Acp(_) | Command::Batch(_) | Command::Script(_)));
+    let session = Session::new(cli.shared.clone(), Cli::command);
+    let winds_up_itself = matches!(
+        cli.command,
+        None | Some(Command::Run(_) | Command::Acp(_) | Command::Batch(_) | Command::Script(_) | Command::Rhai(_))
+    );
     let grace_period_over = async {
         if winds_up_itself {
             session.abort.cancelled().await;
@@ -90,22 +89,19 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
         Some(Command::Acp(args)) => acp::run(args, session).await,
         Some(Command::Batch(args)) => batch::run(args, session).await,
         Some(Command::Script(command)) => script::run(command, session).await,
-        Some(Command::Agents(command)) => definitions::agents(command, session),
-        Some(Command::Skills(command)) => definitions::skills(command, session),
+        Some(Command::Rhai(call)) => script::run_subcommand(call, session).await,
         Some(Command::Mcp(command)) => mcp::run(command, session).await,
         Some(Command::Extension(command)) => extension::run(command, session).await,
         Some(Command::Python { args }) => packages::python(&args, session),
         Some(Command::Tools(command)) => tools::run(command, session).await,
-        Some(Command::Doc { name }) => tools::doc(name.as_deref(), session).await,
-        Some(Command::Apropos { regex }) => tools::apropos(&regex, session).await,
+
         Some(Command::Import(args)) => import::run(&args, session).await,
         Some(Command::Trust(args)) => trust::run(&args, session),
         Some(Command::Login(args)) => login::run(&args, session),
-        Some(Command::Models(args)) => models::list(&args, session).await,
-        Some(Command::Check(args)) => check::run(&args, session).await,
+
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), &cli.program, &mut script);
+            clap_complete::generate(shell, &mut args::whole(&[]).0, &cli.program, &mut script);
             console::write_out(&decode(&script));
             Ok(Exit::OK)
         }

@@ -5,17 +5,11 @@ use std::time::Duration;
 
 use rhagent_core::text::MESSAGE_LIMIT;
 use rhagent_core::{Error, Result};
-use rhagent_host::script::{Invocation, Package};
-use rhai::NativeCallContext;
 
 use crate::console;
 
 /// How long a pipe may stay silent before it is taken to have been left open by accident.
 const PIPE_TIMEOUT: Duration = Duration::from_millis(700);
-
-pub static STANDARD_INPUT: Package = Package::new("under `rhagent script run` and `script eval`", |add| {
-    add.function("stdin", |context: NativeCallContext| Invocation::of(&context)?.wait_for_work(read_stdin(false)));
-});
 
 /// All of standard input as text. When `may_give_up`, a pipe that stays silent counts as empty.
 pub async fn read_stdin(may_give_up: bool) -> Result<String> {

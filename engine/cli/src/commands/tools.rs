@@ -1,11 +1,10 @@
-//! `rhagent tools`, `doc` and `apropos`.
+//! `rhagent tools call`.
 
 use std::sync::Arc;
 
-use rhagent_core::text::plain;
 use rhagent_core::{Error, EventKind, Result};
 use rhagent_host::agent::DirectCall;
-use rhagent_host::script::{Docs, reference_json, reference_page};
+
 use serde_json::json;
 
 use super::{Exit, Session, progress};
@@ -13,8 +12,6 @@ use crate::console;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List every tool, with its gate and where it is from
-    List,
     /// Call a tool. Typing the call is its approval
     Call {
         name: String,
@@ -25,33 +22,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, session: &Session) -> Result<Exit> {
-    match command {
-        Command::List => list(session).await,
-        Command::Call { name, args } => call(&name, &args, session).await,
-    }
-}
-
-async fn list(session: &Session) -> Result<Exit> {
-    let all = session.started().await?.runtime().toolbox.all(&|_| true, true).await;
-    all.problems.iter().for_each(console::note);
-    let row = |entry: &rhagent_tools::Entry| {
-        let mut row = json!(entry.tool.contract());
-        row["source"] = if entry.is_shipped() { "built-in" } else { &entry.source }.into();
-        row
-    };
-    let rows: Vec<_> = all.items.iter().map(row).collect();
-    if session.flags.json {
-        console::out_json(&rows);
-    } else {
-        let short = |source: String| source.rsplit('/').next().unwrap_or_default().to_owned();
-        console::table(rows.iter().map(|it| {
-            [plain(&it["name"]), plain(&it["gate"]), short(plain(&it["source"])), plain(&it["description"])]
-        }));
-    }
-    Ok(Exit::OK)
-}
-
-async fn call(name: &str, args: &str, session: &Session) -> Result<Exit> {
+    let Command::Call { name, args } = &command;
     let args = rhagent_core::json::parse(args).map_err(|error| {
         Error::config(format!("the arguments are not a JSON object: {error}"))
             .help(r#"write them as '{"path": "README.md"}'"#)
@@ -82,33 +53,6 @@ async fn call(name: &str, args: &str, session: &Session) -> Result<Exit> {
             }
             return Ok(rhagent_core::RunResult::from_error(&error).status.into());
         }
-    }
-    Ok(Exit::OK)
-}
-
-async fn docs(session: &Session) -> Result<Docs> {
-    let engine = session.started().await?;
-    Ok(Docs::of_everything(&engine.tools().await, &engine.runtime().catalog, &engine.library()))
-}
-
-pub async fn doc(name: Option<&str>, session: &Session) -> Result<Exit> {
-    match name {
-        Some(name) if session.flags.json => console::out(&docs(session).await?.find(name, None)?.json),
-        Some(name) => console::out(&docs(session).await?.find(name, None)?.text),
-        None if session.flags.json => console::out(reference_json(&session.engine()?.library())),
-        None => console::write_out(&reference_page(&session.engine()?.library())),
-    }
-    Ok(Exit::OK)
-}
-
-pub async fn apropos(pattern: &str, session: &Session) -> Result<Exit> {
-    let rows = docs(session).await?.apropos(pattern)?;
-    if session.flags.json {
-        console::out_json(&rows);
-    } else if rows.is_empty() {
-        console::note("Nothing matches.");
-    } else {
-        console::table(rows.iter().map(|row| ["name", "kind", "summary"].map(|field| plain(&row[field]))));
     }
     Ok(Exit::OK)
 }

@@ -54,16 +54,19 @@ pub fn print(stream: Stream, line: &str) {
 
 /// Prints rows in aligned columns, one line each.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+    columns(rows).into_iter().for_each(out);
+}
+
+/// A line for each row, with its cells in aligned columns. An empty column takes no room.
+pub fn columns(rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>) -> Vec<String> {
     let cell = |text: String| escape_controls(&shorten(first_line(&text), 100)).into_owned();
-    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(cell)).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    for row in &rows {
-        let padded = row
-            .iter()
-            .zip(widths)
-            .filter(|(_, width)| *width > 0)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
-        out(padded.collect::<Vec<_>>().join("  ").trim_end());
-    }
+    let rows: Vec<Vec<String>> = rows.into_iter().map(|row| row.into_iter().map(cell).collect()).collect();
+    let width_of = |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.width()).max();
+    let widths: Vec<usize> = (0..).map_while(width_of).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
+        let padded: Vec<_> = cells.map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width()))).collect();
+        padded.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
 }

@@ -86,8 +86,6 @@ impl Docs {
     }
 }
 
-const HOOKS_TITLE: &str = "The hooks of an extension";
-
 fn described(entry: &str) -> Option<Contract> {
     let (signature, comment) = entry.split_once(")\n")?;
     let (name, params) = signature.split_once('(')?;
@@ -105,10 +103,7 @@ fn native_sections() -> Vec<(String, Vec<Contract>)> {
 /// The Rhai API, in titled sections: the native functions, then the hooks and the standard library.
 fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
     let mut sections = native_sections();
-    for name in shipped::script_names()
-        .into_iter()
-        .filter(|name| !name.starts_with("repl/") && !name.starts_with("extensions/"))
-    {
+    for name in shipped::script_names().into_iter().filter(|name| name.starts_with("std/") || !name.contains('/')) {
         let prefix = name.trim_start_matches("std/");
         let functions = library.script(&name).map(|script| script.functions()).unwrap_or_default();
         let commented = functions.into_iter().filter(|it| !it.comment.is_empty() && !it.name.starts_with("cmd_"));
@@ -133,22 +128,6 @@ fn in_rhai_terms(shape: &mut TypeInfo) {
     shape.arguments.iter_mut().for_each(in_rhai_terms);
 }
 
-/// The whole Rhai API as one Markdown page.
-pub fn reference_page(library: &Library) -> String {
-    let mut page =
-        "# Rhai reference\n\n`rhagent doc` generates this page, and `rhagent doc NAME` shows one entry.\n".to_owned();
-    for (title, contracts) in api(library) {
-        let _ = write!(page, "\n## {title}\n");
-        for contract in contracts {
-            let _ = write!(page, "\n**`{}`**  \n{}\n", heading(&contract), contract.description);
-            let details = meanings(&contract).into_iter().map(|(what, meaning)| format!("\n- `{what}`: {meaning}"));
-            page +=
-                &Some(details.collect::<String>()).filter(|it| !it.is_empty()).map(|it| it + "\n").unwrap_or_default();
-        }
-    }
-    page
-}
-
 /// The whole Rhai API as JSON: each function's contract, with the `section` that it is in.
 pub fn reference_json(library: &Library) -> Value {
     let entry = |title: &str, contract: &Contract| {
@@ -159,45 +138,6 @@ pub fn reference_json(library: &Library) -> Value {
     api(library).iter().flat_map(|(title, contracts)| contracts.iter().map(|it| entry(title, it))).collect()
 }
 
-/// Rhai definition files for editors, by file name: one for the native functions, and one for each module.
-pub fn definition_files(library: &Library) -> Vec<(String, String)> {
-    let mut files = indexmap::IndexMap::<String, String>::new();
-    for (title, contracts) in api(library).into_iter().filter(|(title, _)| title != HOOKS_TITLE) {
-        let module = title.split('"').nth(1);
-        let file =
-            files.entry(format!("{}.d.rhai", module.unwrap_or("rhagent").replace('/', "-"))).or_insert_with(|| {
-                match module {
-                    Some(path) => format!("module \"{path}\";\n"),
-                    None => {
-                        let stores = ["state", "project_state", "conversation_state", "run_state"]
-                            .map(|it| format!("\nlet {it}: State;\n"));
-                        format!("module static;\n{}", stores.concat())
-                    }
-                }
-            });
-        for contract in contracts {
-            let (owner, name) = contract.name.rsplit_once([':', '.']).unwrap_or(("", &contract.name));
-            let this =
-                (module.is_none() && !owner.is_empty()).then(|| format!("_: {}", owner.replace("state", "State")));
-            let in_rhai = |shape: &TypeInfo| if shape.kind == "any" { "?".to_owned() } else { shape.name.clone() };
-            let required = contract.parameters.iter().filter(|it| it.required).count();
-            for count in required..=contract.parameters.len() {
-                let given =
-                    contract.parameters[..count].iter().map(|it| format!("{}: {}", it.name, in_rhai(&it.shape)));
-                let parameters: Vec<String> = this.clone().into_iter().chain(given).collect();
-                let comment = contract.description.replace('\n', "\n/// ");
-                let _ = write!(
-                    file,
-                    "\n/// {comment}\nfn {name}({}) -> {};\n",
-                    parameters.join(", "),
-                    in_rhai(&contract.returns)
-                );
-            }
-        }
-    }
-    files.into_iter().collect()
-}
-
 fn heading(contract: &Contract) -> String {
     let returns = if contract.returns.kind == "any" { String::new() } else { format!(" -> {}", contract.returns) };
     format!("{}({}){returns}", contract.name, contract.signature)
@@ -205,11 +145,6 @@ fn heading(contract: &Contract) -> String {
 
 fn typed(parameter: &Parameter) -> String {
     format!("{}: {}{}", parameter.name, parameter.shape, if parameter.required { "" } else { " (optional)" })
-}
-
-fn meanings(contract: &Contract) -> Vec<(String, &str)> {
-    let parameters = contract.parameters.iter().filter_map(|it| Some((typed(it), it.meaning()?)));
-    parameters.chain(contract.returns.description.as_deref().map(|meaning| ("returns".into(), meaning))).collect()
 }
 
 fn of_contract(contract: &Contract, kind: &'static str) -> Doc {

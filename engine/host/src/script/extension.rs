@@ -181,7 +181,8 @@ impl Extension {
             "description": description.unwrap_or_default().trim_start_matches("//!").trim(),
             "hooks": self.hooks.iter().map(|(hook, _)| HookInfo::of(*hook).name()).collect::<Vec<_>>(),
             "commands": self.named("cmd_").map(|(name, _)| name).collect::<Vec<_>>(),
-            "tools": self.tool_functions().map(tool_name).collect::<Vec<_>>(),
+            "subcommands": self.named("cli_").map(|(name, _)| name.replace("__", " ").replace('_', "-")).collect::<Vec<_>>(),
+        "tools": self.tool_functions().map(tool_name).collect::<Vec<_>>(),
             "modes": self.modes().map(|(name, _)| name).collect::<Vec<_>>(),
         })
     }
