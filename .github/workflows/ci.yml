@@ -26,6 +26,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the last release's tests come from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -42,7 +44,12 @@ jobs:
         with:
           path: .cache/local-model
           key: local-model-${{ matrix.os }}-${{ hashFiles('examples/local-model/**') }}
+      # Ubuntu 24.04 refuses user namespaces, and in CI the sandbox's tests must run.
+      - if: runner.os == 'Linux'
+        run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+      - if: startsWith(github.ref, 'refs/tags/')
+        run: tests/released/run
 
   build:
     strategy:

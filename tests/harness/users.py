@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -32,7 +31,7 @@ class User:
         self.binary: Path | str = self.world.binary
         if ordinary:
             self.world.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"  # root's own programs may be out of reach
-            self.binary = shutil.copy(self.world.binary, self.world.root / "rhagent")
+            self.binary = self.world.copy_program()
 
     def execute(self, *argv: Path | str, **env: str) -> Result:
         """Run a program in the project, once all that the test has written is this user's."""

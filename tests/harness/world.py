@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -100,7 +101,10 @@ class Running:
 class World:
     """An empty git project, and a home whose model is the scripted one."""
 
-    def __init__(self, root: Path, binary: Path = BINARY) -> None:
+    def __init__(self, root: Path, binary: Path | None = None) -> None:
+        """The checkout's binary reads the checkout's scripts. Any other `binary` keeps those that it embeds."""
+        shipped = {} if binary else {"RHAGENT_SHIPPED": str(REPOSITORY)}
+        binary = binary or BINARY
         assert binary.exists(), f"{binary} is missing: run `cargo build`, or set RHAGENT_BIN"
         self.binary = binary
         self.root = root.resolve()
@@ -113,7 +117,7 @@ class World:
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
-            "RHAGENT_SHIPPED": str(REPOSITORY),
+            **shipped,
         }
         self._settings: Json = {}
         self._started: list[subprocess.Popen[bytes]] = []
@@ -151,6 +155,13 @@ class World:
     def provider(self, **settings: object) -> None:
         """Merge `settings` into the scripted model's provider, `[providers.test]`."""
         self.configure(providers={"test": settings})
+
+    def copy_program(self) -> Path:
+        """Copy the binary and its scripts into the world, for a user who may not read the checkout."""
+        self.env["RHAGENT_SHIPPED"] = str(self.root / "shipped")
+        for folder in ("scripts", "stdlib"):
+            shutil.copytree(REPOSITORY / folder, self.root / "shipped" / folder)
+        return Path(shutil.copy(self.binary, self.root / "rhagent"))
 
     def git(self, *args: str) -> str:
         """Run git in the project, and return what it printed."""

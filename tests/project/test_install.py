@@ -1,6 +1,7 @@
-"""Each way to install rhagent, done outside the checkout from git's HEAD, and then used for a run.
+"""Each way to install rhagent, done outside the checkout, and then used for a run.
 
-All are debug builds in one target folder, which starts as a copy of the checkout's, so dependencies compile once.
+Those marked `release` compile git's HEAD. They are debug builds in one target folder, which starts as a copy of the
+checkout's, so dependencies compile once.
 """
 
 import json
@@ -8,18 +9,25 @@ import os
 import shutil
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
 from harness import ECHO, REPOSITORY, call, plan, say, shell, together
 from harness.wheel import TARGET, WHEEL_FOLDER, require_wheel
+from harness.world import put
 
-pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.timeout(1200)]
+pytestmark = pytest.mark.timeout(1200)
 
 # It looks like a read, so it runs confined. Unconfined, git would run the project's command, which writes `escaped`.
 CONFINED = shell("git diff; echo the shell ran")
 TERMINAL_CRATES = {"clap", "crossterm", "indicatif", "nu-ansi-term", "reedline"}
+LITTER = b"left lying by a Python build"
+
+
+def execute(*command, cwd, env=None):
+    done = subprocess.run(command, cwd=cwd, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert done.returncode == 0, done.stdout[-5000:]
+    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +45,7 @@ def build():
         # Cargo goes by file times, so it could take another source's build of the crate for this one's.
         for stale in target.glob("debug/.fingerprint/rhagent-*"):
             shutil.rmtree(stale)
-        done = subprocess.run(command, cwd=cwd, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        assert done.returncode == 0, done.stdout[-5000:]
-        return done.stdout
+        return execute(*command, cwd=cwd, env=env)
 
     run.target = target
     return run
@@ -47,18 +53,21 @@ def build():
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
-    """A repository that holds HEAD, even if the checkout is shallow or on no branch."""
+    """A repository that holds HEAD and some litter, even if the checkout is shallow or on no branch."""
     folder = tmp_path_factory.mktemp("clone")
     archive = subprocess.check_output(["git", "archive", "HEAD"], cwd=REPOSITORY)
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    put(folder / "stdlib/python/rhagent/__pycache__/toolkit.cpython-311.pyc", LITTER)
+    put(folder / "stdlib/python/rhagent/_other.abi3.so", LITTER)
     git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-    for words in (["init"], ["add", "."], ["commit", "--message", "HEAD"]):
+    for words in (["init"], ["add", "--force", "."], ["commit", "--message", "HEAD"]):
         subprocess.run([*git, *words], cwd=folder, check=True, capture_output=True)
     return folder
 
 
 @pytest.fixture(autouse=True)
 def project_with_a_trap(world):
+    del world.env["RHAGENT_SHIPPED"]  # what is installed must bring its own scripts
     world.write("notes.txt", "red")
     world.git("add", "notes.txt")
     world.write("notes.txt", "teal")
@@ -110,42 +119,48 @@ def pip_install(build, world, *words):
     return venv
 
 
-def test_the_binary_installs_from_the_crates_archive_and_embeds_only_sources(world, build, clone):
-    build("cargo", "package", "--locked", "--no-verify", cwd=clone)
-    with tarfile.open(max(build.target.glob("package/*.crate"), key=os.path.getmtime)) as archive:
-        archive.extractall(world.root / "crate", filter="data")
-    (source,) = (world.root / "crate").iterdir()
-    litter = b"left lying by a Python build"
-    for name in ("_native.abi3.so", "__pycache__/toolkit.cpython-311.pyc"):
-        (source / "stdlib/python/rhagent" / name).parent.mkdir(exist_ok=True)
-        (source / "stdlib/python/rhagent" / name).write_bytes(litter)
-
-    build("cargo", "install", "--debug", "--locked", "--path", source, "--root", world.root, cwd=world.root)
-    assert_the_command_works(world, world.root / "bin/rhagent")
-    assert_links_no_python(world.root / "bin/rhagent")
-    assert (world.root / "bin/rhagent").read_bytes().count(litter) == 0
+def assert_triage_works(world, program):
+    look = call("run_agent", agent="explore", task=plan(CONFINED, ECHO))
+    prompt = plan(call("lookup", order=7), look, say('{"summary": "on its way", "urgent": false}'))
+    printed = world.spawn(prompt, program=program).finish().stdout
+    assert printed.startswith("lookup: shipped on Monday\n") and printed.endswith("on its way (urgent: false)\n")
+    assert_was_confined(world, printed)
 
 
-def test_the_binary_installs_from_git(world, build, clone):
-    words = ["--debug", "--locked", "--git", clone.as_uri(), "--root", world.root]
-    build("cargo", "install", *words, cwd=world.root)
-    assert_the_command_works(world, world.root / "bin/rhagent")
-    assert_links_no_python(world.root / "bin/rhagent")
+def test_the_binary_works_by_itself(world):
+    binary = shutil.copy(world.binary, world.root)
+    assert_the_command_works(world, binary)
+    assert_links_no_python(binary)
 
 
-def test_the_wheel_installs_in_a_fresh_environment_and_holds_only_its_package(world, build):
+def test_the_example_program_works(world):
+    assert_triage_works(world, TARGET / "debug/examples/triage")
+
+
+def test_the_wheel_installs_in_a_fresh_environment_and_holds_only_its_package(world):
     require_wheel()
     (wheel,) = WHEEL_FOLDER.glob("rhagent-*-cp310-abi3-*.whl")
-    venv = pip_install(build, world, "--no-index", wheel)
+    venv = pip_install(execute, world, "--no-index", wheel)
     assert_the_package_works(world, venv)
     (record,) = venv.glob("lib/*/site-packages/rhagent-*.dist-info/RECORD")
     assert {line.split("/")[0] for line in record.read_text().splitlines()} == {"rhagent", record.parent.name, ".."}
 
 
+@pytest.mark.release
+def test_the_binary_installs_from_git_and_embeds_only_sources(world, build, clone):
+    words = ["--debug", "--locked", "--git", clone.as_uri(), "--root", world.root]
+    build("cargo", "install", *words, cwd=world.root)
+    assert_the_command_works(world, world.root / "bin/rhagent")
+    assert_links_no_python(world.root / "bin/rhagent")
+    assert LITTER not in (world.root / "bin/rhagent").read_bytes()
+
+
+@pytest.mark.release
 def test_pip_installs_from_git(world, build, clone):
     assert_the_package_works(world, pip_install(build, world, f"git+{clone.as_uri()}"))
 
 
+@pytest.mark.release
 def test_the_example_crate_builds_on_the_library_without_its_default_features(world, build, clone):
     crate = shutil.copytree(clone / "examples/embedding/rust", world.root / "triage")
     manifest = (crate / "Cargo.toml").read_text().replace('"../../.."', json.dumps(str(clone)))
@@ -155,9 +170,4 @@ def test_the_example_crate_builds_on_the_library_without_its_default_features(wo
     assert "warning" not in build("cargo", "build", "--examples", cwd=crate)
     crates = {line.split()[0] for line in build("cargo", "tree", "--prefix", "none", cwd=crate).splitlines()}
     assert "rhai" in crates and not crates & {*TERMINAL_CRATES, "pyo3"}
-
-    look = call("run_agent", agent="explore", task=plan(CONFINED, ECHO))
-    prompt = plan(call("lookup", order=7), look, say('{"summary": "on its way", "urgent": false}'))
-    printed = world.spawn(prompt, program=build.target / "debug/examples/triage").finish().stdout
-    assert printed.startswith("lookup: shipped on Monday\n") and printed.endswith("on its way (urgent: false)\n")
-    assert_was_confined(world, printed)
+    assert_triage_works(world, build.target / "debug/examples/triage")

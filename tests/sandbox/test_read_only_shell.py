@@ -36,7 +36,7 @@ class Bench:
         subprocess.run(["sh", CASES / "fixture.sh", self.pristine], check=True)
         if ordinary:
             world.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"  # root's own Python may be out of reach
-            self.binary = shutil.copy(world.binary, world.root)
+            self.binary = world.copy_program()
             subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", world.root], check=True)
         self.reset()
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -188,7 +187,7 @@ def ordinary():
     with tempfile.TemporaryDirectory() as root:  # pytest's own folder is closed to other users
         world = World(Path(root))
         subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", root], check=True)
-        binary = shutil.copy(world.binary, root)
+        binary = world.copy_program()
 
         def run(*steps):
             argv = [binary, "run", "--yes", plan(*steps)]
