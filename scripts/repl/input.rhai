@@ -154,7 +154,12 @@ fn arguments(name) {
 fn commands(start) {
     import "repl/servers" as servers;
     let all = [];
-    for it in listing("commands") { all.push(#{ value: "/" + it.name, help: it.help, is_skill: false }); }
+    let skill_names = skills().map(|it| it.name);
+    for it in listing("commands") {
+        // A user's skill wins over a shipped extension's command.
+        if it.gives_way && it.name in skill_names { continue; }
+        all.push(#{ value: "/" + it.name, help: it.help, is_skill: false });
+    }
     let taken = all.map(|it| it.value);
     for it in skills() {
         let value = "/" + it.name;

@@ -420,3 +420,9 @@ def test_a_command_that_leaves_the_sandbox_is_asked_about_once(world):
     editor.turn(call("request_sandbox_access", command="touch .git/a"), shell("touch .git/a"))
     assert [it["toolCall"]["title"].split()[0] for it in editor.asked()] == ["request_sandbox_access", "Run"]
     assert world.exists(".git/a")
+
+
+def test_a_line_that_a_command_queues_is_sent_within_the_same_prompt(world):
+    world.extension("later", "fn cmd_later(repl, rest) { queue(rest); }")
+    assert Editor(world).prompt("/later !echo no shell") == "end_turn"
+    assert world.model.requests[-1].texts("user") == ["!echo no shell"]

@@ -109,3 +109,22 @@ def test_the_minimal_example_is_another_repl_altogether(world, repl):
     terminal = repl()
     assert terminal.enter(disguised(say("Hear me"))).endswith("for: Hear me\nagainst: Hear me\n\nHear me\n\nmotion 2>")
     assert terminal.quit() == 0 and "error" not in terminal.text
+
+
+@pytest.mark.parametrize("file", ["extensions/a.rhai", "extensions/best.rhai", "scripts/repl.rhai"])
+def test_a_users_command_wins_over_a_shipped_extensions(world, file):
+    world.home_file(file, '/// My own list\nfn cmd_todo(repl, rest) { "mine ran" }')
+    shown = world.cli(stdin="/todo\n/help\n").stdout
+    assert "mine ran" in shown and "My own list" in shown
+
+
+def test_a_users_skill_wins_over_a_shipped_extensions_command(world):
+    world.home_file("skills/todo/SKILL.md", "---\ndescription: Lists.\n---\nList what is left.")
+    world.cli(stdin="/todo\n")
+    assert "List what is left." in world.model.requests[-1].texts("user")[-1]
+
+
+def test_a_queued_line_comes_before_the_next_piped_one(world):
+    world.extension("later", "fn cmd_later(repl, rest) { queue(rest); }")
+    world.cli(stdin="/later first\nsecond\n")
+    assert world.model.requests[-1].texts("user") == ["first", "second"]

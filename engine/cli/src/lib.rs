@@ -4,5 +4,7 @@ mod acp;
 mod commands;
 mod console;
 mod repl;
+mod session;
+mod view;
 
 pub use commands::main;

@@ -10,7 +10,7 @@ use rhagent_core::Buffers;
 use serde_json::{Value, json};
 
 use super::connection::{Answer, Connection};
-use crate::repl::Editor;
+use crate::session::{Editor, FrontEnd};
 
 const READ_LIMIT: Duration = Duration::from_secs(10);
 /// Some editors ask the user before they write.
@@ -47,6 +47,12 @@ impl SessionEditor {
         let began = Instant::now();
         let answer = self.ask(method, params, &|| is_cancelled() || began.elapsed() > limit);
         answer.ok_or_else(|| io::Error::other("the editor did not answer"))
+    }
+}
+
+impl FrontEnd for SessionEditor {
+    fn editor(&self) -> Option<&dyn Editor> {
+        Some(self)
     }
 }
 

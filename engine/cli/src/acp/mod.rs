@@ -6,5 +6,6 @@ mod connection;
 mod editor;
 mod requests;
 mod sessions;
+mod worker;
 
 pub use sessions::{Launcher, serve};

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::connection::Fault;
-use crate::repl::as_image;
+use crate::session::as_image;
 
 pub fn read<T: DeserializeOwned>(params: &Value) -> Result<T, Fault> {
     serde_path_to_error::deserialize(params).map_err(|error| Fault::new(Fault::INVALID_PARAMS, error))

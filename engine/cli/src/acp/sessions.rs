@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{Connection, Fault, Incoming, Reply};
 use super::editor::SessionEditor;
 use super::requests::{self, Opening, Prompt};
-use crate::repl::Remote;
+use super::worker::Worker;
 
 const VERSION: u32 = 1;
 const MAX_LISTED: usize = 200;
@@ -32,7 +32,7 @@ struct Agent {
     connection: Arc<Connection>,
     /// What the editor said that it can do.
     capabilities: Mutex<Value>,
-    sessions: Mutex<HashMap<String, Arc<Remote>>>,
+    sessions: Mutex<HashMap<String, Arc<Worker>>>,
     /// Sessions open and close one at a time, since a conversation's file can be held only once.
     changes: UnboundedSender<BoxFuture<'static, ()>>,
 }
@@ -131,7 +131,7 @@ impl Agent {
         Ok(json!({ "sessions": saved.into_iter().map(row).collect::<Value>() }))
     }
 
-    async fn open(&self, method: &str, params: &Value) -> Result<(Arc<Remote>, Value), Fault> {
+    async fn open(&self, method: &str, params: &Value) -> Result<(Arc<Worker>, Value), Fault> {
         let (opening, id) =
             (requests::read::<Opening>(params)?, (method != "session/new").then(|| id_in(params)).transpose()?);
         let already_open = id.and_then(|id| self.sessions.lock().get(id).cloned());
@@ -164,7 +164,7 @@ impl Agent {
         Ok((session, answer))
     }
 
-    async fn start(&self, opening: &Opening, id: Option<&str>) -> Result<(Arc<Remote>, Arc<SessionEditor>), Fault> {
+    async fn start(&self, opening: &Opening, id: Option<&str>) -> Result<(Arc<Worker>, Arc<SessionEditor>), Fault> {
         let (mut flags, capabilities) = (self.launcher.flags.clone(), self.capabilities.lock().clone());
         let editor = Arc::new(SessionEditor {
             connection: self.connection.clone(),
@@ -177,10 +177,10 @@ impl Agent {
         let mut builder = self.builder_in(&opening.cwd)?;
         builder.config = Some(format!("{}\n{}", builder.config.unwrap_or_default(), opening.servers()));
         builder.buffers = Some(editor.clone());
-        Ok((Remote::start(builder, flags, editor.clone()).await?.into(), editor))
+        Ok((Worker::start(builder, flags, editor.clone()).await?.into(), editor))
     }
 
-    fn find(&self, params: &Value) -> Result<Arc<Remote>, Fault> {
+    fn find(&self, params: &Value) -> Result<Arc<Worker>, Fault> {
         let id = id_in(params)?;
         self.sessions
             .lock()
@@ -189,7 +189,7 @@ impl Agent {
             .ok_or_else(|| Fault::new(Fault::NOT_FOUND, format!("no session {id} is open")))
     }
 
-    fn pass_on(&self, method: &str, params: &Value, session: Arc<Remote>, reply: Reply) {
+    fn pass_on(&self, method: &str, params: &Value, session: Arc<Worker>, reply: Reply) {
         let invalid = |error| Fault::new(Fault::INVALID_PARAMS, error);
         match method {
             "session/prompt" => match requests::read(params).and_then(Prompt::parts) {

@@ -15,7 +15,7 @@ use super::flags::RunFlags;
 use super::stdin::read_stdin;
 use super::{Exit, Session, progress};
 use crate::console::{self, STDOUT_IS_TERMINAL};
-use crate::repl::read_image;
+use crate::session::read_image;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(id = "one_run")]

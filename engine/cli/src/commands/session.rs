@@ -13,7 +13,6 @@ use super::Exit;
 use super::flags::Shared;
 use super::natives::COMMAND_LINE;
 use crate::console::{self, STDOUT_CLOSED, STDOUT_FAULT};
-use crate::repl;
 
 pub struct Session {
     pub flags: Shared,
@@ -87,7 +86,7 @@ impl Session {
     /// An engine as the flags describe it, with the user's home and project.
     pub fn builder(&self) -> Builder {
         let Shared { model, effort, yes, mode, trust_project, extensions, trace_hooks, .. } = self.flags.clone();
-        let (roots, packages) = (self.roots(), vec![&COMMAND_LINE, &TESTING, &repl::NATIVES]);
+        let (roots, packages) = (self.roots(), vec![&COMMAND_LINE, &TESTING, &crate::session::NATIVES]);
         // A hook's `print` must not mix with the answer.
         let mut builder =
             Builder { roots, trust_project, packages, ..Engine::builder() }.on_print(|line| console::note(line));

@@ -20,7 +20,11 @@ pub static STDOUT_FAULT: OnceLock<std::io::Error> = OnceLock::new();
 
 /// Writes to stdout. Only a terminal gets control characters spelled out, so that a pipe gets the text itself.
 pub fn write_out(text: &str) {
-    let text = if *STDOUT_IS_TERMINAL { escape_controls(text) } else { text.into() };
+    write_raw(&if *STDOUT_IS_TERMINAL { escape_controls(text) } else { text.into() });
+}
+
+/// Writes to stdout with nothing escaped.
+pub fn write_raw(text: &str) {
     let mut stdout = std::io::stdout().lock();
     if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         let _ = STDOUT_FAULT.set(error);

@@ -6,8 +6,8 @@ use std::io::Read;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use super::screen;
 use super::state::Repl;
+use crate::console::write_raw;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -16,11 +16,11 @@ pub fn shade(repl: &Repl) -> Option<&'static str> {
     let _console = repl.console.lock();
     // The Linux console would print the question, and reading the answer would swallow keys that are waiting.
     let is_console = std::env::var("TERM").is_ok_and(|it| it == "linux");
-    if repl.is_plain || is_console || crossterm::event::poll(Duration::ZERO).ok()? {
+    if is_console || crossterm::event::poll(Duration::ZERO).ok()? {
         return None;
     }
     let mut stdin = std::fs::File::from(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
-    screen::write("\x1b]11;?\x1b\\\x1b[6n");
+    write_raw("\x1b]11;?\x1b\\\x1b[6n");
     let (send, answer) = std::sync::mpsc::channel();
     // It reads on past the timeout, so that a late answer is not taken for typing.
     std::thread::spawn(move || {

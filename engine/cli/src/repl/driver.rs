@@ -1,91 +1,56 @@
-//! The loop: read a line, and hand it to the script.
+//! The front end for a terminal: read a line with the editor, and hand it to the script.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rhagent_core::{Error, ErrorKind, Result};
+use rhagent_core::{Event, EventKind, Result};
+use rhagent_host::script::Fallible;
+use rhagent_sandbox::process::Finished;
+use serde_json::{Value, json};
 
 use super::editor::{self, Read};
-use super::plain::read_plain;
-use super::state::{Repl, Scripts};
-use super::text::Text;
-use super::{dispatcher, keyboard, scripts, terminal};
+use super::state::Repl;
+use super::terminal::{self, FRAME};
+use super::{background, hooks, keyboard, shell};
+use crate::session::{CallHook, FrontEnd, RunCommand};
+use crate::view::text::Text;
 
-pub fn run(repl: &Arc<Repl>) -> Result<u8> {
+pub fn run(repl: Arc<Repl>) -> Result<u8> {
+    let session = &repl.session;
+    terminal::measure(&session.screen);
     terminal::listen();
     keyboard::watch(repl.clone());
-    start(repl)?;
+    hooks::start(session, repl.clone())?;
     let mut was_cancelled = false;
-    while !repl.end.is_cancelled() {
-        repl.wake.store(false, Relaxed);
-        dispatcher::catch_up(repl);
-        repl.resume();
-        match read(repl)? {
+    while !session.end.is_cancelled() {
+        match read(&repl)? {
             Read::Line(line) => {
                 was_cancelled = false;
-                if repl.has_person {
-                    repl.history.lock().add(&line, &repl.engine.config().keys);
-                }
-                repl.hook("on_line", [line.into()]);
-                if !repl.is_plain {
-                    repl.screen.lock().gap();
-                }
+                repl.remember(&line);
+                session.hook("on_line", [line.into()]);
+                session.screen.lock().gap();
             }
             Read::Cancelled(line) if !line.is_empty() => was_cancelled = false,
             Read::Cancelled(_) if std::mem::replace(&mut was_cancelled, true) => break,
-            Read::Cancelled(_) => drop(repl.hook("on_key", ["cancel".into()])),
+            Read::Cancelled(_) => drop(session.hook("on_key", ["cancel".into()])),
             Read::End => break,
             Read::Again => {}
-            Read::Paused { action, draft, cursor } => pause(repl, action, draft, cursor),
+            Read::Paused { action, draft, cursor } => pause(&repl, action, draft, cursor),
         }
     }
-    if !repl.end.is_cancelled() {
-        repl.hook("on_quit", []);
-    }
-    Ok(repl.scripts().invocation.exit_code().unwrap_or(0) as u8)
+    Ok(hooks::quit(session))
 }
 
-/// Starts the user's REPL, or failing that the shipped one.
-fn start(repl: &Arc<Repl>) -> Result<()> {
-    let begin = |scripts: Arc<Scripts>| {
-        *repl.scripts.lock() = Some(scripts.clone());
-        scripts.call(repl, "init", []).and_then(|_| scripts.prompt(repl)).map(drop)
-    };
-    let Err(error) = scripts::load(repl).and_then(begin) else { return Ok(()) };
-    if repl.end.is_cancelled() || error.kind() == ErrorKind::Interrupted {
-        return Ok(());
-    }
-    repl.state.lock().clear();
-    // What the shipped REPL also fails at, such as an unknown conversation, is no fault of the user's script.
-    let as_usage = |error: Error| Error::config(repl.describe(&error));
-    if !repl.engine.library().has_overrides() {
-        return Err(as_usage(error));
-    }
-    begin(scripts::shipped(repl)).map_err(as_usage)?;
-    repl.report(&Error::failed(format!("{error}\nThe shipped REPL is running instead. Fix the script, then /reload.")));
-    repl.screen.lock().gap();
-    Ok(())
-}
-
-fn read(repl: &Arc<Repl>) -> Result<Read> {
-    let scripts = repl.scripts();
-    let prompt = match scripts.prompt(repl) {
-        Ok((prompt, bindings)) => {
-            *repl.bindings.lock() = bindings;
-            prompt
-        }
-        Err(error) => {
-            repl.report(&error);
-            Text::plain("> ")
-        }
-    };
-    scripts::pin(&scripts);
-    if repl.is_plain {
-        return Ok(read_plain(repl, &prompt).map_or(Read::End, Read::Line));
+fn read(repl: &Repl) -> Result<Read> {
+    repl.wake.store(false, Relaxed);
+    let (prompt, bindings) = hooks::next_prompt(&repl.session);
+    if let Some(bindings) = bindings {
+        *repl.bindings.lock() = bindings;
     }
     let mut type_ahead = repl.type_ahead.lock();
-    if let Some(line) = type_ahead.queued.pop_front() {
-        let mut screen = repl.screen.lock();
+    if let Some(line) = repl.session.next_queued() {
+        let mut screen = repl.session.screen.lock();
         let typed = Text::new(screen.theme.get("typed"), &line);
         screen.print(&prompt.then(&typed));
         return Ok(Read::Line(line));
@@ -100,7 +65,7 @@ fn read(repl: &Arc<Repl>) -> Result<Read> {
     })
 }
 
-fn pause(repl: &Arc<Repl>, action: Option<String>, draft: String, cursor: usize) {
+fn pause(repl: &Repl, action: Option<String>, draft: String, cursor: usize) {
     let mut type_ahead = repl.type_ahead.lock();
     (type_ahead.draft, type_ahead.cursor) = (draft.clone(), Some(cursor));
     type_ahead.last_typed = action.is_none().then(std::time::Instant::now);
@@ -110,8 +75,79 @@ fn pause(repl: &Arc<Repl>, action: Option<String>, draft: String, cursor: usize)
         Some("suspend") => terminal::suspend(),
         Some("editor") => match editor::edit_outside(repl, &draft) {
             Ok(edited) => repl.set_draft(edited),
-            Err(error) => repl.report(&error),
+            Err(error) => repl.session.report(&error),
         },
-        Some(action) => drop(repl.hook("on_key", [action.into()])),
+        Some(action) => drop(repl.session.hook("on_key", [action.into()])),
+    }
+}
+
+impl FrontEnd for Repl {
+    fn check(&self, call: CallHook) -> Result<()> {
+        hooks::prompt(call).map(drop)
+    }
+
+    fn notice(&self, event: &Event) {
+        match &event.kind {
+            EventKind::Notice { level, text } if level == "attention" => *self.attention.lock() = Some(text.clone()),
+            EventKind::Approval { .. } => *self.attention.lock() = None,
+            EventKind::ApprovalRequest { .. } | EventKind::Question { .. } => self.wake.store(true, Relaxed),
+            _ => {}
+        }
+    }
+
+    fn draft(&self) -> String {
+        self.type_ahead.lock().draft.clone()
+    }
+
+    fn set_draft(&self, draft: String) {
+        self.type_ahead.lock().set(draft);
+    }
+
+    fn give_back(&self, lines: Vec<String>) {
+        self.type_ahead.lock().put_back(lines);
+    }
+
+    fn steer(&self, line: String) {
+        if self.session.hook("on_steer", [line.as_str().into()]).is_some_and(|taken| taken.as_bool() == Ok(true)) {
+            self.remember(&line);
+        } else {
+            self.session.queue(line);
+        }
+    }
+
+    fn background(&self) -> Option<&'static str> {
+        background::shade(self)
+    }
+
+    fn expect_keys(&self, are_expected: bool) {
+        if !are_expected {
+            return self.console.lock().end_dialog();
+        }
+        // The line editor holds the lock while it calls the script, and then no key can go astray.
+        if let Some(mut claim) = self.console.try_lock_for(FRAME * 4) {
+            claim.expect_dialog();
+        }
+    }
+
+    fn read_key(&self) -> Option<Value> {
+        keyboard::read_key(self).map(|key| json!({ "name": key.name, "text": key.text }))
+    }
+
+    fn read_line(&self, prompt: &Text) -> Result<Option<String>> {
+        let (mut typed, mut position) = (String::new(), None);
+        while !self.session.end.is_cancelled() && !self.session.is_withdrawn() {
+            self.ring();
+            self.wake.store(false, Relaxed);
+            match editor::read(self, prompt, &typed, position, false)? {
+                Read::Line(line) => return Ok(Some(line)),
+                Read::Paused { draft, cursor, .. } => (typed, position) = (draft, Some(cursor)),
+                Read::Cancelled(_) | Read::End | Read::Again => break,
+            }
+        }
+        Ok(None)
+    }
+
+    fn run_on_terminal(&self, command: &str, cwd: &Path, run: RunCommand) -> Fallible<Option<Finished>> {
+        shell::run(self, command, cwd, run).map(Some)
     }
 }

@@ -18,9 +18,12 @@ use rhai::{Dynamic, Map};
 
 use super::keys::{Bindings, Key, KeyboardLock};
 use super::state::Repl;
-use super::text::{Fit, Text, lines_of};
-use super::theme::Depth;
-use super::{screen, terminal};
+use super::terminal;
+use crate::console::write_raw;
+use crate::session::Session;
+use crate::view::screen;
+use crate::view::text::{Fit, Text, lines_of};
+use crate::view::theme::Depth;
 
 const MENU: &str = "completions";
 
@@ -41,21 +44,21 @@ pub enum Read {
 }
 
 /// Reads one line. Only the main prompt has history, completion, a footer and the script's own keys.
-pub fn read(repl: &Arc<Repl>, prompt: &Text, draft: &str, cursor: Option<usize>, is_main: bool) -> Result<Read> {
+pub fn read(repl: &Repl, prompt: &Text, draft: &str, cursor: Option<usize>, is_main: bool) -> Result<Read> {
     let mut claim = repl.console.lock();
-    repl.screen.lock().rest();
+    terminal::rest(&repl.session.screen);
     let painted = Arc::new(Mutex::default());
-    let typed = Typed { style: repl.screen.lock().theme.get("typed"), painted: painted.clone() };
+    let typed = Typed { style: repl.session.screen.lock().theme.get("typed"), painted: painted.clone() };
     let mut editor = build(repl, is_main)?.with_highlighter(Box::new(typed));
     let position = cursor.unwrap_or(draft.len());
     editor.run_edit_commands(&[
         EditCommand::InsertString(draft.into()),
         EditCommand::MoveToPosition { position, select: false },
     ]);
-    let shown = Shown::new(prompt, repl.screen.lock().theme.get("dim"));
+    let shown = Shown::new(prompt, repl.session.screen.lock().theme.get("dim"));
     // A slow link can miss the two seconds in which the editor wants the cursor's position.
-    let mut attempt = || repl.tasks.uninterrupted(|| editor.read_line(&shown));
-    let signal = attempt().or_else(|error| if repl.end.is_cancelled() { Err(error) } else { attempt() });
+    let mut attempt = || repl.session.tasks.uninterrupted(|| editor.read_line(&shown));
+    let signal = attempt().or_else(|error| if repl.session.end.is_cancelled() { Err(error) } else { attempt() });
     let unusable =
         |error| Error::failed(format!("cannot use the terminal: {error}")).help("TERM=dumb reads plain lines");
     let (draft, cursor) = (editor.current_buffer_contents().to_owned(), editor.current_insertion_point());
@@ -63,8 +66,8 @@ pub fn read(repl: &Arc<Repl>, prompt: &Text, draft: &str, cursor: Option<usize>,
     drop(editor);
     terminal::listen();
     *claim = KeyboardLock::by_editor();
-    let mut screen = repl.screen.lock();
-    screen.measure();
+    terminal::measure(&repl.session.screen);
+    let mut screen = repl.session.screen.lock();
     let action = match signal.map_err(unusable)? {
         Signal::HostCommand(action) => Some(action),
         Signal::ExternalBreak(_) => None,
@@ -79,12 +82,12 @@ pub fn read(repl: &Arc<Repl>, prompt: &Text, draft: &str, cursor: Option<usize>,
     };
     let before = format!("{} ", painted.lock().replace('\n', &format!("\n{}", shown.margin)));
     let rows_above = prompt.clone().then(&Text::plain(&before)).rows(screen.columns, Fit::Anywhere).len() - 1;
-    screen::write(&format!("{}{}", "\x1b[A".repeat(rows_above), screen::ERASE_BELOW));
+    write_raw(&format!("{}{}", "\x1b[A".repeat(rows_above), screen::ERASE_BELOW));
     Ok(Read::Paused { action, draft, cursor })
 }
 
-fn build(repl: &Arc<Repl>, is_main: bool) -> Result<Reedline> {
-    let theme = repl.screen.lock().theme.clone();
+fn build(repl: &Repl, is_main: bool) -> Result<Reedline> {
+    let theme = repl.session.screen.lock().theme.clone();
     let mut bindings = repl.bindings.lock().clone();
     bindings.retain(|_, action| is_main || action == "newline");
     let editor = Reedline::create()
@@ -115,8 +118,8 @@ fn build(repl: &Arc<Repl>, is_main: bool) -> Result<Reedline> {
         .with_quick_completions(true)
         .with_partial_completions(true)
         .with_validator(Box::new(Backslash))
-        .with_completer(Box::new(Scripted(repl.clone())))
-        .with_status_line(Box::new(Scripted(repl.clone()))))
+        .with_completer(Box::new(Scripted(repl.session.clone())))
+        .with_status_line(Box::new(Scripted(repl.session.clone()))))
 }
 
 /// Lets the user's editor change `draft`.
@@ -243,11 +246,11 @@ impl Validator for Backslash {
 }
 
 /// The parts of the editor that the script decides.
-struct Scripted(Arc<Repl>);
+struct Scripted(Arc<Session>);
 
 impl StatusLine for Scripted {
     fn status(&mut self, line: &str, _: usize, columns: u16, _: bool) -> String {
-        self.0.screen.lock().measure();
+        terminal::measure(&self.0.screen);
         let footer = self.0.scripts().call(&self.0, "footer", [line.into()]);
         let lines = lines_of(&footer.unwrap_or_else(|error| error.to_string().into()));
         let rows = lines.iter().flat_map(|line| line.rows(usize::from(columns).saturating_sub(1), Fit::Clip));

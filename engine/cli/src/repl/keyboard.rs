@@ -10,10 +10,11 @@ use rhagent_sandbox::process::terminal::announce_unread_input;
 
 use super::keys::{ACTIONS, Key, KeyboardLock};
 use super::state::Repl;
-use super::tasks::Task;
+use super::terminal::{self, FRAME};
 use crate::console::counted;
+use crate::session::tasks::Task;
+use crate::view::text::Text;
 
-pub const FRAME: Duration = Duration::from_millis(16);
 /// A key that follows typing within this time is more of that typing.
 const TYPING_PAUSE: Duration = Duration::from_millis(700);
 
@@ -26,11 +27,11 @@ fn next_key(repl: &Repl, timeout: Duration) -> Option<Key> {
             Ok(Some(Event::Paste(text))) => {
                 return Some(Key { name: "paste".into(), text: text.replace("\r\n", "\n").replace('\r', "\n") });
             }
-            Ok(Some(Event::Resize(..))) => repl.screen.lock().measure(),
+            Ok(Some(Event::Resize(..))) => terminal::measure(&repl.session.screen),
             Ok(Some(_)) => {}
             Ok(None) => return None,
             Err(_) => {
-                repl.end.cancel();
+                repl.session.end.cancel();
                 return None;
             }
         }
@@ -61,33 +62,30 @@ pub fn join_paste(repl: &Repl, line: String) -> Option<String> {
     let rest: String = typed.collect();
     let whole = format!("{line}\n{rest}");
     let Some(entered) = whole.strip_suffix('\n') else {
-        repl.set_draft(whole);
+        repl.type_ahead.lock().set(whole);
         return None;
     };
-    repl.screen
-        .lock()
-        .print(&super::text::Text::plain(&format!("[{} more pasted]", counted(rest.lines().count(), "line"))));
+    repl.session.screen.lock().print(&Text::plain(&format!("[{} more pasted]", counted(rest.lines().count(), "line"))));
     Some(entered.into())
 }
 
 /// Draws frames and takes keys while a script is busy. A thread does it, so that even an endless loop can be stopped.
 pub fn watch(repl: Arc<Repl>) {
     std::thread::spawn(move || {
-        while !repl.end.is_cancelled() {
+        while !repl.session.end.is_cancelled() {
             std::thread::sleep(FRAME);
             let claim = repl.console.lock();
-            if repl.end.is_cancelled() {
+            if repl.session.end.is_cancelled() {
                 break;
             }
-            while !repl.is_plain
-                && Instant::now() > claim.until
+            while Instant::now() > claim.until
                 && let Some(key) = next_key(&repl, Duration::ZERO)
             {
                 type_ahead(&repl, &key);
             }
             // Keys count for a dialog only once it reads them, so it must not be seen before that.
-            if !repl.tasks.is_dialog_new() {
-                repl.screen.lock().draw();
+            if !repl.session.tasks.is_dialog_new() {
+                terminal::draw(&repl.session.screen);
             }
         }
     });
@@ -96,15 +94,15 @@ pub fn watch(repl: Arc<Repl>) {
 fn type_ahead(repl: &Repl, key: &Key) {
     let action = repl.bindings.lock().get(&key.name).cloned();
     match action.as_deref() {
-        _ if key.name == "ctrl+c" => repl.interrupt(),
-        Some("stop") => repl.interrupt(),
-        Some("suspend") => super::terminal::suspend(),
+        _ if key.name == "ctrl+c" => repl.session.interrupt(),
+        Some("stop") => repl.session.interrupt(),
+        Some("suspend") => terminal::suspend(),
         // A command may start a turn of its own, so it waits for this one.
-        Some(command) if command.starts_with('/') => repl.type_ahead.lock().queued.push_back(command.into()),
-        Some(action) if !ACTIONS.contains(&action) => repl.tasks.send(Task::Key(action.into())),
+        Some(command) if command.starts_with('/') => repl.session.queued.lock().push_back(command.into()),
+        Some(action) if !ACTIONS.contains(&action) => repl.session.tasks.send(Task::Key(action.into())),
         action => {
-            let entered = repl.type_ahead.lock().take(key, action);
-            repl.tasks.send(entered.map_or(Task::Tick, Task::Steer));
+            let entered = repl.type_ahead.lock().take(key, action, &mut repl.session.queued.lock());
+            repl.session.tasks.send(entered.map_or(Task::Tick, Task::Steer));
         }
     }
 }
@@ -112,22 +110,21 @@ fn type_ahead(repl: &Repl, key: &Key) {
 /// Waits for a key that is meant for a dialog. There is none once the dialog's question has been withdrawn.
 pub fn read_key(repl: &Repl) -> Option<Key> {
     let mut claim = repl.console.lock();
-    while !repl.is_plain
-        && repl.tasks.is_dialog_new()
+    while repl.session.tasks.is_dialog_new()
         && let Some(key) = next_key(repl, Duration::ZERO)
     {
         type_ahead(repl, &key);
     }
-    repl.tasks.note_dialog_seen();
-    while !repl.is_plain && !repl.end.is_cancelled() && !repl.is_withdrawn() {
+    repl.session.tasks.note_dialog_seen();
+    while !repl.session.end.is_cancelled() && !repl.session.is_withdrawn() {
         repl.ring();
-        repl.screen.lock().draw();
+        terminal::draw(&repl.session.screen);
         let Some(key) = next_key(repl, FRAME * 3) else { continue };
         let is_typing = repl.type_ahead.lock().last_typed.is_some_and(|last| last.elapsed() < TYPING_PAUSE);
         if key.name == "ctrl+c" {
-            repl.interrupt();
+            repl.session.interrupt();
             break;
-        } else if is_typing && repl.tasks.open_request().is_some() && key.name != "esc" {
+        } else if is_typing && repl.session.tasks.open_request().is_some() && key.name != "esc" {
             type_ahead(repl, &key);
         } else {
             *claim = KeyboardLock::by_dialog();

@@ -49,32 +49,37 @@ pub struct TypeAhead {
     pub draft: String,
     /// Where the cursor is in the draft, if not at its end.
     pub cursor: Option<usize>,
-    /// Lines that were entered, and wait their turn.
-    pub queued: VecDeque<String>,
+
     pub last_typed: Option<Instant>,
 }
 
 impl TypeAhead {
-    /// Turns the queued lines back into a draft, since what they were to follow did not happen.
-    pub fn unqueue(&mut self) {
-        let lines = self.queued.drain(..).chain(Some(std::mem::take(&mut self.draft)).filter(|it| !it.is_empty()));
+    pub fn set(&mut self, draft: String) {
+        if self.draft != draft {
+            (self.draft, self.cursor) = (draft, None);
+        }
+    }
+
+    /// Turns lines that were queued back into a draft.
+    pub fn put_back(&mut self, lines: Vec<String>) {
+        let lines = lines.into_iter().chain(Some(std::mem::take(&mut self.draft)).filter(|it| !it.is_empty()));
         (self.draft, self.cursor) = (lines.collect::<Vec<_>>().join("\n"), None);
     }
 
     /// Edits the draft. Gives the line if the key enters it; the key that otherwise completes queues it instead.
-    pub fn take(&mut self, key: &Key, action: Option<&str>) -> Option<String> {
+    pub fn take(&mut self, key: &Key, action: Option<&str>, queued: &mut VecDeque<String>) -> Option<String> {
         (self.last_typed, self.cursor) = (Some(Instant::now()), None);
         match key.name.as_str() {
             _ if action == Some("newline") => self.draft.push('\n'),
             "enter" if self.draft.ends_with('\\') => self.draft.push('\n'),
             "enter" if !self.draft.trim().is_empty() => return Some(std::mem::take(&mut self.draft)),
             _ if action == Some("complete") && !self.draft.trim().is_empty() => {
-                self.queued.push_back(std::mem::take(&mut self.draft));
+                queued.push_back(std::mem::take(&mut self.draft));
             }
             "backspace" | "ctrl+h" => drop(self.draft.pop()),
             "ctrl+w" | "alt+backspace" => self.draft.truncate(self.draft.trim_end().rfind(' ').map_or(0, |at| at + 1)),
             "ctrl+u" => self.draft.clear(),
-            "up" => self.unqueue(),
+            "up" => self.put_back(queued.drain(..).collect()),
             _ => self.draft += &key.text,
         }
         None

@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rhagent_config::Config;
@@ -12,11 +13,13 @@ use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::screen::Screen;
 use super::state::Repl;
-use super::theme::{self, Depth, Theme};
-use super::{brand, driver, terminal};
+use super::{driver, lines, terminal};
 use crate::console::STDOUT_IS_TERMINAL;
+use crate::session::Session;
+use crate::view::brand;
+use crate::view::screen::Screen;
+use crate::view::theme::{self, Depth, Theme};
 
 const HUNG_UP: u8 = 128 + libc::SIGHUP as u8;
 
@@ -37,7 +40,7 @@ pub async fn run(
     // Piped input ends before a slow server starts, so wait for it then.
     let (engine, options) = build(if has_person { builder.skip_slow_servers() } else { builder }).await?;
     let base = if has_person { engine.conversation().interactive() } else { engine.conversation() };
-    let repl = Arc::new(Repl { is_plain, has_person, ..Repl::new(engine, base, options, flags, screen, end) });
+    let (session, wake) = (Session::new(engine, base, options, flags, screen, end), Arc::new(AtomicBool::new(false)));
     let hung_up = CancellationToken::new();
     if has_person {
         let hung_up = hung_up.clone();
@@ -48,29 +51,32 @@ pub async fn run(
     }
     let mut interrupts = signal(SignalKind::interrupt())?;
     let _raw_mode = (!is_plain).then(terminal::RawMode::take);
-    let (host, driven) = (Arc::new(repl.engine.invocation(repl.end.clone())), repl.clone());
-    let mut driving = std::pin::pin!(host.on_thread(move |_| driver::run(&driven)));
+    let (host, driven, waker) =
+        (Arc::new(session.engine.invocation(session.end.clone())), session.clone(), wake.clone());
+    let mut driving = std::pin::pin!(host.on_thread(move |_| {
+        if is_plain { lines::run(&driven, has_person) } else { driver::run(Repl::new(driven, waker).into()) }
+    }));
     let (mut was_stopped, mut is_ending) = (false, false);
     let ended = loop {
         tokio::select! {
             ended = &mut driving => break if has_person && has_hung_up() { Ok(HUNG_UP) } else { ended },
             // The line editor never returns from a terminal that has gone, so it is not waited for.
             () = hung_up.cancelled() => break Ok(HUNG_UP),
-            () = repl.end.cancelled(), if !is_ending => {
+            () = session.end.cancelled(), if !is_ending => {
                 is_ending = true;
-                repl.wake.store(true, Relaxed);
+                wake.store(true, Relaxed);
             }
             _ = interrupts.recv() => {
-                repl.interrupt();
+                session.interrupt();
                 // With nobody at a keyboard, the lines still to come were not meant to run without this one.
                 was_stopped = !has_person;
                 if was_stopped {
-                    repl.end.cancel();
+                    session.end.cancel();
                 }
             }
         }
     };
-    repl.screen.lock().rest();
+    terminal::rest(&session.screen);
     if was_stopped { Err(Error::interrupted()) } else { ended }
 }
 

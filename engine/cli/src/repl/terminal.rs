@@ -1,11 +1,16 @@
-//! The terminal's modes. Whatever is switched on here is switched off on every way out.
+//! The terminal's modes, size and frames. Whatever is switched on here is switched off on every way out.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use parking_lot::Mutex;
 
-use super::screen::write;
+use crate::console::write_raw;
+use crate::view::screen::Screen;
+
+pub const FRAME: Duration = Duration::from_millis(16);
 
 /// Whether the REPL has the terminal. Once it has let go, a thread that is late cannot take it again.
 static IS_HELD: AtomicBool = AtomicBool::new(false);
@@ -35,7 +40,7 @@ impl Drop for RawMode {
 /// Keys come one by one and unechoed, a paste comes whole, and the cursor is hidden.
 pub fn listen() {
     if IS_HELD.load(SeqCst) && enable_raw_mode().is_ok() {
-        write("\x1b[?2004h\x1b[?25l");
+        write_raw("\x1b[?2004h\x1b[?25l");
     }
 }
 
@@ -61,4 +66,21 @@ pub fn suspend() {
     restore();
     let _ = signal_hook::low_level::raise(signal_hook::consts::SIGTSTP);
     listen();
+}
+
+/// Tells the screen the terminal's size.
+pub fn measure(screen: &Mutex<Screen>) {
+    if let Some(size) = crossterm::terminal::window_size().ok().filter(|it| it.columns > 0 && it.rows > 0) {
+        screen.lock().resize(size.columns.into(), size.rows.into());
+    }
+}
+
+/// Writes what has changed. The screen stays locked meanwhile, so that frames keep their order.
+pub fn draw(screen: &Mutex<Screen>) {
+    write_raw(&screen.lock().frame());
+}
+
+/// Writes everything out and removes the live area, so that something else may use the terminal.
+pub fn rest(screen: &Mutex<Screen>) {
+    write_raw(&screen.lock().last_frame());
 }

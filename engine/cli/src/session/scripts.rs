@@ -1,4 +1,4 @@
-//! The REPL's scripts as of one load. They take over only once checked, so a broken edit changes nothing.
+//! A session's scripts as of one load. They take over only once checked, so a broken edit changes nothing.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -8,11 +8,12 @@ use rhagent_host::script::{Invocation, Library, Package, Privileges, Registrar, 
 use rhai::{Dynamic, Scope};
 
 use super::dispatcher::{self, Dispatcher};
+use super::front_end::FrontEnd;
 use super::natives;
-use super::state::{Repl, Scripts};
+use super::state::{Scripts, Session};
 use super::tasks::Task;
 
-/// For the reference. Each REPL registers them again, as its own.
+/// For the reference. Each session registers them again, as its own.
 pub static NATIVES: Package =
     Package::new("in the REPL's scripts, and in an extension's commands and `status_line`", |add| {
         natives::register(add, &Weak::new())
@@ -28,8 +29,8 @@ fn names() -> impl Iterator<Item = String> {
 }
 
 /// The scripts in effect. The user's are compiled now, and the shipped ones when they are first imported.
-pub fn load(repl: &Arc<Repl>) -> Result<Arc<Scripts>> {
-    let scripts = of(repl, repl.engine.library());
+pub fn load(session: &Arc<Session>, front_end: Arc<dyn FrontEnd>) -> Result<Arc<Scripts>> {
+    let scripts = of(session, front_end, session.engine.library());
     let library = &scripts.invocation.library;
     for name in names().filter(|name| library.home_file(name).is_some_and(|it| it.symlink_metadata().is_ok())) {
         let import = library.compile(&name, &format!("import \"{name}\" as checked;"))?;
@@ -44,25 +45,31 @@ pub fn load(repl: &Arc<Repl>) -> Result<Arc<Scripts>> {
 }
 
 /// The shipped REPL, with none of the user's versions of its files.
-pub fn shipped(repl: &Arc<Repl>) -> Arc<Scripts> {
-    let usual = repl.engine.library();
+pub fn shipped(session: &Arc<Session>, front_end: Arc<dyn FrontEnd>) -> Arc<Scripts> {
+    let usual = session.engine.library();
     let blanks = names().map(|name| (name, String::new())).collect();
-    of(repl, Library::new(usual.environment.clone(), blanks, usual.functions.clone(), usual.printer.clone()).into())
+    of(
+        session,
+        front_end,
+        Library::new(usual.environment.clone(), blanks, usual.functions.clone(), usual.printer.clone()).into(),
+    )
 }
 
-fn of(repl: &Arc<Repl>, library: Arc<Library>) -> Arc<Scripts> {
-    let mut invocation = Invocation::new(library, Privileges::Live(Arc::new(repl.engine.clone())), repl.end.clone());
-    let [listener, tapper, watcher, reloader] = [repl; 4].map(Arc::clone);
+fn of(session: &Arc<Session>, front_end: Arc<dyn FrontEnd>, library: Arc<Library>) -> Arc<Scripts> {
+    let mut invocation =
+        Invocation::new(library, Privileges::Live(Arc::new(session.engine.clone())), session.end.clone());
+    let [listener, tapper, watcher, reloader] = [session; 4].map(Arc::clone);
     invocation.events = Arc::new(move |event| listener.tasks.send(Task::Event(event.into())));
-    invocation.event_loop = Some(Arc::new(Dispatcher(repl.clone())));
-    invocation.tap = Some(Arc::new(move |event| dispatcher::notice(&tapper, event)));
-    invocation.start_runs_from(repl.options.clone());
-    invocation.inherit_from(&repl.base);
+    invocation.event_loop = Some(Arc::new(Dispatcher(session.clone())));
+    let noticing = front_end.clone();
+    invocation.tap = Some(Arc::new(move |event| dispatcher::notice(&tapper, &*noticing, event)));
+    invocation.start_runs_from(session.options.clone());
+    invocation.inherit_from(&session.base);
     invocation.set_owner("repl");
     let invocation = Arc::new(invocation);
     let (mut engine, watched) = (invocation.engine(), invocation.clone());
     let functions = Registrar::fill(|add| {
-        natives::register(add, &Arc::downgrade(repl));
+        natives::register(add, &Arc::downgrade(session));
         add.function("reload", move || Ok(reload(&reloader)?));
     });
     engine.register_global_module(functions).on_progress(move |operations| {
@@ -76,7 +83,13 @@ fn of(repl: &Arc<Repl>, library: Arc<Library>) -> Arc<Scripts> {
         };
         (is_stuck || (operations % 64 == 0 && watcher.end.is_cancelled())).then_some(Dynamic::UNIT)
     });
-    Arc::new(Scripts { invocation, extensions: repl.engine.extensions(), engine, pinned: std::sync::Once::new() })
+    Arc::new(Scripts {
+        front_end,
+        invocation,
+        extensions: session.engine.extensions(),
+        engine,
+        pinned: std::sync::Once::new(),
+    })
 }
 
 /// Compiles the remaining files, off the path to the prompt. After this no edit on disk can reach these scripts.
@@ -87,11 +100,13 @@ pub fn pin(scripts: &Scripts) {
 }
 
 /// Reloads the engine, and then the REPL's scripts if they are sound. The function that is running ends as it began.
-fn reload(repl: &Arc<Repl>) -> Result<()> {
-    repl.engine.reload().map_err(|error| Error::failed(format!("{error}\nNothing was reloaded.")))?;
-    let can_prompt = |scripts: &Scripts| if repl.editor.is_some() { Ok(()) } else { scripts.prompt(repl).map(drop) };
-    let checked = load(repl).and_then(|scripts| can_prompt(&scripts).map(|()| scripts));
+fn reload(session: &Arc<Session>) -> Result<()> {
+    session.engine.reload().map_err(|error| Error::failed(format!("{error}\nNothing was reloaded.")))?;
+    let checked = load(session, session.front_end()).and_then(|scripts| {
+        scripts.front_end.check(&|hook| scripts.call(session, hook, []))?;
+        Ok(scripts)
+    });
     let kept = |error| Error::failed(format!("{error}\nThe REPL keeps its last good scripts. The rest was reloaded."));
-    *repl.scripts.lock() = Some(checked.map_err(kept)?);
+    *session.scripts.lock() = Some(checked.map_err(kept)?);
     Ok(())
 }

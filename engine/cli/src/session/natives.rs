@@ -8,24 +8,21 @@ use rhagent_host::script::{Fallible, Invocation, Registrar, conversation_of, fro
 use rhai::{Dynamic, Map, NativeCallContext, Stmt};
 use serde_json::json;
 
-use super::editor::{self, Read};
-use super::highlight::Highlighter;
-use super::keyboard::FRAME;
-use super::plain::read_plain;
-use super::state::{Handle, Repl};
-use super::text::{Fit, Text, lines_of};
-use super::theme::Theme;
-use super::{attachments, keyboard, listings, shell};
+use super::state::{Handle, Session};
+use super::{attachments, listings, shell};
+use crate::view::highlight::Highlighter;
+use crate::view::text::{Fit, Text, lines_of};
+use crate::view::theme::Theme;
 
 const NO_EDITOR: &str = "this works only under `rhagent acp`";
 
-pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
-    /// Registers a function that has the REPL as `$repl`.
+pub fn register(add: &mut Registrar, session: &Weak<Session>) {
+    /// Registers a function that has the session as `$session`.
     macro_rules! native {
-        ($name:literal, |$repl:ident $(, $arg:ident: $kind:ty)*| $body:expr) => {{
-            let repl = repl.clone();
+        ($name:literal, |$session:ident $(, $arg:ident: $kind:ty)*| $body:expr) => {{
+            let session = session.clone();
             add.function($name, move |$($arg: $kind),*| -> Fallible<_> {
-                let $repl = repl.upgrade().ok_or("the REPL has ended")?;
+                let $session = session.upgrade().ok_or("the session has ended")?;
                 $body
             });
         }};
@@ -37,9 +34,8 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
     native!("stream", |it, piece: &str| Ok(stream(&it, piece, "")?));
     native!("stream", |it, piece: &str, style: &str| Ok(stream(&it, piece, style)?));
     native!("status", |it, lines: Dynamic| {
-        // The line editor holds the lock while it calls the script, and then no key can go astray.
-        if let Some(mut claim) = (!lines.is_unit()).then(|| it.console.try_lock_for(FRAME * 4)).flatten() {
-            claim.expect_dialog();
+        if !lines.is_unit() {
+            it.front_end().expect_keys(true);
         }
         it.screen.lock().set_status(lines_of(&lines));
         Ok(())
@@ -49,21 +45,16 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
         screen.theme = Theme::load(home.as_deref(), name, shade, screen.theme.depth)?.into();
         Ok(())
     });
-    native!("read_key", |it| {
-        Ok(from_json(&json!(keyboard::read_key(&it).map(|key| json!({ "name": key.name, "text": key.text })))))
-    });
-    native!("read_line", |it, prompt: Dynamic| Ok(from_json(&json!(read_line(&it, &Text::of(&prompt))?))));
+    native!("read_key", |it| Ok(from_json(&json!(it.front_end().read_key()))));
+    native!("read_line", |it, prompt: Dynamic| Ok(from_json(&json!(it.front_end().read_line(&Text::of(&prompt))?))));
     native!("interrupt", |it| {
         it.interrupt();
         Ok(())
     });
     native!("run_hook", |it, name: &str, value: Dynamic| Ok(it.hook(name, [value]).unwrap_or_default()));
-    native!("run_shown", |it, context: NativeCallContext, command: &str| shell::run(
-        &it,
-        &*Invocation::of(&context)?,
-        command
-    )
-    .map(|ran| from_json(&ran)));
+    native!("run_shown", |it, context: NativeCallContext, command: &str| {
+        Ok(from_json(&shell::run(&it, &*Invocation::of(&context)?, command)?))
+    });
     native!("evaluate", |it, code: &str| Ok(evaluate(&it, code)?));
     native!("listing", |it, context: NativeCallContext, kind: &str| {
         Ok(from_json(&Invocation::of(&context)?.wait_for_work(listings::of(&it, kind))?))
@@ -87,7 +78,7 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
         Ok(from_json(&Invocation::of(&context)?.wait_for_work(it.engine.read_resource(server, uri))?))
     });
     native!("tell_editor", |it, update: Map| {
-        it.editor.as_ref().ok_or(NO_EDITOR)?.update(to_json(&update.into())?);
+        it.front_end().editor().ok_or(NO_EDITOR)?.update(to_json(&update.into())?);
         Ok(())
     });
     native!("ask_editor", |it, method: &str, params: Map| {
@@ -96,10 +87,14 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
             it.tasks.make_calls();
             it.interrupts.load(Relaxed) > 0 || it.end.is_cancelled() || it.is_withdrawn()
         };
-        let answer = it.editor.as_ref().ok_or(NO_EDITOR)?.request(method, to_json(&params.into())?, &is_cancelled);
+        let (front_end, params) = (it.front_end(), to_json(&params.into())?);
+        let answer = front_end.editor().ok_or(NO_EDITOR)?.request(method, params, &is_cancelled);
         Ok(from_json(&answer.unwrap_or_default()))
     });
-    native!("take_shown", |it| it.editor.as_ref().map(|_| it.screen.lock().take()).ok_or(NO_EDITOR.into()));
+    native!("take_shown", |it| {
+        it.front_end().editor().ok_or(NO_EDITOR)?;
+        Ok(it.screen.lock().last_frame())
+    });
     native!("status_lines", |it| Ok(it.scripts().status_lines(&it)));
     native!("queue", |it, line: &str| {
         it.queue(line.into());
@@ -116,51 +111,51 @@ pub fn register(add: &mut Registrar, repl: &Weak<Repl>) {
     add.function("index$set$", |handle: &mut Handle, name: &str, value: Dynamic| Ok(set(&handle.0, name, value)?));
 }
 
-fn get(repl: &Repl, name: &str) -> Dynamic {
+fn get(session: &Session, name: &str) -> Dynamic {
     from_json(&match name {
-        "mode" => json!(repl.mode()),
-        "model" => json!(repl.base.model()),
-        "effort" => json!(repl.base.effort()),
-        "draft" => json!(repl.type_ahead.lock().draft),
-        "queued" => json!(repl.type_ahead.lock().queued),
-        "columns" => json!(repl.screen.lock().columns),
-        "rows" => json!(repl.screen.lock().rows),
-        "plain" => json!(repl.is_plain),
-        "in_editor" => json!(repl.editor.is_some()),
-        "background" => json!(super::background::shade(repl)),
-        "flags" => repl.flags.clone(),
-        _ => return repl.state.lock().get(name).cloned().unwrap_or_default(),
+        "mode" => json!(session.mode()),
+        "model" => json!(session.base.model()),
+        "effort" => json!(session.base.effort()),
+        "draft" => json!(session.front_end().draft()),
+        "queued" => json!(*session.queued.lock()),
+        "columns" => json!(session.screen.lock().columns),
+        "rows" => json!(session.screen.lock().rows),
+        "plain" => json!(session.screen.lock().is_plain),
+        "in_editor" => json!(session.front_end().editor().is_some()),
+        "background" => json!(session.front_end().background()),
+        "flags" => session.flags.clone(),
+        _ => return session.state.lock().get(name).cloned().unwrap_or_default(),
     })
 }
 
-fn set(repl: &Repl, name: &str, value: Dynamic) -> Result<()> {
+fn set(session: &Session, name: &str, value: Dynamic) -> Result<()> {
     let words = || (!value.is_unit()).then(|| value.to_string());
     match name {
         "mode" => {
-            let mode = words().unwrap_or_else(|| repl.engine.config().settings.permissions.mode.0.clone());
-            [repl.base.clone()].into_iter().chain(repl.conversation()).try_for_each(|it| it.set_mode(&mode))?;
+            let mode = words().unwrap_or_else(|| session.engine.config().settings.permissions.mode.0.clone());
+            [session.base.clone()].into_iter().chain(session.conversation()).try_for_each(|it| it.set_mode(&mode))?;
         }
-        "model" => repl.base.set_model(words().as_deref()),
-        "effort" => repl.base.set_effort(words().as_deref()),
+        "model" => session.base.set_model(words().as_deref()),
+        "effort" => session.base.set_effort(words().as_deref()),
         "chat" if conversation_of(&value).is_some() => {
             // A hook may have changed the last conversation's mode, and the user expects to find it as they left it.
-            let _ = repl.base.set_mode(&repl.mode());
-            repl.state.lock().insert(name.into(), value);
+            let _ = session.base.set_mode(&session.mode());
+            session.state.lock().insert(name.into(), value);
         }
-        "draft" => repl.set_draft(words().unwrap_or_default()),
-        _ => drop(repl.state.lock().insert(name.into(), value)),
+        "draft" => session.front_end().set_draft(words().unwrap_or_default()),
+        _ => drop(session.state.lock().insert(name.into(), value)),
     }
     Ok(())
 }
 
-fn highlight(repl: &Repl, code: &str, language: &str) -> Text {
-    let theme = repl.screen.lock().theme.clone();
+fn highlight(session: &Session, code: &str, language: &str) -> Text {
+    let theme = session.screen.lock().theme.clone();
     let mut highlighter = Highlighter::new(language, &theme);
     let lines = code.split('\n').map(|line| highlighter.line(line, &theme));
     lines.reduce(|above, line| above.then(&Text::plain("\n")).then(&line)).unwrap_or_default()
 }
 
-fn show(repl: &Repl, text: &Dynamic, options: &Map) -> Result<()> {
+fn show(session: &Session, text: &Dynamic, options: &Map) -> Result<()> {
     const OPTIONS: [&str; 3] = ["lead", "indent", "fit"];
     if let Some(unknown) = options.keys().find(|name| !OPTIONS.contains(&name.as_str())) {
         return Err(Error::unknown("option", unknown, OPTIONS));
@@ -173,39 +168,21 @@ fn show(repl: &Repl, text: &Dynamic, options: &Map) -> Result<()> {
     };
     let lead = options.get("lead").or(options.get("indent")).map(Text::of).unwrap_or_default();
     let indent = options.get("indent").map_or_else(|| Text::plain(&" ".repeat(lead.width())), Text::of);
-    repl.screen.lock().show(&Text::of(text), &lead, &indent, fit);
+    session.screen.lock().show(&Text::of(text), &lead, &indent, fit);
     Ok(())
 }
 
-fn stream(repl: &Repl, piece: &str, words: &str) -> Result<()> {
-    let mut screen = repl.screen.lock();
+fn stream(session: &Session, piece: &str, words: &str) -> Result<()> {
+    let mut screen = session.screen.lock();
     let style = screen.theme.style(words)?;
     screen.stream(piece, words, style);
     Ok(())
 }
 
-/// A pipe's lines are prompts, so they never answer a question.
-fn read_line(repl: &Arc<Repl>, prompt: &Text) -> Result<Option<String>> {
-    if repl.is_plain {
-        return Ok(repl.has_person.then(|| read_plain(repl, prompt)).flatten());
-    }
-    let (mut typed, mut position) = (String::new(), None);
-    while !repl.end.is_cancelled() && !repl.is_withdrawn() {
-        repl.ring();
-        repl.wake.store(false, Relaxed);
-        match editor::read(repl, prompt, &typed, position, false)? {
-            Read::Line(line) => return Ok(Some(line)),
-            Read::Paused { draft, cursor, .. } => (typed, position) = (draft, Some(cursor)),
-            Read::Cancelled(_) | Read::End | Read::Again => break,
-        }
-    }
-    Ok(None)
-}
-
-fn evaluate(repl: &Arc<Repl>, code: &str) -> Result<Dynamic> {
-    let (scripts, mut kept) = (repl.scripts(), std::mem::take(&mut *repl.eval_scope.lock()));
+fn evaluate(session: &Arc<Session>, code: &str) -> Result<Dynamic> {
+    let (scripts, mut kept) = (session.scripts(), std::mem::take(&mut *session.eval_scope.lock()));
     if !kept.variables.contains("repl") {
-        kept.variables.push("repl", Handle(repl.clone()));
+        kept.variables.push("repl", Handle(session.clone()));
     }
     let value = scripts.invocation.library.compile("input", &format!("{}{code}", kept.imports)).and_then(|ast| {
         let mut whole = kept.functions.merge(&ast);
@@ -221,6 +198,6 @@ fn evaluate(repl: &Arc<Repl>, code: &str) -> Result<Dynamic> {
         kept.imports = imports.collect();
         Ok(value)
     });
-    *repl.eval_scope.lock() = kept;
+    *session.eval_scope.lock() = kept;
     value
 }

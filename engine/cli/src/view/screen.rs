@@ -1,9 +1,9 @@
-//! The one writer to the terminal: rows that stay in the scrollback, and below them a live area that is redrawn.
+//! What scripts have shown: rows that stay in the scrollback, and below them a live area that is redrawn.
 //!
 //! Between frames the cursor rests at the top of the live area, so erasing it needs no count that a resize could spoil.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
+
 use std::sync::Arc;
 
 use nu_ansi_term::Style;
@@ -14,7 +14,6 @@ use rhagent_core::text::escape_controls;
 use super::markdown::Markdown;
 use super::text::{Fit, Text};
 use super::theme::{Depth, Theme};
-use crate::console::{STDOUT_CLOSED, STDOUT_FAULT};
 
 /// It steps aside first, since tmux takes an erase from the top left corner as a cue to copy the screen to history.
 pub const ERASE_BELOW: &str = "\r\x1b[2K\x1b[C\x1b[J\r";
@@ -55,7 +54,7 @@ impl Screen {
     }
 
     fn new(theme: Theme) -> Self {
-        let mut screen = Self {
+        Self {
             is_plain: theme.depth == Depth::Plain,
             theme: theme.into(),
             columns: 80,
@@ -67,17 +66,11 @@ impl Screen {
             has_live_area: false,
             after_blank: true,
             in_line: false,
-        };
-        screen.measure();
-        screen
+        }
     }
 
-    /// Learns the terminal's size.
-    pub fn measure(&mut self) {
-        let size = crossterm::terminal::window_size().ok().filter(|it| !self.is_plain && it.columns > 0 && it.rows > 0);
-        if let Some(size) = size {
-            (self.columns, self.rows, self.is_stale) = (size.columns.into(), size.rows.into(), true);
-        }
+    pub fn resize(&mut self, columns: usize, rows: usize) {
+        (self.columns, self.rows, self.is_stale) = (columns, rows, true);
     }
 
     /// Adds text after its margins. Empty text is a blank line, unless there is one already.
@@ -154,42 +147,27 @@ impl Screen {
         rows.split_off(rows.len().saturating_sub(self.rows.saturating_sub(1).max(1)))
     }
 
-    /// Writes what has changed since the last frame.
-    pub fn draw(&mut self) {
+    /// What to write for all that has changed since the last frame.
+    pub fn frame(&mut self) -> String {
         if !std::mem::take(&mut self.is_stale) {
-            return;
+            return String::new();
         }
         let (settled, live) =
             (std::mem::take(&mut self.unwritten), if self.is_plain { Vec::new() } else { self.live_rows() });
         let erase = if std::mem::replace(&mut self.has_live_area, !live.is_empty()) { ERASE_BELOW } else { "" };
         if live.is_empty() {
-            return write(&format!("{erase}{settled}"));
+            return format!("{erase}{settled}");
         }
         let rows = live.iter().map(Text::ansi).collect::<Vec<_>>().join("\r\n");
         let up = if live.len() > 1 { format!("\x1b[{}A", live.len() - 1) } else { String::new() };
         // One synchronised update, with wrapping off in case the terminal finds a row wider than we do.
-        write(&format!("\x1b[?2026h{erase}{settled}\x1b[?7l{rows}\x1b[?7h\r{up}\x1b[?2026l"));
+        format!("\x1b[?2026h{erase}{settled}\x1b[?7l{rows}\x1b[?7h\r{up}\x1b[?2026l")
     }
 
-    /// What a plain screen has not written, for an editor to show instead.
-    pub fn take(&mut self) -> String {
-        self.end_stream();
-        std::mem::take(&mut self.unwritten)
-    }
-
-    /// Writes everything out and removes the live area, so that something else may use the terminal.
-    pub fn rest(&mut self) {
+    /// A frame with all that is held back and no live area, after which something else may use the output.
+    pub fn last_frame(&mut self) -> String {
         self.end_stream();
         self.set_status(Vec::new());
-        self.draw();
-    }
-}
-
-/// Writes to the terminal with nothing escaped.
-pub fn write(bytes: &str) {
-    let mut stdout = std::io::stdout().lock();
-    if let Err(error) = stdout.write_all(bytes.as_bytes()).and_then(|()| stdout.flush()) {
-        let _ = STDOUT_FAULT.set(error);
-        STDOUT_CLOSED.cancel();
+        self.frame()
     }
 }

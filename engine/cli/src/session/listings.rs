@@ -1,14 +1,13 @@
 //! What the REPL's commands list, as plain data. How it looks is for the scripts.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use rhagent_config::{Definition, Trust, disk, expand_path};
 use rhagent_core::{Error, Result};
 use serde_json::{Value, json};
 
-use super::state::Repl;
-use super::{brand, theme};
+use super::state::{Session, Source};
+use crate::view::{brand, theme};
 
 const KINDS: [&str; 9] =
     ["commands", "pending", "servers", "processes", "providers", "models", "themes", "notes", "brand"];
@@ -16,24 +15,21 @@ const MAX_PATHS: usize = 50;
 /// A search for a name gives up after this many entries, so that Tab stays quick in a huge folder.
 const MAX_SEARCHED: usize = 30_000;
 
-pub async fn of(repl: &Repl, kind: &str) -> Result<Value> {
-    let config = repl.engine.config();
+pub async fn of(session: &Session, kind: &str) -> Result<Value> {
+    let config = session.engine.config();
     let home = config.paths.home.as_deref();
     Ok(match kind {
         "commands" => {
-            let scripts = repl.scripts();
-            let own = scripts.invocation.library.script("repl")?;
-            let (shipped, extensions) = (own.functions(), scripts.extensions.all.iter().flat_map(|it| &it.functions));
-            let users = shipped.iter().filter(|it| own.is_overridden(&it.name));
-            let commands = shipped.iter().chain(extensions).chain(users);
-            let commands: BTreeMap<_, _> =
-                commands.filter_map(|it| Some((it.name.strip_prefix("cmd_")?, &it.comment))).collect();
-            commands.into_iter().map(|(name, help)| json!({ "name": name, "help": help })).collect()
+            let commands = session.scripts().commands()?;
+            commands
+                .iter()
+                .map(|(name, it)| json!({ "name": name, "help": it.help, "gives_way": it.source == Source::Extension }))
+                .collect()
         }
         "pending" => config.trust.pending().iter().map(|item| pending_row(&config.trust, item)).collect(),
-        "servers" => repl.engine.list_servers().await,
-        "processes" => repl.engine.list_processes(),
-        "models" => repl.engine.list_models(),
+        "servers" => session.engine.list_servers().await,
+        "processes" => session.engine.list_processes(),
+        "models" => session.engine.list_models(),
         "providers" => {
             let row = |name: &String| json!({ "name": name, "has_key": config.keys.get(name).is_some() });
             config.settings.providers.keys().map(row).collect()
@@ -41,7 +37,7 @@ pub async fn of(repl: &Repl, kind: &str) -> Result<Value> {
         "themes" => theme::names(home).into(),
         "notes" => {
             let of_brand = brand::load(home).err().map(|error| error.to_string());
-            of_brand.into_iter().chain(repl.engine.start_up_notes().await).collect()
+            of_brand.into_iter().chain(session.engine.start_up_notes().await).collect()
         }
         "brand" => brand::load(home).or_else(|_| brand::load(None))?,
         _ => return Err(Error::unknown("listing", kind, KINDS)),
@@ -53,8 +49,8 @@ fn pending_row(trust: &Trust, item: &Definition) -> Value {
 }
 
 /// Approves the pending item that is exactly as `row` showed it.
-pub fn approve(repl: &Repl, row: &Value) -> Result<()> {
-    let trust = &repl.engine.config().trust;
+pub fn approve(session: &Session, row: &Value) -> Result<()> {
+    let trust = &session.engine.config().trust;
     let item = trust.pending().into_iter().find(|item| pending_row(trust, item) == *row);
     trust.approve(&[item.ok_or_else(|| Error::failed("that is not waiting for approval, or has changed"))?])
 }
