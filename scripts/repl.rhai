@@ -156,8 +156,8 @@ fn cmd_fork(repl, rest) { import "repl/conversation" as conversation; conversati
 /// Take back the last turn and all that it changed
 fn cmd_undo(repl, rest) {
     if rest != "" { throw "/undo takes back one turn; for more, write /rewind TURNS"; }
-    import "repl/conversation" as conversation;
-    conversation::take_back(repl);
+    import "repl/rewind" as rewind;
+    rewind::go_back(repl, 1, "both");
 }
 
 /// Go back to an earlier turn: files, conversation or both

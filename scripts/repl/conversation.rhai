@@ -65,8 +65,6 @@ fn shrink(repl) {
     }
 }
 
-fn take_back(repl) { import "repl/rewind" as rewind; rewind::go_back(repl, 1, "both"); }
-
 /// Writes the conversation as Markdown. It never replaces a file.
 fn save(repl, file) {
     if file == "" { file = `conversation-${repl.chat.id}.md`; }

@@ -51,16 +51,6 @@ fn measure(repl) {
     repl.context_tokens = repl.chat.context_tokens;
 }
 
-/// What `usage` costs at the prices configured for a model.
-fn cost(model, usage) {
-    let facts = config().models[model ?? ""] ?? #{};
-    let input = facts.input_price ?? 0.0;
-    let spent = (usage.input_tokens - usage.cached_tokens) * input
-        + usage.cached_tokens * (facts.cached_price ?? input)
-        + usage.output_tokens * (facts.output_price ?? 0.0);
-    spent / 1000000.0
-}
-
 /// Says what is broken, and what waits for approval.
 fn show_notes() {
     for note in listing("notes") {

@@ -74,7 +74,9 @@ fn text<'a>(object: &'a Value, key: &str) -> &'a str {
 fn binary(claimed_type: &str, data: &str, images: &mut Vec<Image>) -> String {
     let data: String = data.split_ascii_whitespace().collect();
     let bytes = STANDARD.decode(&data).unwrap_or_default();
-    match image_type(&bytes).filter(|_| data.len() <= LARGEST_IMAGE) {
+    // Its first bytes count, since providers refuse an image whose stated type is wrong.
+    let format = image::guess_format(&bytes).ok().filter(|it| it.reading_enabled() && data.len() <= LARGEST_IMAGE);
+    match format.map(|it| it.to_mime_type()) {
         Some(media_type) => {
             images.push(Image { media_type: media_type.into(), data });
             format!("{media_type}, attached")
@@ -83,16 +85,5 @@ fn binary(claimed_type: &str, data: &str, images: &mut Vec<Image>) -> String {
             let what = if claimed_type.is_empty() { "data" } else { claimed_type };
             format!("{what}, {} bytes, not shown", bytes.len())
         }
-    }
-}
-
-/// By its first bytes, since providers refuse an image whose stated type is wrong.
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
     }
 }
