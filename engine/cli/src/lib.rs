@@ -3,6 +3,7 @@
 mod acp;
 mod commands;
 mod console;
+mod diagnostics;
 mod repl;
 mod session;
 mod view;

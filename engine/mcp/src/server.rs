@@ -233,6 +233,7 @@ impl Shared {
         let rhagent_config::Server { name, file, .. } = &self.definition;
         let message = format!("MCP server `{name}` did not start: {}", cause.message());
         let message = escape_controls(&self.config.read().keys.mask(&message)).into_owned();
+        tracing::warn!("{message}");
         let error = cause.with_message(message).in_file(file);
         self.state.send_modify(|state| state.failure = Some((error, Instant::now())));
     }
@@ -295,6 +296,7 @@ impl Task {
     }
 
     async fn serve(&self, target: &Target, account: Option<Arc<Account>>, stop: &CancellationToken) {
+        tracing::debug!(server = %self.0.definition.name, "connecting");
         let mut process = None;
         let opening = timeout(target.startup_limit, self.open(target, account, &mut process));
         let opened = stop.run_until_cancelled(opening).await;
@@ -350,6 +352,7 @@ impl Task {
             () = session.subscribe() => {}
             () = self.follow_changes(&session, target.startup_limit) => {}
         }
+        tracing::debug!(server = %self.0.definition.name, was_asked = stop.is_cancelled(), "disconnecting");
         session.close(process).await;
     }
 

@@ -52,11 +52,13 @@ impl Transport {
 
     async fn send(&self, body: Bytes) -> Result<reqwest::Response, Failure> {
         let client = self.http.client(&self.url).map_err(|error| ModelError::Unusable(error.to_string()))?;
+        tracing::debug!(origin = %self.url.origin().ascii_serialization(), bytes = body.len(), "asking the provider");
         let sending = client.post(self.url.clone()).headers(self.headers.clone()).body(body).send();
         let response = timeout(self.silence, sending).await.map_err(|_| self.went_silent())?.map_err(|error| {
             let origin = self.url.origin().ascii_serialization();
             ModelError::Transient(format!("cannot reach {origin}: {}", describe_error(&error)), None)
         })?;
+        tracing::debug!(origin = %self.url.origin().ascii_serialization(), status = response.status().as_u16(), "the provider answers");
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
         if !response.status().is_success() || kind.starts_with("application/json") || kind.starts_with("text/html") {
             return Err(Refusal::of_response(response, self.has_streamed.load(Relaxed)).await);

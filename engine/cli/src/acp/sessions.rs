@@ -59,6 +59,7 @@ pub async fn serve(launcher: Launcher, end: &CancellationToken) {
 
 impl Agent {
     fn handle(self: &Arc<Self>, Incoming { method, params, reply }: Incoming) {
+        tracing::debug!(%method, "the editor asks");
         let agent = self.clone();
         match method.as_str() {
             "initialize" => reply.send(self.initialize(&params)),

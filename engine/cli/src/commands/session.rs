@@ -111,6 +111,7 @@ impl Session {
     /// Builds the session's engine from a changed [`builder`](Self::builder).
     pub fn adopt(&self, builder: Builder) -> Result<&Engine> {
         let engine = builder.build().map_err(|error| error.with_kind(ErrorKind::Config))?;
+        crate::diagnostics::mask_keys_of(&engine.config());
         Ok(self.engine.get_or_init(|| engine))
     }
 

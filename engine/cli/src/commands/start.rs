@@ -74,6 +74,7 @@ async fn supervise(cli: Cli) -> Exit {
 async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
     // Once caught, this signal no longer kills: a write past the limit on file size fails as on a full disk.
     let _too_large = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
+    crate::diagnostics::start()?;
     let wants_data = session.flags.json || cli.run.flags.schema.is_some();
     if cli.command.is_none() && cli.run.prompt.is_empty() && !wants_data {
         session.watch_endings()?;

@@ -56,6 +56,7 @@ pub fn shipped(session: &Arc<Session>, front_end: Arc<dyn FrontEnd>) -> Arc<Scri
 }
 
 fn of(session: &Arc<Session>, front_end: Arc<dyn FrontEnd>, library: Arc<Library>) -> Arc<Scripts> {
+    crate::diagnostics::mask_keys_of(&library.config);
     let mut invocation =
         Invocation::new(library, Privileges::Live(Arc::new(session.engine.clone())), session.end.clone());
     let [listener, tapper, watcher, reloader] = [session; 4].map(Arc::clone);
