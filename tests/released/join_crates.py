@@ -37,7 +37,9 @@ def join(crates: list[Json]) -> Json:
         for own, entry in crate["paths"].items()
         if entry["crate_id"] == 0
     }
-    index, paths, external = {}, {}, {}
+    index: Json = {}
+    paths: Json = {}
+    external: Json = {}
     for number, crate in enumerate(crates):
         start = number * RANGE
         moved = {int(own): defined[name(it)] for own, it in crate["paths"].items() if name(it) in defined}
