@@ -1,5 +1,6 @@
 //! Reads a provider's refusal, and sorts it by what the engine should do next.
 
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
@@ -7,54 +8,23 @@ use rhagent_core::ModelError;
 use rhagent_core::text::decode;
 use serde_json::Value;
 
-/// Providers share no code for "too long", so it is known by their words.
-const OVERFLOW: &[&str] = &[
-    "context length",
-    "context_length",
-    "context window",
-    "context_window",
-    "context size",
-    "context_size",
-    "context limit",
-    "exceeds the maximum number of tokens",
-    "prompt is too long",
-    "prompt too long",
-    "prompt exceeds max length",
-    "maximum prompt length",
-    "max_prompt_tokens",
-    "prompt token count of",
-    "input is too long",
-    "input too long",
-    "maximum input length",
-    "maximum allowed input length",
-    "maximum model length",
-    "range of input length",
-    "input tokens exceed",
-    "exceeded model token limit",
-    "token limit exceeded",
-    "too many tokens",
-    "while limit is",
-    "+ `max_new_tokens`",
-    "reduce the length of the messages",
-    "request_too_large",
-    "request payload size exceeds",
-];
-/// Of an account that can make no request until someone sees to it.
-const FATAL: &[&str] = &[
-    "insufficient_quota",
-    "api_key_invalid",
-    "authentication_error",
-    "incorrect api key",
-    "credit balance is too low",
-    "insufficient balance",
-    "specified api usage limits",
-    "specified workspace api usage limits",
-    "billing_hard_limit",
-    "billing_not_active",
-    "exceeded_current_quota",
-];
-/// In an error inside a stream, which has no status, these say that the request itself is at fault.
-const OF_THE_REQUEST: &[&str] = &["invalid_", "policy", "content_filter", "image_", "_mismatch"];
+/// `scripts/provider-errors.toml` describes these.
+#[derive(serde::Deserialize)]
+pub struct Phrases {
+    overflow: Vec<String>,
+    fatal: Vec<String>,
+    bad_request: Vec<String>,
+    pub images: Vec<String>,
+    pub reasoning: Vec<String>,
+    pub turns: Vec<String>,
+    pub output_limit: Vec<String>,
+    pub optional_fields: indexmap::IndexMap<String, Vec<String>>,
+}
+
+pub static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
+    let text = rhagent_core::shipped::text("provider-errors.toml").unwrap_or_default();
+    toml::from_str(text).expect("scripts/provider-errors.toml has each list of phrases")
+});
 
 /// Why a try gave no reply.
 pub enum Failure {
@@ -140,14 +110,14 @@ impl Refusal {
         refusal.status = match stated.into_iter().find(|status| (400..600).contains(status)) {
             Some(status) => status as u16,
             None if refusal.mentions(&["rate_limit"]) => 429,
-            None if OF_THE_REQUEST.iter().any(|words| kind.contains(words)) => 400,
+            None if PHRASES.bad_request.iter().any(|words| kind.contains(words)) => 400,
             None => 500,
         };
         Some(refusal)
     }
 
-    pub fn mentions(&self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.evidence.contains(phrase))
+    pub fn mentions(&self, phrases: &[impl AsRef<str>]) -> bool {
+        phrases.iter().any(|phrase| self.evidence.contains(&phrase.as_ref().to_lowercase()))
     }
 
     /// Whether the provider could not read a call that the model made, which Groq and Ollama report as an error.
@@ -162,11 +132,9 @@ impl Refusal {
 
     /// `more_overflow` has the provider's own phrases for "too long".
     pub fn into_error(self, more_overflow: &[String]) -> ModelError {
-        let is_overflow = self.status == 413
-            || self.mentions(OVERFLOW)
-            || more_overflow.iter().any(|phrase| self.evidence.contains(&phrase.to_lowercase()));
+        let is_overflow = self.status == 413 || self.mentions(&PHRASES.overflow) || self.mentions(more_overflow);
         match self.status {
-            _ if self.mentions(FATAL) => ModelError::Unusable(self.message),
+            _ if self.mentions(&PHRASES.fatal) => ModelError::Unusable(self.message),
             _ if self.exceeds_the_rate_alone() => ModelError::Overflow(self.message),
             429 => ModelError::RateLimited(self.message, self.wait),
             _ if is_overflow => ModelError::Overflow(self.message),

@@ -9,29 +9,7 @@ use rhagent_core::{Contract, Message, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::failure::Refusal;
-
-/// Fields that a request works without, each with the words by which a provider refuses it.
-const OPTIONAL_FIELDS: [(&str, &[&str]); 6] = [
-    ("/stream_options", &["stream_options"]),
-    ("/prompt_cache_key", &["prompt_cache_key"]),
-    ("/cache_control", &["cache_control"]),
-    ("/include", &["encrypted content is not supported", "'include'", "`include`"]),
-    ("/reasoning/summary", &["reasoning.summary", "reasoning summaries"]),
-    ("/tool_choice", &["tool_choice", "tool choice"]),
-];
-const OF_IMAGES: &[&str] = &["image", "vision", "multimodal", "multi-modal", "content must be a string"];
-const OF_REASONING: &[&str] =
-    &["signature", "thinking` block", "encrypted", "'reasoning'", "reasoning_content", "reasoning_details", "'rs_"];
-const OF_TURNS: &[&str] = &["after role 'tool'", "roles must alternate", "with a length of 9"];
-const OF_OUTPUT_LIMIT: &[&str] = &[
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "max_new_tokens",
-    "in the completion",
-    "of the completion",
-];
+use crate::failure::{PHRASES, Refusal};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -141,20 +119,20 @@ impl Changes {
             // A server that objects to the very first tool is likely to object to all, and that must be an error.
             return (tool != sent.tools[0].model_name()).then_some(Workaround::Tool(tool));
         }
-        let is_refused =
-            |(pointer, words): &(&str, &[&str])| sent.options.pointer(pointer).is_some() && refusal.mentions(words);
-        if let Some((pointer, _)) = OPTIONAL_FIELDS.into_iter().find(is_refused) {
+        let mut sent_fields =
+            PHRASES.optional_fields.iter().filter(|(pointer, _)| sent.options.pointer(pointer).is_some());
+        if let Some((pointer, _)) = sent_fields.find(|(_, words)| refusal.mentions(words)) {
             return Some(Workaround::Field(pointer.into()));
         }
         let (messages, newest) = (sent.messages, last_reply(sent.messages).max(self.images_from));
         let has_images = |from: usize, to: usize| messages[from..to].iter().any(|it| !it.images().is_empty());
         let has_replies = messages[self.reasoning_from..].iter().any(|it| matches!(it, Message::Assistant(_)));
         let candidates = [
-            (Workaround::Reasoning, OF_REASONING, has_replies),
-            (Workaround::StrictTurns, OF_TURNS, !self.has(&Workaround::StrictTurns)),
-            (Workaround::OutputLimit, OF_OUTPUT_LIMIT, sent.has_own_limit),
-            (Workaround::OlderImages, OF_IMAGES, has_images(self.images_from, newest)),
-            (Workaround::Images, OF_IMAGES, has_images(newest, messages.len())),
+            (Workaround::Reasoning, &PHRASES.reasoning, has_replies),
+            (Workaround::StrictTurns, &PHRASES.turns, !self.has(&Workaround::StrictTurns)),
+            (Workaround::OutputLimit, &PHRASES.output_limit, sent.has_own_limit),
+            (Workaround::OlderImages, &PHRASES.images, has_images(self.images_from, newest)),
+            (Workaround::Images, &PHRASES.images, has_images(newest, messages.len())),
         ];
         candidates.into_iter().find(|(_, words, applies)| *applies && refusal.mentions(words)).map(|(it, ..)| it)
     }
