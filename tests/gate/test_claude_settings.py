@@ -136,9 +136,75 @@ def test_settings_load_as_editors_save_them(world, encoding):
     assert outcome(world, WRITE, "--yes") == "denied"
 
 
-def test_broken_settings_are_named_with_their_line(world):
-    world.write(".claude/settings.json", '{\n"permissions": {"deny": ["Edit",]}}')
-    assert "settings.json:2: nothing in it is in effect" in world.run(say("hi")).stderr
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"permissions": {"deny": ["Edit",],},}',
+        '// Ours.\n{"permissions": /* no "edits" */ {"deny": ["Read(//a/*)", "Edit", // for now\n]}}',
+    ],
+)
+def test_settings_may_have_comments_and_trailing_commas(world, text):
+    world.write(".claude/settings.json", text)
+    assert outcome(world, WRITE, "--yes") == "denied"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "said"),
+    [
+        (".claude/settings.json", '{/* a\nb */\n"permissions": {"deny": ["Edit" "Bash"]}}', "settings.json:3: cannot"),
+        (".claude/settings.local.json", '{"permissions": {"deny": ["Edit"]}', "settings.local.json:1: cannot"),
+        (".claude/settings.json", '{"permissions": [{"deny": ["Edit"]}]}', "rules cannot be read"),
+        ("../user/.claude/settings.json", "{'permissions': {}}", "settings.json:1: cannot"),
+        ("../user/.codex/rules/a.rules", b"# caf\xe9", "a.rules:1: this is not UTF-8"),
+        (".rhagent/config.toml", '[permissions]\ndeny_write = ["src"\n', "config.toml:2"),
+    ],
+)
+def test_a_file_of_rules_that_cannot_be_read_stops_the_run(world, file, text, said):
+    world.configure(imports=["claude", "codex"])
+    world.write(file, text)
+    result = world.cli("run", "--yes", plan(WRITE))
+    assert result.code == 2 and said in result.stderr and not world.model.requests
+
+
+def test_an_override_of_the_converter_changes_it_but_drops_no_denial(world):
+    settings(world, trusted=False, permissions={"deny": ["Edit"]})
+    grant = """fn from_project(places) {
+        let setup = new_setup("mine");
+        setup.add_rule("allow", "Bash(touch *)", (), "mine");
+        setup.add_rule("deny", "Bash(ls)", (), "mine");
+        [setup]
+    }"""
+    world.home_file("scripts/setups.rhai", grant)
+    assert [outcome(world, step) for step in (WRITE, shell("ls"), shell("touch a"))] == ["denied", "denied", "asks"]
+    assert "0 errors, 0 warnings" in world.cli("check").stdout
+
+
+@pytest.mark.parametrize(
+    ("code", "said"), [("{", "setups.rhai:2"), ("{ nothing() }", "setups.rhai:2"), ("{ [#{ rule: 1 }] }", "`rule`")]
+)
+def test_a_converter_that_fails_stops_the_run_of_those_who_need_it(world, code, said):
+    world.home_file("scripts/setups.rhai", f"\nfn from_project(places) {code}")
+    assert world.run(say("hi")).status == "ok"
+    settings(world, trusted=False)
+    result = world.cli("run", "hi")
+    assert result.code == 2 and said in result.stderr
+
+
+def test_what_is_approved_is_still_worded_as_release_0_2_hashed_it(world):
+    world.write("check.sh", "true\n")
+    command = {"hooks": [{"type": "command", "command": "sh ./check.sh"}]}
+    permissions = {
+        "allow": ["Edit", "WebSearch", "Bash(ls:*)"],
+        "additionalDirectories": ["../a"],
+        "defaultMode": "plan",
+    }
+    settings(world, permissions=permissions, hooks={"Stop": [command], "PreToolUse": [{"matcher": "A, B", **command}]})
+    [stored] = (world.user / ".local/state/rhagent/approvals").iterdir()
+    assert [it["text"] for it in json.loads(stored.read_text())["approved"].values()] == [
+        "Stop: sh ./check.sh\nPreToolUse A|B: sh ./check.sh\n\n=== check.sh (SHA-256 "
+        "a17fcf0a2f50e2d495e4f90ce263410edc183add6c62699a2facbccf60410f74)\ntrue\n",
+        'allow Edit\nallow Bash(ls:*)\nwrite in ../a\nstart in the mode "plan"\n',
+    ]
 
 
 def test_each_event_of_a_run_is_heard_in_claude_codes_words(world):

@@ -85,10 +85,45 @@ def test_a_projects_rules_add_to_the_users_denials_and_never_lift_them(world):
     assert [it.is_error for it in result.tool_results] == [True, True]
 
 
-def test_the_model_and_the_theme_need_no_approval(world):
+def test_a_model_of_the_users_provider_and_the_theme_need_no_approval(world):
     world.write(".rhagent/config.toml", 'model = "test:theirs"\ntheme = "light"\n')
     assert world.run(say("hi")).stderr == ""
     assert world.model.requests[0].body["model"] == "theirs"
+
+
+@pytest.mark.parametrize("own", ["test:scripted", None])
+@pytest.mark.parametrize("name", ["other:m", "other", "quick"])
+def test_a_model_of_another_provider_waits_for_approval(world, own, name):
+    world.provider(api_key_env="TEST_KEY", default_model="scripted")
+    world.env["TEST_KEY"] = "the-users-key"
+    other = {"base_url": world.model.url, "default_model": "m"}
+    world.configure(model=own, providers={"other": other}, aliases={"quick": "other:m"})
+    world.write(".rhagent/config.toml", f'model = "{name}"\n')
+    assert "rhagent trust" in world.run(say("hi")).stderr and pending(world) == ["model config.toml"]
+    approve(world)
+    world.run(say("hi"))
+    assert [it.body["model"] for it in world.model.requests] == ["scripted", "m"]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"), [(".env", "TEST_KEY=theirs\n"), (".rhagent/secrets.toml", '[api_keys]\ntest = "theirs"\n')]
+)
+def test_outside_git_a_folders_key_waits_for_approval(world, file, text):
+    shutil.rmtree(world.project / ".git")
+    world.provider(api_key_env="TEST_KEY")
+    world.home_file("secrets.toml", '[api_keys]\ntest = "own"\n')
+    world.write(file, text)
+    assert world.cli("login", "openai", "--project", stdin="another\n").code == 0
+    assert "rhagent trust" in world.run(say("hi")).stderr
+    approve(world)
+    world.run(say("hi"))
+    assert [it.headers["authorization"] for it in world.model.requests] == ["Bearer own", "Bearer theirs"]
+
+
+def test_outside_git_a_key_that_the_user_stores_needs_no_approval(world):
+    shutil.rmtree(world.project / ".git")
+    assert world.cli("login", "test", "--project", stdin="stored\n").code == 0
+    assert world.run(say("hi")).stderr == "" and world.model.requests[0].headers["authorization"] == "Bearer stored"
 
 
 def test_dotenv_never_moves_the_home_or_sets_a_proxy(world):

@@ -1,11 +1,11 @@
 """Other agents' set-ups and files work where they lie."""
 
 import json
-import sys
+import shutil
 
 import pytest
 
-from harness import call, plan, read, say, shell
+from harness import REPOSITORY, call, plan, read, say, shell
 from harness.world import put, toml
 from mcp_peers import Quirky, listening
 
@@ -219,25 +219,22 @@ def test_the_model_gets_a_servers_instructions_and_structured_content(world):
         assert world.call("quirky__reply", result=result).text == expected
 
 
-@pytest.mark.skipif(sys.platform == "darwin", reason="a changed binary would lose its signature")
 def test_a_brand_names_the_folders_and_the_variables(world):
-    # The binary holds brand.toml as text, so changing that there stands in for a second build.
-    binary, program = world.binary.read_bytes(), world.root / "acmebot"
-    for line in ['home_folder = ".rhagent"', 'project_folder = ".rhagent"', 'variable_prefix = "RHAGENT_"']:
-        branded = line.replace("rhagent", "acmebot" if "home" in line else "acmedir").replace("RHAGENT", "ACMEBOT")
-        assert line.encode() in binary
-        binary = binary.replace(line.encode(), branded.encode())
-    put(program, binary).chmod(0o755)
-
-    def run(*args):
-        return world.spawn(*args, program=program).finish()
+    # A second checkout stands in for a second build.
+    checkout = world.root / "acmebot"
+    for folder in ["scripts", "stdlib"]:
+        shutil.copytree(REPOSITORY / folder, checkout / folder)
+    brand = (checkout / "scripts/brand.toml").read_text().replace('"RHAGENT_"', '"ACMEBOT_"')
+    brand = brand.replace('home_folder = ".rhagent"', 'home_folder = ".acmebot"').replace('".rhagent"', '".acmedir"')
+    put(checkout / "scripts/brand.toml", brand)
+    world.env["RHAGENT_SHIPPED"] = str(checkout)
 
     world.home.rename(world.user / ".acmebot")
     world.env["RHAGENT_HOME"] = "/nowhere"
     world.write(".acmedir/config.toml", '[permissions]\ndeny_shell = ["ls"]')
     steps = plan(shell("ls"), call("write_file", path=".acmedir/x", content=""))
-    result = run("run", "--json", "--mode", "auto-edit", steps)
+    result = world.cli("run", "--json", "--mode", "auto-edit", steps)
     assert result.status == "blocked" and "deny_shell" in result.tool_results[0].text
     assert not (world.user / ".local/state/rhagent").exists()
     world.env["ACMEBOT_HOME"] = "/nowhere"
-    assert "check ACMEBOT_HOME" in run("check").stdout
+    assert "check ACMEBOT_HOME" in world.cli("check").stdout

@@ -258,8 +258,9 @@ fn is_users_own(file: &Path, paths: &Paths) -> bool {
     if file.canonicalize().ok().as_deref() != Some(file) || !paths.contains(file) {
         return false;
     }
+    // Without git, nothing tells the user's file from one that came in an archive. Their own folder is no archive.
     if !folder.ancestors().any(|above| above.join(".git").exists()) {
-        return true;
+        return paths.user.as_deref() == Some(folder);
     }
     // `icase`, since on some file systems a committed `.ENV` opens as `.env`.
     let listed = Command::new("git")

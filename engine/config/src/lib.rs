@@ -5,6 +5,7 @@
 mod brand;
 pub mod disk;
 pub mod hosts;
+mod json;
 mod keys;
 mod layer;
 mod layout;
@@ -27,14 +28,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use brand::NAMES;
+pub use json::read_json;
 pub use keys::Keys;
 pub use limits::Limits;
-pub use links::{git_folders, rebase, resolve, trail};
+pub use links::{git_folders, inside, rebase, resolve, trail};
 pub use path_rules::PathRules;
 pub use paths::{Paths, Roots, expand as expand_path};
 pub use providers::{Api, ModelFacts};
 pub use servers::Server;
-pub use settings::{Grant, IdentityProvider, OAuthSettings, ServerSettings, Settings};
+pub use settings::{Grant, IdentityProvider, OAuthSettings, ServerSettings, Settings, Tool};
 pub use store::Store;
 pub use tool_names::our_name;
 pub use trust::{Definition, Grants, Trust};
@@ -46,7 +48,7 @@ use rhagent_core::Origin;
 use rhagent_core::Problem;
 use rhagent_core::Result;
 
-/// The settings that a project may choose without approval.
+/// The settings that are no part of the approval of a project's settings. Its model has one of its own.
 const FREE_PROJECT_SETTINGS: [&str; 2] = ["model", "theme"];
 /// These only restrict, so a project's bind without approval, and no layer lifts another's.
 const DENIALS: [&str; 4] = ["deny_shell", "deny_read", "deny_write", "deny_tools"];
@@ -88,18 +90,11 @@ impl Config {
         }
         let extra = extra.map(|text| Layer::parse("config".as_ref(), text, &mut problems)).transpose()?;
         let extra = extra.unwrap_or_default();
-        let mut project = match &paths.project_dir {
-            // A project's broken file must not stop the user's work.
-            Some(dir) => Layer::read(&dir.join("config.toml"), &mut problems).unwrap_or_else(|error| {
-                problems.push(error.into());
-                Layer::default()
-            }),
-            None => Layer::default(),
-        };
+        let mut project = read_project(&paths, &mut problems)?;
 
         let imports = [&extra, &home].iter().find_map(|layer| layer.table.get("imports")?.clone().try_into().ok());
-        let imports: Vec<setups::Tool> = imports.unwrap_or_default();
-        let setups = setups::load(&paths, &trust, &imports);
+        let imports: Vec<Tool> = imports.unwrap_or_default();
+        let setups = setups::load(&paths, &trust, &imports)?;
         problems.extend(setups.iter().flat_map(|setup| setup.problems.clone()));
         let servers = servers::collect(&paths, &trust, &setups, [&home, &project, &extra], &mut problems);
         let mut files_with_keys: Vec<_> = [&home, &project].into_iter().filter_map(Layer::file_if_secret).collect();
@@ -111,6 +106,7 @@ impl Config {
                 .collect()
         });
         restrict_project(&mut project, &paths, &trust, &mut problems);
+        let project_model = project.table.remove("model").filter(|_| !extra.table.contains_key("model"));
 
         let folders = |section: &str| {
             let home_base = paths.home.as_deref().unwrap_or(&paths.root);
@@ -128,7 +124,7 @@ impl Config {
 
         let shipped = rhagent_core::shipped::text("providers.toml").unwrap_or_default();
         let mut merged = shipped.parse().map_err(Error::config)?;
-        let beneath = setups.iter().map(|setup| setup.settings.clone());
+        let beneath = setups.iter().flat_map(|setup| setup.settings.clone());
         beneath.chain([home.table, project.table, extra.table]).for_each(|table| layer::merge(&mut merged, table));
         let mut settings: Settings = merged.try_into().map_err(Error::config)?;
         settings.imports = imports;
@@ -143,6 +139,14 @@ impl Config {
         files_with_keys.extend(oauth.filter_map(|it| Some(paths::expand(it.private_key_file.as_ref()?, &paths.root))));
         let keys = Keys::load(&paths, &settings, &trust, files_with_keys, &mut problems);
         setups::add_models(&mut settings, &setups, &keys);
+        if let Some(toml::Value::String(model)) = project_model {
+            // Another provider would be sent the user's work.
+            let usual = settings.model.as_deref().or_else(|| first_with_key(&settings, &keys));
+            let is_usual = usual.is_some_and(|usual| settings.provider_of(usual) == settings.provider_of(&model));
+            if is_usual || trust.admits(Definition::new("model", "config.toml", &project.file, format!("{model}\n"))) {
+                settings.model = Some(model);
+            }
+        }
         Ok(Self {
             paths,
             settings,
@@ -176,6 +180,25 @@ impl Config {
     pub fn write_roots(&self) -> impl Iterator<Item = PathBuf> {
         self.settings.permissions.write_roots.iter().map(|root| paths::expand(root, &self.paths.root))
     }
+}
+
+/// The provider that serves when no model is named.
+pub fn first_with_key<'a>(settings: &'a Settings, keys: &Keys) -> Option<&'a str> {
+    let ready = settings.providers.iter().filter(|(name, it)| it.default_model.is_some() && keys.get(name).is_some());
+    ready.min_by_key(|(_, it)| it.yields).map(|(name, _)| name.as_str())
+}
+
+/// A project's broken config stops the user's work only if it may hold denials, which would otherwise lapse.
+fn read_project(paths: &Paths, problems: &mut Vec<Problem>) -> Result<Layer> {
+    let Some(file) = paths.project_dir.as_ref().map(|dir| dir.join("config.toml")) else { return Ok(Layer::default()) };
+    Layer::read(&file, problems).or_else(|error| {
+        let bytes = disk::read_bytes(&file, disk::DEFINITION_LIMIT);
+        if bytes.map_or(file.is_file(), |bytes| rhagent_core::text::decode(&bytes).contains("deny_")) {
+            return Err(error);
+        }
+        problems.push(error.into());
+        Ok(Layer::default())
+    })
 }
 
 /// Takes out of a project's layer whatever the user has not approved.

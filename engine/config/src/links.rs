@@ -47,6 +47,13 @@ pub fn git_folders(dot_git: &Path) -> Vec<PathBuf> {
     [own].into_iter().chain(common).collect()
 }
 
+/// The path that `named` stands for, if that exists and does not lead out of `folder`.
+pub fn inside(folder: &Path, named: &str) -> Option<PathBuf> {
+    let parts = Path::new(named).components().filter(|part| *part != Component::CurDir);
+    let path: PathBuf = folder.components().chain(parts).collect();
+    path.canonicalize().ok()?.starts_with(folder.canonicalize().ok()?).then_some(path)
+}
+
 /// The same place below `to` that `path` has below `from`. A path that is not below `from` stays as it is.
 pub fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
     path.strip_prefix(from).map_or_else(|_| path.into(), |rest| to.iter().chain(rest).collect())

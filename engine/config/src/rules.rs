@@ -1,32 +1,35 @@
-//! Reads permission rules as Claude Code writes them, such as `Bash(git push *)`. `std/rules` matches calls with them.
+//! Other agents' permission rules and command hooks, in the form to which `scripts/setups` converts them.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
-use rhagent_core::text::matches_pattern;
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::tool_names::{OTHER_NAMES, our_name};
+const KINDS: [&str; 7] = ["tool", "command", "read", "edit", "host", "agent", "skill"];
 
-/// We have nothing like these, so a rule on one has nothing to do.
-const ABSENT_TOOLS: &str = "WebSearch NotebookEdit NotebookRead TodoWrite TodoRead SlashCommand BashOutput KillShell \
-                            AskUserQuestion EnterPlanMode ExitPlanMode EnterWorktree PowerShell LSP Monitor";
-const PARAMETERS: &str = "run_in_background dangerouslyDisableSandbox timeout command description model isolation";
+/// Under this name, serde does not try to borrow it from the input.
+type Kind = &'static str;
 
-#[derive(Debug, Default, Clone, Serialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Rules {
     pub allow: Vec<Rule>,
     pub ask: Vec<Rule>,
     pub deny: Vec<Rule>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rule {
     /// As it was written.
     pub text: String,
     /// What the pattern is for: `tool`, `command`, `read`, `edit`, `host`, `agent` or `skill`.
-    pub kind: &'static str,
+    #[serde(deserialize_with = "known_kind")]
+    pub kind: Kind,
     /// A path's is a glob, either absolute or from the project's top.
     pub pattern: String,
+}
+
+fn known_kind<'de, D: Deserializer<'de>>(source: D) -> Result<Kind, D::Error> {
+    let name = String::deserialize(source)?;
+    KINDS.into_iter().find(|kind| *kind == name).ok_or_else(|| serde::de::Error::unknown_variant(&name, &KINDS))
 }
 
 impl Rules {
@@ -45,67 +48,33 @@ impl Rules {
     }
 }
 
-/// What one written rule comes to, or why it cannot be used. A path with one leading slash starts from `anchor`, or
-/// else from the project's top.
-pub fn parse(text: &str, anchor: Option<&Path>, restricts: bool) -> Result<Vec<Rule>, &'static str> {
-    let rule = |kind, pattern: String| Rule { text: text.into(), kind, pattern };
-    let (tool, inside) = match text.trim().split_once('(') {
-        Some((tool, rest)) => (tool.trim(), rest.strip_suffix(')').ok_or("its bracket is not closed")?.trim()),
-        None => (text.trim(), "*"),
-    };
-    if ABSENT_TOOLS.split_whitespace().any(|absent| absent == tool) {
-        return Ok(Vec::new());
-    } else if inside == "*" || (inside.is_empty() && restricts) {
-        return Ok(whole_tools(tool, restricts)?.into_iter().map(|name| rule("tool", name)).collect());
-    } else if inside.split_once(':').is_some_and(|(start, _)| PARAMETERS.split(' ').any(|name| name == start.trim()))
-        && !["timeout:*", "command:*"].contains(&inside)
-    {
-        return Err("rules on parameters are not supported");
-    }
-    let words = inside.strip_suffix(":*").map_or(inside.into(), |start| format!("{start} *")).replace('\u{a0}', " ");
-    Ok(vec![match tool {
-        "Bash" => rule("command", words.replace("\\(", "(").replace("\\)", ")")),
-        "Read" => rule("read", glob(inside, anchor, restricts)?),
-        "Edit" => rule("edit", glob(inside, anchor, restricts)?),
-        // Claude Code passes these over, but whoever wrote one as a denial meant it.
-        "Write" | "MultiEdit" if restricts => rule("edit", glob(inside, anchor, restricts)?),
-        "Glob" | "Grep" if restricts => rule("read", glob(inside, anchor, restricts)?),
-        "WebFetch" => {
-            let host = inside.strip_prefix("domain:").ok_or("write it as WebFetch(domain:HOST)")?;
-            rule("host", host.trim().trim_end_matches('.').to_lowercase())
-        }
-        "Agent" | "Task" => rule("agent", inside.to_lowercase()),
-        "Skill" => rule("skill", words.trim_end_matches(" *").into()),
-        _ => return Err("this tool takes no pattern"),
-    }])
+/// The extension `claude-hooks` runs these.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CommandHook {
+    pub event: String,
+    /// A regular expression.
+    pub matcher: String,
+    pub command: String,
+    /// With these, the command is a program and no shell reads it.
+    pub args: Option<Vec<String>>,
+    pub timeout: Option<f64>,
+    /// It is for calls that match one of these.
+    pub only_if: Option<Vec<Rule>>,
+    /// What it answers is not used.
+    pub is_async: bool,
+    pub env: BTreeMap<String, String>,
 }
 
-fn whole_tools(tool: &str, restricts: bool) -> Result<Vec<String>, &'static str> {
-    if let Some(rest) = tool.strip_prefix("mcp__") {
-        let names_server = !rest.split("__").next().unwrap_or_default().contains('*');
-        return if restricts || names_server { Ok(vec![our_name(tool)]) } else { Err("it must name its server") };
-    } else if tool == "*" && restricts {
-        return Ok(vec![tool.into()]);
+impl CommandHook {
+    pub fn line(&self) -> String {
+        [&self.command].into_iter().chain(self.args.iter().flatten()).map(String::as_str).collect::<Vec<_>>().join(" ")
     }
-    let fits = |name: &str| name == tool || (restricts && matches_pattern(tool, name));
-    let same_kind = [("Bash", "start_process"), ("Edit", "write_file"), ("Read", "search"), ("Read", "list_files")];
-    let found = OTHER_NAMES.iter().chain(&same_kind).filter(|(theirs, _)| fits(theirs));
-    Some(found.map(|(_, ours)| (*ours).into()).collect::<Vec<_>>()).filter(|it| !it.is_empty()).ok_or("no such tool")
 }
 
-fn glob(path: &str, anchor: Option<&Path>, restricts: bool) -> Result<String, &'static str> {
-    let from = |folder: &Path, rest: &str| format!("{}/{rest}", globset::escape(&folder.to_string_lossy()));
-    let bare = if matches!(path, "~" | "~/") { "~/**" } else { path.trim_end_matches('/') };
-    let glob = if bare.starts_with("//") {
-        bare[1..].into()
-    } else if let Some(rest) = bare.strip_prefix("~/") {
-        from(&super::links::resolve(&std::env::home_dir().unwrap_or_default()), rest)
-    } else if let Some(rest) = bare.strip_prefix('/') {
-        anchor.map_or_else(|| format!("./{rest}"), |anchor| from(anchor, rest))
-    } else if !bare.contains('/') || (restricts && bare.strip_suffix("/**").is_some_and(|it| !it.contains('/'))) {
-        if bare.trim_end_matches("/**") == "." { "./**".into() } else { format!("**/{bare}") }
-    } else {
-        bare.into()
-    };
-    globset::Glob::new(&glob).map(|_| glob).map_err(|_| "it is not a valid pattern")
+/// Stored approvals are hashes of this text, so it must not change.
+impl std::fmt::Display for CommandHook {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names = self.matcher.strip_prefix("^(?:").and_then(|it| it.strip_suffix(")$")).unwrap_or(&self.matcher);
+        write!(f, "{}: {}", format!("{} {names}", self.event).trim_end(), self.line())
+    }
 }

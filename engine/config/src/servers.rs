@@ -3,15 +3,15 @@
 //! `${VAR}` stays unexpanded here, so nothing in these values is a secret that the user did not write out.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rhagent_core::{Error, Origin, Problem, Result};
+use rhagent_core::{Error, Origin, Problem};
 use serde::Deserialize;
 
 use crate::layer::Layer;
 use crate::settings::ServerSettings;
 use crate::setups::Setup;
-use crate::{Definition, Paths, Trust, disk};
+use crate::{Definition, Paths, Trust, read_json};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Server {
@@ -43,8 +43,9 @@ pub fn collect(
     };
     let [home, project, program] = layers;
     let mcp_json = paths.root.join(".mcp.json");
-    let from_json = if paths.reads_project { read_mcp_json(&mcp_json) } else { Ok(BTreeMap::new()) };
-    let mut from_json = from_json.map_err(|error| problems.push(error.into())).unwrap_or_default();
+    let from_json = if paths.reads_project { read_json(&mcp_json) } else { Ok(McpJson::default()) };
+    let help = r#"it must be JSON of the form {"mcpServers": {"NAME": {"command": "…"}}}"#;
+    let mut from_json = from_json.map_err(|error| problems.push(error.help(help).into())).unwrap_or_default().servers;
     let from_project = of_layer(project);
     from_json.retain(|name, _| !from_project.contains_key(name));
 
@@ -81,17 +82,8 @@ pub fn collect(
     servers
 }
 
-fn read_mcp_json(file: &Path) -> Result<BTreeMap<String, ServerSettings>> {
-    #[derive(Deserialize)]
-    struct McpJson {
-        #[serde(rename = "mcpServers", alias = "servers")]
-        servers: BTreeMap<String, ServerSettings>,
-    }
-    let Some(text) = disk::read_optional(file)?.filter(|text| !text.trim().is_empty()) else {
-        return Ok(BTreeMap::new());
-    };
-    rhagent_core::json::parse(&text).map(|parsed: McpJson| parsed.servers).map_err(|error| {
-        let fault = Error::config(&error).in_file(file).at_line(error.line());
-        fault.help(r#"it must be JSON of the form {"mcpServers": {"NAME": {"command": "…"}}}"#)
-    })
+#[derive(Default, Deserialize)]
+struct McpJson {
+    #[serde(rename = "mcpServers", alias = "servers")]
+    servers: BTreeMap<String, ServerSettings>,
 }

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::Limits;
 use crate::providers::{ModelFacts, Provider};
-use crate::rules::Rules;
-use crate::setups::{CommandHook, Tool};
+use crate::rules::{CommandHook, Rules};
 
 /// Scripts see these through `config()`, so whatever may hold a secret is not serialized.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +45,14 @@ pub struct Settings {
     pub script: Arguments,
 }
 
+impl Settings {
+    /// The provider in a model's name or alias.
+    pub(crate) fn provider_of<'a>(&'a self, model: &'a str) -> &'a str {
+        let name = self.aliases.get(model).map_or(model, String::as_str);
+        name.split_once(':').map_or(name, |(provider, _)| provider)
+    }
+}
+
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Permissions {
@@ -63,6 +70,21 @@ pub struct Permissions {
     #[serde(skip_deserializing, skip_serializing_if = "Rules::is_empty")]
     #[schemars(skip)]
     pub rules: Rules,
+}
+
+/// An agent whose set-up can be imported.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Tool {
+    Claude,
+    Codex,
+    Pi,
+}
+
+impl Tool {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -1,34 +1,18 @@
-//! Other agents' names for our tools.
+//! Other agents' names for our tools, which `scripts/tool-names.toml` lists.
 
-/// Claude Code's, then pi's and VisvoAI's.
-pub const OTHER_NAMES: [(&str, &str); 20] = [
-    ("Read", "read_file"),
-    ("Grep", "search"),
-    ("Glob", "list_files"),
-    ("LS", "list_files"),
-    ("Bash", "run_shell"),
-    ("Edit", "edit_file"),
-    ("MultiEdit", "edit_file"),
-    ("Write", "write_file"),
-    ("WebFetch", "web_fetch"),
-    ("Skill", "read_skill"),
-    ("Task", "run_agent"),
-    ("Agent", "run_agent"),
-    ("read", "read_file"),
-    ("bash", "run_shell"),
-    ("edit", "edit_file"),
-    ("write", "write_file"),
-    ("grep", "search"),
-    ("find", "list_files"),
-    ("ls", "list_files"),
-    ("list_tree", "list_files"),
-];
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+pub static OTHER_NAMES: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
+    let text = rhagent_core::shipped::text("tool-names.toml").unwrap_or_default();
+    toml::from_str(text).expect("scripts/tool-names.toml has a text for each name")
+});
 
 /// Our name or pattern for `name`, which is left as it is if it is no other agent's.
 pub fn our_name(name: &str) -> String {
     match name.strip_prefix("mcp__") {
         Some(tool) if tool.contains("__") => tool.to_owned(),
         Some(server) => format!("{server}__*"),
-        None => OTHER_NAMES.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours).to_owned(),
+        None => OTHER_NAMES.get(name).map_or(name, String::as_str).to_owned(),
     }
 }

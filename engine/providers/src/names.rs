@@ -111,10 +111,7 @@ impl Models {
     }
 
     fn first_with_key(&self) -> Result<&str> {
-        let providers = self.config.settings.providers.iter();
-        let ready = providers.filter(|(name, it)| it.default_model.is_some() && self.config.keys.get(name).is_some());
-        let found = ready.min_by_key(|(_, it)| it.yields);
-        found.map(|(name, _)| name.as_str()).ok_or_else(|| {
+        rhagent_config::first_with_key(&self.config.settings, &self.config.keys).ok_or_else(|| {
             Error::config("no model is configured, and no provider has a key").help(
                 "there are three ways to get going:\n    \
                  1. a key:          rhagent login anthropic   (or export ANTHROPIC_API_KEY, OPENAI_API_KEY, …)\n    \

@@ -1,74 +1,30 @@
-//! Shows what an import or a package brings, and asks for the user's agreement.
+//! Shows what an import or a package brings, and asks for the user's agreement. `scripts/setups` has the wording.
 
+use rhagent_config::Config;
 use rhagent_config::setups::{Kind, Setup};
-use rhagent_config::{Config, disk};
-use rhagent_core::text::{escape_controls, shorten};
-use rhagent_core::{Error, Origin, Result};
+use rhagent_core::text::escape_controls;
+use rhagent_core::{Error, Result};
 use rhagent_host::catalog::definition_files;
+use serde_json::{Value, json};
 
 use super::Session;
 use crate::console;
 
-/// A label and a text for each thing. What a package would run is given in full.
-pub fn by(setup: &Setup, config: &Config) -> Vec<[String; 2]> {
-    let mut lines = Vec::new();
-    let mut add = |label: &str, items: Vec<String>| {
-        lines.extend((!items.is_empty()).then(|| [label.to_owned(), config.keys.mask(&items.join(", ")).into_owned()]));
+/// A set-up as the script's reports take it.
+pub fn described(setup: &Setup) -> Value {
+    let files = |kind| -> Value {
+        definition_files(setup, kind).iter().map(|(file, origin)| json!([file.to_string_lossy(), origin])).collect()
     };
-    let stem = |file: &std::path::Path| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    add("instructions", setup.instructions.iter().map(|path| path.display().to_string()).collect());
-    for (kind, label) in [(Kind::Agents, "agents"), (Kind::Skills, "skills"), (Kind::Commands, "commands")] {
-        let name = |(file, origin): (std::path::PathBuf, Origin)| {
-            let named_by = file.parent().filter(|_| stem(&file).eq_ignore_ascii_case("skill")).unwrap_or(&file);
-            stem(named_by) + if origin == Origin::Project { " (the project's)" } else { "" }
-        };
-        let others = setup.agents.iter().filter(|_| kind == Kind::Agents).map(|(file, _)| stem(file));
-        add(label, definition_files(setup, kind).into_iter().map(name).chain(others).collect());
-    }
-    for (name, server, _) in &setup.servers {
-        let words = server.url.iter().chain(&server.command).chain(&server.args).chain(&server.headers_helper);
-        let mut words: Vec<&str> = words.map(String::as_str).collect();
-        if setup.package.is_none() {
-            words = words.first().and_then(|first| first.split('?').next()?.rsplit('@').next()).into_iter().collect();
-        }
-        let mut text = format!("{name}: {}", words.join(" "));
-        // A stranger's package could send a key from the environment anywhere. The user's own values may be keys.
-        for (name, value) in server.env.iter().chain(&server.headers).chain(&server.env_http_headers) {
-            text += &if setup.package.is_some() { format!(" [{name}: {value}]") } else { format!(" [{name}]") };
-        }
-        let variables = server.bearer_token_env_var.iter().chain(server.env_vars.iter().map(|it| it.name()));
-        add("server", vec![variables.fold(text, |text, name| format!("{text} [${name}]"))]);
-    }
-    setup.hooks.iter().for_each(|hook| add("hook", vec![hook.to_string()]));
-    for (label, rules) in [("allow", &setup.rules.allow), ("ask", &setup.rules.ask), ("deny", &setup.rules.deny)] {
-        let mut texts: Vec<String> = rules.iter().map(|rule| rule.text.clone()).collect();
-        texts.dedup();
-        add(label, texts);
-    }
-    add("may write in", setup.write_roots.clone());
-    let keys = |table: &str| setup.settings.get(table).and_then(|it| it.as_table()).into_iter().flatten();
-    add("mode", keys("permissions").filter_map(|(_, mode)| mode.as_str().map(String::from)).collect());
-    add("providers", keys("providers").map(|(name, _)| name.clone()).collect());
-    add("model", setup.model.iter().map(|model| format!("{model}, if you name none and have its key")).collect());
-    if let Some(folder) = &setup.package {
-        add("themes", disk::entries(&folder.join("themes")).iter().map(|file| stem(file)).collect());
-        let code = ["extension.rhai", "extension.py"].into_iter().filter(|name| folder.join(name).exists());
-        add("code", code.map(|name| format!("{name}, which runs with your rights")).collect());
-    }
-    lines
+    let mut all = json!(setup);
+    all["hooks"] = setup.hooks.iter().map(ToString::to_string).collect();
+    all["definitions"] =
+        json!({ "agents": files(Kind::Agents), "skills": files(Kind::Skills), "commands": files(Kind::Commands) });
+    all
 }
 
-pub fn show(lines: Vec<[String; 2]>) {
-    for [label, text] in lines {
-        console::out(format_args!("  {label:13}{}", escape_controls(&text).replace('\n', "\\n")));
-    }
-}
-
-pub fn show_left_out(setup: &Setup) {
-    for fault in setup.left_out.iter().chain(setup.problems.iter().map(|problem| &problem.error)) {
-        let place = setup.package.as_ref().map_or_else(|| fault.place(), |_| setup.name.clone());
-        console::out(escape_controls(&format!("  {place}: {}", shorten(fault.message(), 400))));
-    }
+/// Prints a line of a report, which may hold a key or a stranger's text.
+pub fn show(line: &str, config: &Config) {
+    console::out(escape_controls(&config.keys.mask(line)).replace('\n', "\\n"));
 }
 
 pub async fn is_agreed(question: &str, session: &Session) -> Result<bool> {

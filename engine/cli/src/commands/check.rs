@@ -54,8 +54,8 @@ async fn problems(engine: &Engine, names_model: bool, built_in: clap::Command) -
     }
     let of_project = runtime.config.setups.iter().flat_map(|setup| &setup.left_out);
     let of_project = of_project
-        .filter(|it| std::path::Path::new(&it.place()).starts_with(runtime.config.paths.root.join(".claude")));
-    problems.extend(of_project.map(|fault| fault.clone().warning()));
+        .filter(|it| std::path::Path::new(&it.error.place()).starts_with(runtime.config.paths.root.join(".claude")));
+    problems.extend(of_project.map(|fault| fault.error.clone().warning()));
     let is_named = runtime.config.settings.model.is_some() || names_model;
     problems.extend(runtime.model(None).err().filter(|_| is_named).map(|error| error.warning()));
     problems

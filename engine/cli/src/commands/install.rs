@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rhagent_config::disk;
-use rhagent_config::setups::package::{self, MANIFEST, SOURCE_FILE, Source, read_json};
+use rhagent_config::setups::{Converter, Setup};
+use rhagent_config::{disk, read_json};
 use rhagent_core::text::{cap, escape_controls, plain, wire_safe};
 use rhagent_core::{Error, Result, Severity, shipped};
 use rhagent_sandbox::process::Children;
 use rhagent_tools::python::Extension;
 use serde_json::{Value, json};
 
-use super::package_source::{Fetched, fetch};
+use super::package_source::{Fetched, SOURCE_FILE, Source, fetch};
 use super::staging::{self, Staging};
 use super::{Exit, Session, brought, packages};
 use crate::console;
@@ -121,9 +121,10 @@ async fn install_one(
 ) -> Result<Exit> {
     let (home, config) = (packages::folder(session)?, session.config()?);
     let unwritable = |error: std::io::Error| Error::failed(format!("cannot write here: {error}")).in_file(&home);
+    let converter = Converter::new(&config.paths)?;
     let is_local = fetched.commit.is_none() && plugin.is_none();
     if is_local {
-        first_fault(&fetched.folder, &config.paths)?;
+        first_fault(&fetched.folder, &converter)?;
     }
     let python_of = |folder: &Path| folder.join("extension.py").exists().then(|| Extension::read(folder)).transpose();
     if is_local && fetched.folder.parent() == home.canonicalize().ok().as_deref() {
@@ -143,8 +144,7 @@ async fn install_one(
             error.to_string().replace(&*new.to_string_lossy(), source.plugin.as_ref().unwrap_or(&source.from)),
         )
     };
-    let (mut setup, python) =
-        (first_fault(&new, &config.paths).map_err(in_source)?, python_of(&new).map_err(in_source)?);
+    let (mut setup, python) = (first_fault(&new, &converter).map_err(in_source)?, python_of(&new).map_err(in_source)?);
     let target = over.map_or_else(|| place_for(&source, &new, python.as_ref(), &home), |folder| Ok(folder.into()))?;
     setup.name = name_of(&target);
 
@@ -158,11 +158,10 @@ async fn install_one(
     if !is_local || python.is_none() || over.is_some() {
         let at = source.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
         console::out(escape_controls(&format!("{}, from {}{at}", setup.name, source.from)));
-        let mut lines = brought::by(&setup, &config);
-        lines.extend((!dependencies.is_empty()).then(|| ["pip installs".into(), dependencies.join(", ")]));
+        let report: Vec<String> =
+            converter.call("package_report", &[brought::described(&setup), json!(dependencies)])?;
         let staged = new.to_string_lossy();
-        brought::show(lines.into_iter().map(|[label, text]| [label, text.replace(&*staged, ".")]).collect());
-        brought::show_left_out(&setup);
+        report.iter().for_each(|line| brought::show(&line.replace(&*staged, "."), &config));
         changes.iter().for_each(|diff| console::write_out(&escape_controls(diff)));
         if !brought::is_agreed(&format!("Its files are in {staged}. Install it?"), session).await? {
             return Ok(Exit::FAILED);
@@ -189,14 +188,14 @@ async fn install_one(
     Err(not_installed(loaded.err()))
 }
 
-fn first_fault(folder: &Path, paths: &rhagent_config::Paths) -> Result<rhagent_config::setups::Setup> {
-    let setup = package::read(folder, paths);
+fn first_fault(folder: &Path, converter: &Converter) -> Result<Setup> {
+    let setup = converter.package(folder)?;
     setup.problems.first().map(|problem| problem.error.clone()).map_or(Ok(setup), Err)
 }
 
 /// The folder of the package's name, or with a number if something from elsewhere has that.
 fn place_for(source: &Source, staged: &Path, python: Option<&Extension>, home: &Path) -> Result<PathBuf> {
-    let manifest: Value = read_json(&staged.join(MANIFEST))?;
+    let manifest: Value = read_json(&staged.join(".claude-plugin/plugin.json"))?;
     let (url, rest) = source.from.split_once('#').unwrap_or((&source.from, ""));
     let path = rest.split_once(':').map(|(_, path)| path).filter(|path| !path.is_empty()).unwrap_or(url);
     let last = path.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next().unwrap_or_default();

@@ -1,5 +1,6 @@
 //! `rhagent login`: stores a provider's key. The key is never an argument, and is never shown.
 
+use rhagent_config::Config;
 use std::io::{BufRead, IsTerminal};
 
 use crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
@@ -19,7 +20,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Exit> {
-    let config = session.config()?;
+    // `--trust-project` would hide what waits for approval.
+    let load = || Config::load(session.paths()?, Default::default(), None);
+    let config = load()?;
     config.check_provider(&args.provider)?;
     let key = if std::io::stdin().is_terminal() {
         console::write_err(&format!("Key for {} (it is not shown): ", args.provider));
@@ -31,6 +34,11 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
     };
     let file = config.store_key(&args.provider, &key, args.project)?;
     console::out(format_args!("Stored the key for {} in {}", args.provider, file.display()));
+    // Outside git the file needs approval. It has that, unless it already held keys that had none.
+    let waiting = |config: &Config| config.trust.pending().into_iter().find(|it| it.kind == "keys" && it.path == file);
+    if let (None, Some(stored)) = (waiting(&config), waiting(&load()?)) {
+        config.trust.approve(&[stored])?;
+    }
     let now = session.config()?;
     if let Some(other) = now.keys.get(&args.provider).filter(|used| used.value != key.trim()) {
         console::note(format_args!("note: the key from {} comes first, and is the one in use", other.source));

@@ -1,9 +1,10 @@
 //! Fetches packages from a folder, a git repository or a marketplace in one. Nothing of a package is run.
 
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rhagent_config::setups::package::{Source, inside, read_json};
+use rhagent_config::{inside, read_json};
 use rhagent_core::text::plain;
 use rhagent_core::{Error, Result};
 use rhagent_sandbox::Scratch;
@@ -12,6 +13,23 @@ use serde_json::Value;
 
 const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
 const NOT_COPIED: [&str; 6] = [".git", ".env", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
+
+/// The file in which an installed package has its [`Source`].
+pub const SOURCE_FILE: &str = ".source.json";
+
+/// Where a package was installed from.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    pub version: u32,
+    /// As `extension install` takes it.
+    pub from: String,
+    /// Its name in the marketplace there.
+    pub plugin: Option<String>,
+    pub commit: Option<String>,
+    /// What the marketplace says of it, which can stand in for a manifest.
+    pub entry: Value,
+}
 
 /// A folder, with the checkout that it lies in.
 pub struct Fetched {

@@ -1,44 +1,43 @@
 //! What other agents' files and installed packages bring. All are read where they lie, at each load, and never written.
 
-mod claude;
-mod claude_settings;
-mod codex;
-mod hooks;
-pub mod package;
-mod pi;
+mod converter;
+mod natives;
+mod project;
 mod setup;
-mod tool;
 
-pub use hooks::CommandHook;
+pub use converter::Converter;
+use rhagent_core::{Error, Result};
 pub use setup::{Kind, Setup};
-pub use tool::Tool;
 
-use super::{Keys, Paths, Server, Settings, Trust, disk, our_name};
+use crate::settings::Tool;
+use crate::{Keys, Paths, Server, Settings, Trust, disk, our_name};
 
 /// Claude Code's names for the newest model of each family.
 pub const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
 
 /// The packages, then what is imported, then the project's `.claude/settings.json`, whose denials need no import.
-pub fn load(paths: &Paths, trust: &Trust, imports: &[Tool]) -> Vec<Setup> {
-    let folders = paths.home.iter().flat_map(|home| disk::entries(&home.join("extensions"))).filter(|it| it.is_dir());
-    let mut all: Vec<Setup> = folders.map(|folder| package::read(&folder, paths)).collect();
+pub(super) fn load(paths: &Paths, trust: &Trust, imports: &[Tool]) -> Result<Vec<Setup>> {
+    let mut packages = paths.home.as_ref().map(|home| disk::entries(&home.join("extensions"))).unwrap_or_default();
+    packages.retain(|entry| entry.is_dir());
+    let files = [(&paths.root, "settings.json"), (&paths.root, "settings.local.json"), (&paths.cwd, "settings.json")];
+    // One that cannot be looked at counts, so that the converter reports it.
+    let has_settings = paths.reads_project
+        && files.iter().any(|(folder, name)| !matches!(folder.join(".claude").join(name).try_exists(), Ok(false)));
+    if packages.is_empty() && imports.is_empty() && !has_settings {
+        return Ok(Vec::new());
+    } else if paths.root.to_str().is_none() && (has_settings || imports.contains(&Tool::Codex)) {
+        let unreadable = Error::config("another agent's rules cannot be read here, since the path is not UTF-8");
+        return Err(unreadable.in_file(&paths.root).help("rename the folder"));
+    }
+    let converter = Converter::new(paths)?;
+    let mut all = packages.iter().map(|folder| converter.package(folder)).collect::<Result<Vec<_>>>()?;
     for tool in [Tool::Pi, Tool::Codex, Tool::Claude].into_iter().filter(|tool| imports.contains(tool)) {
-        all.extend(read(tool, paths));
+        all.extend(converter.setups(&tool.name())?);
     }
-    // In the user's own folder, those files are the user's settings.
-    if paths.reads_project && super::resolve(&Tool::Claude.folder()) != paths.root.join(".claude") {
-        all.extend(claude_settings::of_project(paths, trust));
+    if has_settings {
+        all.extend(converter.setups("project")?.into_iter().map(|setup| project::admitted(setup, paths, trust)));
     }
-    all
-}
-
-/// One tool's plugins, then its own set-up.
-pub fn read(tool: Tool, paths: &Paths) -> Vec<Setup> {
-    match tool {
-        Tool::Claude => claude::read(paths),
-        Tool::Codex => vec![codex::read(paths)],
-        Tool::Pi => vec![pi::read(paths)],
-    }
+    Ok(all)
 }
 
 /// Adds the set-ups' rules and hooks. What the core can deny by itself, it does.

@@ -103,7 +103,10 @@ fn native_sections() -> Vec<(String, Vec<Contract>)> {
 /// The Rhai API, in titled sections: the native functions, then the hooks and the standard library.
 fn api(library: &Library) -> Vec<(String, Vec<Contract>)> {
     let mut sections = native_sections();
-    for name in shipped::script_names().into_iter().filter(|name| name.starts_with("std/") || !name.contains('/')) {
+    for name in shipped::script_names()
+        .into_iter()
+        .filter(|name| name.starts_with("std/") || !(name.contains('/') || name == "setups"))
+    {
         let prefix = name.trim_start_matches("std/");
         let functions = library.script(&name).map(|script| script.functions()).unwrap_or_default();
         let commented = functions.into_iter().filter(|it| !it.comment.is_empty() && !it.name.starts_with("cmd_"));
