@@ -131,3 +131,20 @@ def test_going_on_without_the_flag_is_refused(world, batch):
 def test_a_row_that_is_a_new_file_gets_a_note(world, batch):
     world.write("new.py", "")
     assert "new files" in batch.run("--worktree --glob '*.py' --prompt '$path'", source="").stderr
+
+
+def test_a_rows_branches_and_commits_stay_out_of_the_repository(world, batch):
+    world.git("config", "user.signingkey", "the-projects")
+    before = world.git("for-each-ref")
+    batch.rows([row(1, shell("git switch -qc mine; git tag v1; git config user.signingkey"), ECHO)])
+    batch.run("--worktree --yes")
+    assert "the-projects" in batch.field("text")[1] and world.git("for-each-ref") == before
+
+
+def test_a_tracked_file_under_an_ignore_rule_is_in_the_patch(world, batch):
+    world.write(".gitignore", "src/\n")
+    world.git("add", ".gitignore")
+    world.git("commit", "--quiet", "--message", "Ignore")
+    batch.rows([row(1, edit("new"), shell("touch src/built"))])
+    batch.run("--worktree --yes")
+    assert "+new" in batch.field("patch")[1] and "built" not in batch.field("patch")[1]

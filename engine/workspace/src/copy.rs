@@ -6,6 +6,7 @@
 use std::fs::{self, File, FileTimes};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -19,8 +20,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::change::Change;
 use crate::exclusive::Exclusive;
+use crate::git::{Head, tracked_despite_rules};
 use crate::index::{Entry, Index, Stamp};
-use crate::scan::{in_parallel, scan, scan_project, tracked_despite_rules};
+use crate::scan::{in_parallel, scan, scan_project};
 use crate::store::{LARGEST_FILE, Store};
 
 /// The files beside `files`. While the one that `NEEDED_BY` names exists, the copy is not swept.
@@ -28,6 +30,8 @@ const BASE: &str = "base";
 const COPIED: &str = "copied";
 const IGNORED: &str = "ignored";
 const NEEDED_BY: &str = "needed-by";
+/// How the folder of a commit's copy starts.
+const CHECKOUT: &str = "rhagent-checkout-";
 
 pub struct WorkingCopy {
     /// Its top, as a real path.
@@ -58,8 +62,8 @@ impl WorkingCopy {
 
     /// Copies the project as it is now. An earlier copy of that name is replaced.
     pub fn create(config: Arc<Config>, name: &str, cancel: &CancellationToken) -> io::Result<Self> {
-        let (folder, store) = (Self::folder(&config, name), store_of(config.clone()));
-        sweep(folder.parent().unwrap_or(&folder));
+        let (folder, store) = (Self::folder(&config, name), store_of(&config, &config.paths.root));
+        sweep(folder.parent().unwrap_or(&folder), "");
         // What a killed process left half written must not be copied.
         drop(Exclusive::take(&store));
         let found = scan_project(&store, cancel)?;
@@ -78,9 +82,24 @@ impl WorkingCopy {
         Ok(copy)
     }
 
+    /// Checks a commit of the project out under `$TMPDIR`. It is a plain copy, with a repository of its own.
+    pub fn of_commit(config: &Arc<Config>, head: &Head) -> io::Result<Self> {
+        let all = resolve(&std::env::temp_dir());
+        sweep(&all, CHECKOUT);
+        let folder = all.join(format!("{CHECKOUT}{}", rhagent_core::text::random_id()));
+        fs::DirBuilder::new().mode(0o700).create(&folder)?;
+        let mut copy = Self::new(Store::new(config.clone(), &config.paths.root), folder, Index::default(), Vec::new())?;
+        File::create(copy.folder.join(IGNORED))?;
+        fs::create_dir(&copy.root)?;
+        head.check_out(&copy.root)?;
+        copy.store = store_of(config, &copy.root);
+        copy.copied = scan(&copy.store, &copy.root, &copy.base, &copy.ended)?.index;
+        Ok(copy)
+    }
+
     /// Takes up a copy that an earlier process made.
     pub fn open(config: Arc<Config>, name: &str) -> io::Result<Self> {
-        let (folder, store) = (Self::folder(&config, name), store_of(config.clone()));
+        let (folder, store) = (Self::folder(&config, name), store_of(&config, &config.paths.root));
         let ignored = fs::read(folder.join(IGNORED))?;
         let ignored = ignored.split(|byte| *byte == 0).filter(|path| !path.is_empty());
         let ignored = ignored.map(|path| std::ffi::OsStr::from_bytes(path).into()).collect();
@@ -279,9 +298,10 @@ impl Drop for WorkingCopy {
     }
 }
 
-fn store_of(config: Arc<Config>) -> Store {
+/// The project's store, for a copy of the files at `source`.
+fn store_of(config: &Arc<Config>, source: &Path) -> Store {
     let mut store = Store::new(config.clone(), &config.paths.root);
-    store.tracked = tracked_despite_rules(&store.root);
+    store.tracked = tracked_despite_rules(source).iter().map(|path| store.root.join(path)).collect();
     store
 }
 
@@ -290,7 +310,7 @@ fn is_folder(path: &Path) -> bool {
 }
 
 /// Removes the copies that killed processes left, once in each process.
-fn sweep(all: &Path) {
+fn sweep(all: &Path, prefix: &str) {
     static SWEEP: std::sync::Once = std::sync::Once::new();
     let is_abandoned = |folder: &Path| {
         // A folder is not locked in the moment that it is made.
@@ -301,7 +321,9 @@ fn sweep(all: &Path) {
     };
     SWEEP.call_once(|| {
         for folder in disk::entries(all) {
-            if let Ok(lock) = File::open(&folder)
+            if folder.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+                && is_folder(&folder)
+                && let Ok(lock) = File::open(&folder)
                 && is_abandoned(&folder)
                 && lock.try_lock().is_ok()
             {

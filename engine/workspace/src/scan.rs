@@ -2,11 +2,9 @@
 //!
 //! It has its own walk so that each file costs one system call, relative to its open folder.
 
-use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
@@ -179,14 +177,6 @@ fn rules_above(root: &Path) -> Option<Arc<Rules>> {
 
 fn ignore_all(folder: &Path) -> Option<Arc<Rules>> {
     Some(Arc::new(Rules(GitignoreBuilder::new(folder).add_line(None, "*").ok()?.build().ok()?, None)))
-}
-
-/// The files that git tracks although a rule ignores them, and the folders above those.
-pub(crate) fn tracked_despite_rules(root: &Path) -> HashSet<PathBuf> {
-    let arguments = ["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-    let listed = Command::new("git").args(arguments).current_dir(root).output().map(|it| it.stdout).unwrap_or_default();
-    let files = listed.split(|byte| *byte == 0).map(|name| Path::new(OsStr::from_bytes(name)));
-    files.flat_map(Path::ancestors).map(|path| root.join(path)).collect()
 }
 
 fn with_file(above: Option<Arc<Rules>>, base: &Path, file: &Path) -> Option<Arc<Rules>> {

@@ -7,7 +7,7 @@ use rhagent_config::disk;
 use rhagent_core::text::shorten;
 use rhagent_core::{Error, ErrorKind, Result, Status};
 use rhagent_host::batch::{
-    Format, Input, Isolation, Plan, Results, Runner, Setting, Shard, Tally, Task, Work, Worktrees, check_export, to_csv,
+    Format, Input, Isolation, Plan, Results, Runner, Setting, Shard, Tally, Task, Work, check_export, to_csv,
 };
 use serde_json::json;
 
@@ -118,11 +118,12 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     }
     let mut isolation = if args.workspace { Isolation::Workspaces } else { Isolation::None };
     if args.worktree {
-        let worktrees = Worktrees::new(work.engine.library(), &results.path).await?;
-        if worktrees.leaves_out_changes(input.files()).await? {
+        let (paths, remedy) = (&work.engine.config().paths, "--worktree needs a git repository with a commit");
+        let head = rhagent_workspace::Head::of(&paths.root).map_err(|error| Error::config(error).help(remedy))?;
+        if rhagent_workspace::has_uncommitted(&paths.cwd, input.files())? {
             console::note("note: each worktree starts from HEAD, without your uncommitted changes and new files");
         }
-        isolation = Isolation::Worktrees(worktrees);
+        isolation = Isolation::Checkouts(head);
     }
     let setting = Arc::new(Setting { isolation, transcripts: args.transcripts.clone() });
     let (wind_down, abort, columns) = (session.interrupt.clone(), session.abort.clone(), plan.columns.clone());

@@ -11,7 +11,6 @@ mod row;
 mod runner;
 mod tally;
 mod template;
-mod worktree;
 
 pub use export::{check_export, to_csv};
 pub use input::{Format, Input};
@@ -21,4 +20,3 @@ pub use results::Results;
 pub use row::{Isolation, Setting};
 pub use runner::Runner;
 pub use tally::Tally;
-pub use worktree::Worktrees;

@@ -1,21 +1,23 @@
 //! Where one row works, and what is kept of it besides its result.
 
+use rhagent_workspace::{Head, WorkingCopy};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rhagent_core::text::{plain, sha256, wire_safe};
-use rhagent_core::{Error, Event, EventKind, Result, RunResult, Status};
+use rhagent_core::{Error, Event, EventKind, Result, Status};
 use tokio_util::sync::CancellationToken;
 
 use super::item::{Item, Outcome, Work};
-use super::worktree::Worktrees;
+
 use crate::RunOptions;
 
 pub enum Isolation {
     None,
-    Worktrees(Worktrees),
+    /// Each row has a workspace of this commit.
+    Checkouts(Head),
     Workspaces,
 }
 
@@ -51,15 +53,14 @@ impl Setting {
         cancel: CancellationToken,
     ) -> Result<Outcome> {
         let (outcome, patch) = match &self.isolation {
-            Isolation::Worktrees(worktrees) if item.row.is_ok() => match worktrees.add().await {
-                Ok(place) => {
-                    let outcome = work.perform(item, options.checkout(&place.root, &place.cwd), cancel).await;
-                    let room = check_room(&place.root);
-                    let patch = worktrees.take_patch(&place.root).await;
-                    room.map(|()| (outcome, patch))?
-                }
-                Err(error) => (work.outcome(item, RunResult::from_error(&error)), Err(error)),
-            },
+            Isolation::Checkouts(head) if item.row.is_ok() => {
+                let (config, head) = (work.engine.config(), head.clone());
+                let copy = Arc::new(off_thread(move || Ok(WorkingCopy::of_commit(&config, &head)?)).await?);
+                let place = copy.place();
+                let outcome = work.perform(item, options.checkout(place.root, place.cwd), cancel).await;
+                check_room(&copy.root)?;
+                (outcome, off_thread(move || rhagent_workspace::patch(&copy, &copy.changes()?)).await)
+            }
             Isolation::Workspaces if item.row.is_ok() => {
                 let workspace = work.engine.workspace().await?;
                 if let Some(text) = workspace.limitation() {
@@ -80,6 +81,10 @@ impl Setting {
             Err(error) => Ok(Outcome { status: Status::Failed, error: Some(error.to_string()), ..outcome }),
         }
     }
+}
+
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
 }
 
 /// Fails if the disk of a row's folder is full. Some of that row's own writes may then be missing.
