@@ -3,6 +3,7 @@
 //! What git does not ignore is really copied, with its times. Ignored folders and `.git` are overlays that only its
 //! commands see. Whoever uses a copy holds a lock on it, so one with no lock was left by a killed process.
 
+use std::collections::HashSet;
 use std::fs::{self, File, FileTimes};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -20,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::change::Change;
 use crate::exclusive::Exclusive;
-use crate::git::{Head, tracked_despite_rules};
+use crate::git::Head;
 use crate::index::{Entry, Index, Stamp};
 use crate::scan::{in_parallel, scan, scan_project};
 use crate::store::{LARGEST_FILE, Store};
@@ -62,7 +63,7 @@ impl WorkingCopy {
 
     /// Copies the project as it is now. An earlier copy of that name is replaced.
     pub fn create(config: Arc<Config>, name: &str, cancel: &CancellationToken) -> io::Result<Self> {
-        let (folder, store) = (Self::folder(&config, name), store_of(&config, &config.paths.root));
+        let (folder, store) = (Self::folder(&config, name), Store::new(config.clone(), &config.paths.root));
         sweep(folder.parent().unwrap_or(&folder), "");
         // What a killed process left half written must not be copied.
         drop(Exclusive::take(&store));
@@ -92,14 +93,14 @@ impl WorkingCopy {
         File::create(copy.folder.join(IGNORED))?;
         fs::create_dir(&copy.root)?;
         head.check_out(&copy.root)?;
-        copy.store = store_of(config, &copy.root);
+
         copy.copied = scan(&copy.store, &copy.root, &copy.base, &copy.ended)?.index;
         Ok(copy)
     }
 
     /// Takes up a copy that an earlier process made.
     pub fn open(config: Arc<Config>, name: &str) -> io::Result<Self> {
-        let (folder, store) = (Self::folder(&config, name), store_of(&config, &config.paths.root));
+        let (folder, store) = (Self::folder(&config, name), Store::new(config.clone(), &config.paths.root));
         let ignored = fs::read(folder.join(IGNORED))?;
         let ignored = ignored.split(|byte| *byte == 0).filter(|path| !path.is_empty());
         let ignored = ignored.map(|path| std::ffi::OsStr::from_bytes(path).into()).collect();
@@ -184,9 +185,9 @@ impl WorkingCopy {
             return Err(io::Error::other("it has been discarded"));
         }
         let now = scan(&self.store, &self.root, &self.copied, &self.ended)?.index;
-        let mut changes = Vec::new();
+        let (mut changes, ignored) = (Vec::new(), self.ignored.iter().map(PathBuf::as_path).collect::<HashSet<_>>());
         for (path, old, new) in self.copied.differences(&now) {
-            if !self.ignored.iter().any(|ignored| path.starts_with(ignored)) && !self.store.is_secret(&path) {
+            if !path.ancestors().any(|it| ignored.contains(it)) && !self.store.is_secret(&path) {
                 // It may only have become ignored.
                 let after =
                     new.map_or_else(|| self.store.look(&self.real(&path), true), |new| Ok(Some(new.version.clone())))?;
@@ -296,13 +297,6 @@ impl Drop for WorkingCopy {
             self.remove();
         }
     }
-}
-
-/// The project's store, for a copy of the files at `source`.
-fn store_of(config: &Arc<Config>, source: &Path) -> Store {
-    let mut store = Store::new(config.clone(), &config.paths.root);
-    store.tracked = tracked_despite_rules(source).iter().map(|path| store.root.join(path)).collect();
-    store
 }
 
 fn is_folder(path: &Path) -> bool {

@@ -1,13 +1,15 @@
-//! Asks git about a repository, and checks a commit out elsewhere.
+//! Asks git what only git knows for certain: what it tracks, what a commit holds, and how two changes merge.
 //!
 //! No call runs a hook or a file-system monitor, since those are the repository's code, and none writes to the repository.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
+
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+
+use std::path::Path;
 use std::process::Command;
+
+use rhagent_config::disk::{self, Access};
 
 /// The commit that a repository's `HEAD` named at one moment.
 #[derive(Clone)]
@@ -38,18 +40,23 @@ impl Head {
 pub fn has_uncommitted(cwd: &Path, files: &[String]) -> io::Result<bool> {
     let changed = git(cwd, &["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"])?;
     let new = git(cwd, &["ls-files", "-z", "--others", "--exclude-standard"])?;
-    let new: HashSet<&Path> = paths(&new).collect();
-    Ok(!changed.is_empty() || files.iter().any(|file| new.contains(Path::new(file))))
+    let new: HashSet<&[u8]> = new.split(|byte| *byte == 0).collect();
+    Ok(!changed.is_empty() || files.iter().any(|file| new.contains(file.as_bytes())))
 }
 
-/// The files under `folder` that git tracks although a rule ignores them, and the folders above those.
-pub(crate) fn tracked_despite_rules(folder: &Path) -> HashSet<PathBuf> {
-    let listed = git(folder, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).unwrap_or_default();
-    paths(&listed).flat_map(Path::ancestors).map(PathBuf::from).collect()
+/// The files in a repository's index, in the order of their bytes. With no git there are none.
+pub(crate) fn tracked_files(top: &Path) -> Vec<Vec<u8>> {
+    let listed = git(top, &["ls-files", "-z"]).unwrap_or_default();
+    listed.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(Vec::from).collect()
 }
 
-fn paths(listed: &[u8]) -> impl Iterator<Item = &Path> {
-    listed.split(|byte| *byte == 0).map(|name| Path::new(OsStr::from_bytes(name)))
+/// Git's three-way merge of text. A conflict is an error, and of the kind `NotFound` if there is no git.
+pub(crate) fn merge_file(base: &[u8], ours: &[u8], theirs: &[u8]) -> io::Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    for (name, bytes) in [("base", base), ("ours", ours), ("theirs", theirs)] {
+        disk::write_atomic(&folder.path().join(name), bytes, Access::Private)?;
+    }
+    git(folder.path(), &["merge-file", "--stdout", "ours", "base", "theirs"])
 }
 
 fn git(cwd: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
@@ -57,7 +64,7 @@ fn git(cwd: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
     git.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).args(args).current_dir(cwd);
     // Inside a git hook these would point every call at the user's own files and index.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    let output = git.output().map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
+    let output = git.output().map_err(|error| io::Error::new(error.kind(), format!("cannot run git: {error}")))?;
     if !output.status.success() {
         return Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
     }

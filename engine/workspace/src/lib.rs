@@ -1,7 +1,7 @@
 //! Records, compares, restores, copies and merges a project's files.
 //!
-//! Git is only asked which files it tracks, so the user's index, refs and stash are out of reach, and so are a repository's
-//! hooks and filters. Nothing here overwrites a version that it did not expect to find.
+//! Git only ever reads the user's repository, so its index, refs and stash stay as they are, and none of its hooks runs.
+//! Nothing here overwrites a version that it did not expect to find.
 
 mod change;
 mod copy;
@@ -12,6 +12,7 @@ mod index;
 mod merge;
 mod patch;
 mod restore;
+mod rules;
 mod scan;
 mod store;
 mod tracker;

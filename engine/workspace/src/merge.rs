@@ -106,7 +106,13 @@ pub fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     } else if [base, ours, theirs].iter().any(|bytes| bytes.contains(&0)) {
         None
     } else {
-        let (merge, mut merged) = (similar::TextMerge::from_lines(base, ours, theirs), Vec::new());
-        (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
+        match crate::git::merge_file(base, ours, theirs) {
+            // Among many equal lines, this merge can differ from git's.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let (merge, mut merged) = (similar::TextMerge::from_lines(base, ours, theirs), Vec::new());
+                (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
+            }
+            merged => merged.ok(),
+        }
     }
 }

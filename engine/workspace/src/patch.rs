@@ -25,7 +25,9 @@ pub fn patch(copy: &WorkingCopy, changes: &[Change]) -> Result<String> {
             let Some(version) = version.as_ref().filter(|version| !version.is_folder()) else { continue };
             let name = path.strip_prefix(&store.root).unwrap_or(path).display();
             // A patch with a mask in a key's place would destroy the key.
-            let lost = |_| Error::failed(format!("no patch can be made, since {name} is over 10 MB or holds a key"));
+            let cause = format!("{name} is over 10 MB or holds a key");
+            let lost =
+                |_| Error::failed(format!("no patch can be made that would hold a key or a large file: {cause}"));
             let (bytes, file) =
                 (store.contents(version).map_err(lost)?, rebase(path, &store.root, &folder.path().join(side)));
             file.parent().into_iter().try_for_each(fs::create_dir_all)?;

@@ -5,18 +5,17 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
-use rhagent_config::{git_folders, rebase, resolve};
+use rhagent_config::{rebase, resolve};
 use rhagent_sandbox::is_placeholder;
 use tokio_util::sync::CancellationToken;
 
 use crate::change::Version;
 use crate::index::{Entry, Index, Stamp, find};
+use crate::rules::Rules;
 use crate::store::{LARGEST_FILE, Store};
 
 const MAX_FILES: usize = 300_000;
@@ -25,10 +24,7 @@ const FEW: usize = 24;
 /// With less than this to read again next time, writing the index would cost more.
 const WORTH_SAVING: u64 = 1 << 20;
 
-/// The ignore rules of one folder, over those from above it.
-struct Rules(Gitignore, Option<Arc<Rules>>);
-
-type Folder = (PathBuf, Option<Arc<Rules>>);
+type Folder = (PathBuf, Rules);
 
 pub(crate) struct Scan {
     pub index: Index,
@@ -70,7 +66,7 @@ pub(crate) fn scan(store: &Store, at: &Path, known: &Index, cancel: &Cancellatio
         return Err(io::Error::other("the project is your home folder, or holds it"));
     }
     let ours = [&paths.state, &paths.cache].map(|folder| resolve(folder));
-    let (mut listings, mut level, mut count) = (Vec::new(), vec![(root.clone(), rules_above(root))], 0);
+    let (mut listings, mut level, mut count) = (Vec::new(), vec![(root.clone(), Rules::above(root))], 0);
     while !level.is_empty() {
         let mut found =
             in_parallel(level, |folder| list(store, &rebase(&folder.0, root, at), folder, known, &ours, began));
@@ -116,11 +112,11 @@ fn list(
     let mut all: Vec<(OsString, fs::DirEntry)> = all.map(|entry| (entry.file_name(), entry)).collect();
     all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     // An outer repository's rules do not reach into an inner one.
-    if rules.is_some() && all.iter().any(|(name, _)| name == ".git") && folder != store.root {
-        rules = rules_above(&folder);
+    if all.iter().any(|(name, _)| name == ".git") {
+        rules = Rules::of_repository(&folder, real);
     }
     if all.iter().any(|(name, _)| name == ".gitignore") {
-        rules = with_file(rules, &folder, &real.join(".gitignore"));
+        rules.add(&folder, &real.join(".gitignore"));
     }
     let (known, mut listing) = (known.0.get(folder.as_os_str()).map_or(&[][..], Vec::as_slice), Listing::default());
     let mut path = folder.join("-");
@@ -128,14 +124,9 @@ fn list(
         path.set_file_name(&name);
         let Some(about) = entry.metadata().ok().filter(|about| !is_placeholder(about)) else { continue };
         let is_folder = about.is_dir();
-        let layers = std::iter::successors(rules.as_deref(), |rules| rules.1.as_deref());
-        let is_ignored = match layers.map(|rules| rules.0.matched(&path, is_folder)).find(|it| !it.is_none()) {
-            Some(verdict) => verdict.is_ignore(),
-            // Outside git there may be no rules, and nobody wants these kept.
-            None => is_folder && ["node_modules", "__pycache__", ".venv"].iter().any(|made| name == *made),
-        };
-        let is_tracked = is_ignored && store.tracked.contains(&path);
-        if (is_ignored && !is_tracked) || name == ".git" || (is_folder && ours.contains(&path)) {
+        let is_excluded = rules.exclude(&path, is_folder);
+        let is_ignored = is_excluded && !rules.is_tracked(&path, &store.tracked);
+        if is_ignored || name == ".git" || (is_folder && ours.contains(&path)) {
             listing.ignored.push(path.clone());
             continue;
         }
@@ -144,7 +135,7 @@ fn list(
         let tick = if stamp.changed_ns.is_multiple_of(1_000_000_000) { 2_000_000_000 } else { 20_000_000 };
         let version = match find(known, &name) {
             _ if is_folder => {
-                listing.folders.push((path.clone(), if is_tracked { ignore_all(&path) } else { rules.clone() }));
+                listing.folders.push((path.clone(), rules.inside(is_excluded)));
                 Version::of_folder(&about)
             }
             _ if !about.is_file() && !about.is_symlink() => continue,
@@ -162,33 +153,6 @@ fn list(
         });
     }
     Listing { path: folder.into(), ..listing }
-}
-
-/// The user's rules, the repository's, and those of the folders between its top and the project's.
-fn rules_above(root: &Path) -> Option<Arc<Rules>> {
-    let top = root.ancestors().find(|folder| folder.join(".git").exists())?;
-    let mut rules = ignore::gitignore::gitconfig_excludes_path().and_then(|file| with_file(None, top, &file));
-    for folder in git_folders(&top.join(".git")) {
-        rules = with_file(rules, top, &folder.join("info/exclude"));
-    }
-    let between: Vec<&Path> = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)).collect();
-    between.into_iter().rev().fold(rules, |rules, folder| with_file(rules, folder, &folder.join(".gitignore")))
-}
-
-fn ignore_all(folder: &Path) -> Option<Arc<Rules>> {
-    Some(Arc::new(Rules(GitignoreBuilder::new(folder).add_line(None, "*").ok()?.build().ok()?, None)))
-}
-
-fn with_file(above: Option<Arc<Rules>>, base: &Path, file: &Path) -> Option<Arc<Rules>> {
-    let mut builder = GitignoreBuilder::new(base);
-    // A pipe of that name would never end.
-    if file.is_file() {
-        builder.add(file);
-    }
-    match builder.build() {
-        Ok(rules) if !rules.is_empty() => Some(Arc::new(Rules(rules, above))),
-        _ => above,
-    }
 }
 
 /// The results come in any order.

@@ -29,8 +29,7 @@ pub struct Store {
     pub(crate) config: Arc<Config>,
     /// The project's top, as a real path.
     pub root: PathBuf,
-    /// What counts although a rule ignores it.
-    pub(crate) tracked: std::collections::HashSet<PathBuf>,
+    pub(crate) tracked: crate::rules::Tracked,
     folder: PathBuf,
     key_files: Vec<PathBuf>,
     added: std::sync::atomic::AtomicU64,
