@@ -27,12 +27,10 @@
 
 pub use async_trait::async_trait;
 pub use rhagent_core::{
-    Agent, Approval, ApprovalRequest, Arguments, Contract, Delta, Error, ErrorKind, Event, EventKind, Field, Gate,
-    Image, Message, Mode, Model, ModelError, Origin, Output, Problem, Question, Reply, Request, Result, RunResult,
-    Severity, Status, Tag, Tool, ToolCall, ToolContext, ToolResult, ToolSet, Usage,
+    Agent, Approval, ApprovalRequest, Arguments, Budget, Confinable, Contract, Conversation, Delta, Effects, Error,
+    ErrorKind, Event, EventKind, Field, FunctionTool, Gate, Image, Message, Model, ModelError, Origin, Output, Place,
+    Problem, Question, Reply, Request, Result, Rewind, Rewound, Run, RunOptions, RunResult, Severity, Status,
+    StopReason, Tag, Tool, ToolCall, ToolContext, ToolResult, ToolSet, Undone, Usage,
 };
-pub use rhagent_host::{
-    Budget, Builder, Conversation, Engine, Executed, Rewind, Rewound, Run, RunOptions, Undone, Workspace,
-};
-pub use rhagent_tools::FunctionTool;
+pub use rhagent_host::{Builder, Engine, Executed, Workspace};
 pub use {rhai, schemars, serde_json};

@@ -55,8 +55,9 @@ fn last_turn(limit) {
 fn why_not_allowed(request) {
     import "std/shell" as shell;
     let prefixes = permissions().allow_shell;
-    if prefixes.is_empty() || request.tool !in ["run_shell", "start_process"] { return; }
-    let part = shell::unmatched(request.args.command, prefixes).get(0);
+    let command = request.effects?.command;
+    if prefixes.is_empty() || command == () { return; }
+    let part = shell::unmatched(command, prefixes).get(0);
     if part != () { "`" + part.shorten(200) + "` matches nothing in allow_shell: " + prefixes.join(", ") + "." }
 }
 

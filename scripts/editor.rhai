@@ -86,11 +86,13 @@ private fn gather(repl, parts) {
 
 private fn stop_reason(repl) {
     let result = repl.result;
-    let error = result?.error ?? "";
     if result?.status == "interrupted" { return "cancelled"; }
-    if events::is_refusal(result) { return "refusal"; }
-    if result?.status == "limit" { return if "token" in error || "cut the answer" in error { "max_tokens" } else { "max_turn_requests" }; }
-    if result?.status == "failed" { throw error; }
+    switch result?.stop_reason {
+        "refusal" => return "refusal",
+        "max_tokens" | "output_limit" => return "max_tokens",
+    }
+    if result?.status == "limit" { return "max_turn_requests"; }
+    if result?.status == "failed" { throw result.error; }
     if repl.failure != () { throw repl.failure; }
     "end_turn"
 }

@@ -10,21 +10,23 @@ import "std/permissions" as permissions;
 /// @param request: Request The call.
 /// @returns Decision `allow()`, `confirm()`, `confine()` or `deny(reason)`.
 fn on_tool(request) {
+    // The gate has refused such a call already. This gives a test of the policy the same answer.
     let forbidden = permissions::forbids(request);
     if forbidden != () { return deny(`deny_shell forbids "${forbidden}"`); }
 
-    if request.tool == "run_shell" && request.read_only {
+    let effects = request.effects;
+    if effects.confinable == "read-only" && request.read_only {
         import "std/shell" as shell;
-        let why = shell::why_writes(request.args.command);
+        let why = shell::why_writes(effects.command ?? "");
         return if why == () { confine() } else { deny(`this shell is read-only, and ${why}`) };
     }
     if request.gate in ["none", "self"] { return allow(); }
     let is_allowed = permissions::allows(request);
     // A rule such as Read(.env) binds `cat` too, so with one even an allowed reader is confined.
-    let may_confine = request.tool == "run_shell" && !request.blocked && (!is_allowed || permissions::hides_files());
+    let may_confine = effects.confinable == "read-only" && !request.blocked && (!is_allowed || permissions::hides_files());
     if may_confine {
         import "std/shell" as shell;
-        if shell::only_reads(request.args.command) { return confine(); }
+        if shell::only_reads(effects.command ?? "") { return confine(); }
     }
     if is_allowed { return allow(); }
     confirm()
@@ -39,7 +41,19 @@ fn on_result(request, output) {
 }
 
 /// Let a task go to a subagent, changed or not, or refuse it with `deny(reason)`.
-/// @param job: Dispatch Its `agent`, `task`, `model` and `max_steps` can each be set.
+/// @param job: map Its `agent`, `task`, `model` and `max_steps` can each be set.
 fn on_dispatch(job) {
     job
 }
+
+// A mode's own function has the last word, so these three leave the decision to `on_tool`, which reads `request.mode`
+// through `permissions::allows`. That way a policy of yours that says `confirm()` still asks in them.
+
+/// Reading is free, and changes ask
+fn mode_normal(request) {}
+
+/// Edits in the project do not ask
+fn mode_auto_edit(request) {}
+
+/// Nothing asks
+fn mode_accept_all(request) {}

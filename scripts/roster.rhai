@@ -31,6 +31,45 @@ fn roster() {
     }
 }
 
+/// Choose an agent's tools for a run. A read-only agent's are fixed, and what the config or the agent denies is never available.
+/// @param agent: map What it `wanted`, the tools that are `available`, whether it is `interactive`, and whose `skills` there are.
+/// @returns [string] The names of its tools.
+fn tools_for(agent) {
+    let is_full = agent.wanted == "full" || "full" in agent.wanted;
+    let names = [];
+    let built_in = [];
+    let needs_script = false;
+    for tool in agent.available {
+        if !tool.named && !(is_full && is_usual(tool, agent)) { continue; }
+        names.push(tool.name);
+        if tool.built_in { built_in.push(tool.name); }
+        // A script can look up and call an object's methods, and the tools that are only in the index.
+        needs_script = needs_script || (agent.wanted == "full" && "." in tool.name) || (!tool.shipped && config().tools.index);
+    }
+    if needs_script { names.push("run_script"); }
+
+    // These two do what other tools do, so an agent has them exactly when it has those, or asks by name.
+    let companions = #{ apply_patch: "edit_file" in built_in && "write_file" in built_in, send_input: "start_process" in built_in };
+    for name in companions.keys() {
+        if companions[name] {
+            names.push(name);
+        } else if name in built_in && (agent.wanted == "full" || name !in agent.wanted) {
+            names.remove(names.index_of(name));
+        }
+    }
+    names
+}
+
+// Whether "full" includes a tool.
+private fn is_usual(tool, agent) {
+    switch tool.name {
+        "run_script" => false,
+        // With no skill it would only cost tokens, and the shipped skills are about working with a person.
+        "read_skill" => agent.skills == "own" || (agent.skills == "shipped" && agent.interactive),
+        _ => agent.interactive || !tool.interactive,
+    }
+}
+
 /// Choose which of an agent's tools its model is told of. This can only leave tools out.
 /// @param run: map Its `agent`, its `model`, the `mode`, and the names of its `tools`.
 /// @returns [string] The names to offer.

@@ -15,8 +15,9 @@ fn allows(request) {
         import "std/rules" as imported;
         by_name = imported::cover(request, rules.rules.allow, rules.allow_shell);
     }
-    if !runs_command(request) { return by_name; }
-    if by_name { !names_protected(request.args.command) } else { allows_command(request.args.command, rules.allow_shell) }
+    let command = request.effects?.command;
+    if command == () { return by_name; }
+    if by_name { !names_protected(command) } else { allows_command(command, rules.allow_shell) }
 }
 
 /// Whether word prefixes let a command run without asking. None covers a command that names a protected path.
@@ -45,13 +46,8 @@ fn writes_protected(request) {
 /// @param request: Request The call.
 /// @returns string The entry, or `()`.
 fn forbids(request) {
-    // What is sent to a shell that was started earlier is a command too.
-    let command = if runs_command(request) { request.args.command } else if request.tool == "send_input" { request.args.text };
-    if command == () { return; }
-    let denied = permissions().deny_shell;
-    if denied.is_empty() { return; }
-    import "std/shell" as shell;
-    shell::denied_by(command, denied)
+    let command = request.effects?.command ?? request.effects?.input;
+    if command != () { denied_prefix(command, permissions().deny_shell) }
 }
 
 /// Whether writing to a path could change what agents are allowed to do. No rule and no `auto-edit` covers one.
@@ -77,8 +73,4 @@ private fn names_protected(command) {
     let words = parsed.writes.map(|write| write.target);
     for part in parsed.commands { words += part.words; }
     words.some(|word| is_protected(word.split("=")[-1]))
-}
-
-private fn runs_command(request) {
-    request.tool in ["run_shell", "start_process"] || (request.tool == "request_sandbox_access" && (request.args.command ?? "") != "")
 }

@@ -1,65 +1,36 @@
-//! Matches calls against permission rules that came from Claude Code or Codex, which are in `permissions().rules`.
+//! Matches calls against permission rules from Claude Code or Codex. The gate enforces those that deny or ask.
 
 import "std/shell" as shell;
 
-/// The first of some rules that restrict which applies to a call. One part of a command is enough.
+/// The first of some rules that restrict which applies to a call, as the gate reads them.
 /// @param request: Request The call.
-/// @param rules: array Each has its `text` as written, a `kind` and a `pattern`.
+/// @param rules: array As for `cover`.
 /// @returns string The rule's text, or `()`.
 fn restricting(request, rules) {
-    let command = command_of(request) ?? if request.tool == "send_input" { request.args.text };
-    let commands = ();
-    let files = ();
-    for rule in rules {
-        if command != () && rule.kind in ["read", "edit"] {
-            files = files ?? shell::files_in(command);
-            for path in files[rule.kind] {
-                if path != "" && fits_path(placed(request, path), rule.pattern) { return rule.text; }
-            }
-        } else if rule.kind != "command" {
-            if fits(request, rule) { return rule.text; }
-        } else if command != () {
-            commands = commands ?? shell::commands_in(command);
-            if fits_command(command, commands, rule.pattern) { return rule.text; }
-        }
-    }
+    for rule in rules { if restricts(rule, request) { return rule.text; } }
 }
 
 /// Whether rules that allow cover all of a call.
 /// @param request: Request The call.
-/// @param rules: array As for `restricting`.
+/// @param rules: array Each has its `text` as written, a `kind` and a `pattern`.
 /// @param prefixes: array Word prefixes that may cover other parts of a command.
 /// @returns bool True if it needs no approval.
 fn cover(request, rules, prefixes) {
     for rule in rules {
         if rule.kind == "command" { prefixes.push(rule); } else if fits(request, rule) { return true; }
     }
-    command_of(request) != () && shell::allowed_by(command_of(request), prefixes)
-}
-
-private fn command_of(request) {
-    if request.tool in ["run_shell", "start_process", "request_sandbox_access"] { request.args.command }
-}
-
-private fn fits_command(whole, commands, pattern) {
-    for command in commands {
-        if shell::fits_pattern(command, pattern) { return true; }
-    }
-    // A plain prefix also binds behind options, as in `git -C sub push`.
-    let start = pattern.sub_string(0, pattern.len() - 2);
-    pattern.ends_with(" *") && "*" !in start && shell::denied_by(whole, [start]) != ()
+    let command = request.effects.command;
+    command != () && shell::allowed_by(command, prefixes)
 }
 
 private fn fits(request, rule) {
-    let tool = request.tool;
+    let effects = request.effects;
     switch rule.kind {
-        "tool" => tool.matches_pattern(rule.pattern),
+        "tool" => request.tool.matches_pattern(rule.pattern),
         "edit" => request.path != () && fits_path(request.path, rule.pattern),
-        "read" => tool in ["read_file", "search", "list_files"] && fits_path(placed(request, request.args.path ?? "."), rule.pattern),
-        "host" => tool == "web_fetch" && (url_host(request.args.url) ?? "").matches_pattern(rule.pattern),
-        "agent" => tool == "run_agent" && request.args.agent.to_lower().matches_pattern(rule.pattern),
-        "skill" => tool == "read_skill" && request.args.skill.matches_pattern(rule.pattern),
-        _ => false,
+        "read" => effects.reads != () && fits_path(placed(request, effects.reads), rule.pattern),
+        "agent" => effects.agent != () && effects.agent.to_lower().matches_pattern(rule.pattern),
+        _ => effects[rule.kind] != () && effects[rule.kind].matches_pattern(rule.pattern),
     }
 }
 

@@ -9,13 +9,17 @@ import "std/shell" as shell;
 fn decide(request) {
     if request.path != () { return if !permissions::writes_protected(request) { allow() }; }
     if request.tool == "request_sandbox_access" { return fault_in(request.args); }
+    // With no sandbox, commands are the policy's to judge.
+    let effects = request.effects;
+    if effects.confinable == "no" || sandbox_problem() != () { return; }
     // This lets the text through only if the process is in the sandbox.
-    if request.tool == "send_input" { return confine(#{}); }
-    if request.read_only || request.tool !in ["run_shell", "start_process"] { return; }
-    let command = request.args.command;
+    if effects.input != () { return confine(#{}); }
+    if request.read_only { return; }
+
+    let command = effects.command ?? "";
     if request.tool == "run_shell" && run_state.get("unconfined") == command { return allow(); }
     // A command that cannot write needs no snapshot. If it turns out to try, it is run again.
-    let only_looks = request.tool == "run_shell" && !request.blocked && only_looks(command);
+    let only_looks = effects.confinable == "read-only" && !request.blocked && only_looks(command);
     let rules = permissions();
     confine(#{
         write: if only_looks { [] } else { [request.root] + rules.write_roots + (conversation_state.get("folder") ?? []) },

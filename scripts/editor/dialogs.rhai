@@ -1,27 +1,20 @@
 //! Approvals, questions and menus in an editor.
 
 import "editor/calls" as calls;
-import "repl/approval" as approval;
-import "repl/grants" as grants;
 
 /// `true` to let the call run. Anything but a chosen "allow" declines it.
 fn approve(repl, request) {
-    if grants::was_just_approved(repl, request) { return true; }
-    let grant = approval::grant_for(request);
-    if grant != () && grants::cover(repl, request, grant) { return true; }
     let options = [#{ optionId: "once", name: "Allow", kind: "allow_once" }];
-    if grant != () {
-        options.push(#{ optionId: "always", name: `Always in this conversation: ${grant.covers}`, kind: "allow_always" });
-        options.push(#{ optionId: "project", name: `Always in this project: ${grant.covers}`, kind: "allow_always" });
+    if request.always != () {
+        options.push(#{ optionId: "always", name: `Always in this conversation: ${request.always}`, kind: "allow_always" });
+        options.push(#{ optionId: "project", name: `Always in this project: ${request.always}`, kind: "allow_always" });
     }
     options.push(#{ optionId: "reject", name: "Reject", kind: "reject_once" });
     let asked = calls::describe(request) + #{ status: "pending", content: content(request) };
     if request.blocked { asked.title += " (it failed read-only; this runs it unconfined)"; }
     let choice = pick(asked, options);
     if choice == "reject" || options.all(|it| it.optionId != choice) { return false; }
-    if choice != "once" { grants::add(repl, grant, choice == "project"); }
-    grants::note_approval(repl, request);
-    true
+    if choice == "once" { true } else { #{ always: if choice == "project" { "project" } else { "conversation" } } }
 }
 
 /// A form, where the editor has them. Elsewhere each choice is a menu, and a question that needs words is dismissed.

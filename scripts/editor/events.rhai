@@ -24,14 +24,11 @@ fn render(repl, event) {
         "notice" if event.level == "info" || repl.flags.verbose => look::note(event.text),
         "result" if is_main => {
             repl.result = event;
-            if event.status == "limit" || is_refusal(event) { look::warn(`Stopped: ${event.error}`); }
+            if event.status == "limit" || event.stop_reason != () { look::warn(`Stopped: ${event.error}`); }
         }
     }
     flush();
 }
-
-/// Whether the model or its provider would not answer.
-fn is_refusal(result) { ["the model refused", "a filter stopped", "its content filter"].some(|words| words in (result?.error ?? "")) }
 
 /// Sends what scripts have shown. Several lines are laid out for a terminal, so they go as code.
 fn flush() {
@@ -77,7 +74,6 @@ private fn printed(repl, event) {
 }
 
 private fn ended(repl, event, is_main) {
-    repl.let_out = ();
     let outputs = repl.outputs ?? #{};
     outputs.remove(calls::id(event));
     repl.outputs = outputs;

@@ -3,9 +3,11 @@
 /// Nothing changes, and the turn ends in a plan
 fn mode_plan(request) {
     import "std/shell" as shell;
-    if request.tool == "run_shell" && !request.blocked && shell::why_writes(request.args.command) == () { return confine(); }
-    // What these call is judged in its turn.
-    if request.tag == "observation" || request.tool in ["run_agent", "run_script"] { return; }
+    let effects = request.effects;
+    let may_only_read = effects.confinable == "read-only" && !request.blocked;
+    if may_only_read && shell::why_writes(effects.command ?? "") == () { return confine(); }
+    // What a subagent or a script calls is judged in its turn.
+    if request.tag == "observation" || effects.delegates { return; }
     deny("this is plan mode, in which nothing may change. Put that step in your plan")
 }
 

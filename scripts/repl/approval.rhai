@@ -3,19 +3,16 @@
 import "repl/look" as look;
 import "repl/calls" as calls;
 import "repl/dialog" as dialog;
-import "repl/grants" as grants;
 
-/// `true` to let the call run, or the reason why not.
+/// `true` to let the call run, `#{ always }` for calls like it too, or the reason why not.
 fn decide(repl, request) {
-    if grants::was_just_approved(repl, request) { return true; }
-    let grant = grant_for(request);
-    if grant != () && grants::cover(repl, request, grant) { return true; }
     present(request + #{ sandboxed: repl.mode == "sandbox" && !request.blocked && sandbox_problem() == () });
     let options = [#{ key: "y", label: "Yes" }];
     // A host or a folder lasts for the conversation anyway.
-    if grant != () && grant.key[0] !in ["host", "folder"] { options.push(#{ key: "a", label: "Always in this conversation", help: grant.covers }); }
+    let lasts_anyway = request.tool == "request_sandbox_access" && (request.args.command ?? "") == "";
+    if request.always != () && !lasts_anyway { options.push(#{ key: "a", label: "Always in this conversation", help: request.always }); }
     options.push(#{ key: "n", label: "No, and say why" });
-    if grant != () { options.push(#{ key: "p", label: "Always in this project", help: grant.covers }); }
+    if request.always != () { options.push(#{ key: "p", label: "Always in this project", help: request.always }); }
     if offers_sandbox(repl, request) {
         options.push(#{ key: "s", label: "Yes, and switch to the sandbox mode", help: "no more prompts inside this project" });
     }
@@ -31,19 +28,16 @@ fn decide(repl, request) {
     repl.answered = timestamp();
     if picked == () { interrupt(); return ""; }
     if choice in ["a", "p"] {
-        grants::add(repl, grant, choice == "p");
-        look::note(`always in this ${if choice == "p" { "project" } else { "conversation" }}: ${grant.covers}`);
-    } else if choice == "s" {
+        let lasts = if choice == "p" { "project" } else { "conversation" };
+        look::note(`always in this ${lasts}: ${request.always}`);
+        return #{ always: lasts };
+    }
+    if choice == "s" {
         repl.mode = "sandbox";
         look::note("the mode is sandbox");
     }
-    if choice !in ["y", "a", "p", "s"] { return picked; }
-    grants::note_approval(repl, request);
-    true
+    if choice in ["y", "s"] { true } else { picked }
 }
-
-/// What "always" would let through: its `key`, which is an array, and what it `covers` in words. `()` offers none.
-fn grant_for(request) { grants::offer(request) }
 
 /// The sandbox is offered once, at a conversation's first prompt.
 fn offers_sandbox(repl, request) {

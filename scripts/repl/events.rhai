@@ -60,7 +60,6 @@ private fn steered(repl, text) {
 }
 
 private fn call_ended(repl, event) {
-    repl.let_out = ();
     let waiting = repl.calls ?? [];
     let at = waiting.index_of(|it| it.id == event.id && it.run == event.run);
     let made = if at < 0 { #{ args: #{}, began: timestamp() } } else { waiting.remove(at) };

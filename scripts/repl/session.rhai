@@ -36,7 +36,8 @@ fn adopt(repl, chat) {
     let speaker = chat.agent;
     repl.chat = chat;
     repl.agent = if agents().some(|it| it.name == speaker) { speaker } else { "main" };
-    repl.granted = [];
+    if repl.has_had_chat == true { for grant in grants().filter(|it| it.lasts == "conversation") { revoke(grant); } }
+    repl.has_had_chat = true;
     repl.was_asked = false;
     repl.runs = [];
     repl.shell_output = "";

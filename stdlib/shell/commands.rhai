@@ -2,9 +2,8 @@
 
 // `runs` has the words of each command, and of each command that one of those starts.
 // `targets` has the files that are redirected into, and `moves` says whether there is a `cd`.
-// With `feeds_shell`, a shell reads its commands from a here-document or a pipe.
 private fn unfold(command) {
-    let line = #{ runs: [], targets: [], understood: true, moves: false, feeds_shell: false, words_left: 2000 };
+    let line = #{ runs: [], targets: [], understood: true, moves: false,  words_left: 2000 };
     line.take_in(command);
     let next = 0;
     while next < line.runs.len() {
@@ -15,8 +14,6 @@ private fn unfold(command) {
         let script = script_of(words);
         if script != () {
             line.take_in(script);
-        } else if program in shells() {
-            if operands(words).is_empty() || "-s" in words { line.feeds_shell = true; }
         } else if program == "find" {
             for action in find_actions(words) { line.add_run(action); }
         } else if program in wrappers() {

@@ -89,34 +89,9 @@ fn prefixes_for(command) {
 /// @param prefixes: array Word prefixes, such as `"git push"`.
 /// @returns string The prefix that matched, or `()`.
 fn denied_by(command, prefixes) {
-    if prefixes.is_empty() { return; }
-    let line = unfold(command);
-    for prefix in prefixes {
-        let wanted = words_of(prefix);
-        if wanted.is_empty() { continue; }
-        for words in line.runs {
-            if is_call_of(words, wanted) { return prefix; }
-        }
-        if (!line.understood || line.feeds_shell) && mentions(command, wanted) { return prefix; }
-    }
+    denied_prefix(command, prefixes)
 }
 
-/// The texts that a rule which restricts should be tried on: the whole line, and each command that it runs.
-/// @param command: string A bash command line.
-/// @returns [string] Commands behind wrappers are among them, and programs by their bare names.
-fn commands_in(command) {
-    let line = unfold(command);
-    let all = [command.trim()];
-    for words in line.runs {
-        all.push(joined(words));
-        if "/" in words[0] { all.push(joined([name_of(words[0])] + words.extract(1))); }
-    }
-    for at in 1..if "|" in command { line.runs.len() } else { 0 } {
-        all.push(joined(line.runs[at - 1]) + " | " + joined(line.runs[at]));
-    }
-    if !line.understood || line.feeds_shell { all += command.find_all("[^;&|()`\n]+").map(|part| part.trim()); }
-    all
-}
 
 /// Whether a command fits a pattern as Claude Code reads one: `*` is any text, and a last ` *` may also be nothing.
 /// @param command: string One command.
@@ -125,17 +100,4 @@ fn commands_in(command) {
 fn fits_pattern(command, pattern) {
     for quote in ["'", "\""] { command.remove(quote); pattern.remove(quote); }
     command.matches_pattern(pattern) || (pattern.ends_with(" *") && (command + " ").matches_pattern(pattern))
-}
-
-/// The files that a command plainly names for showing and for changing.
-/// @param command: string A bash command line.
-/// @returns map The paths as written, under `read` and `edit`.
-fn files_in(command) {
-    let line = unfold(command);
-    let files = #{ read: [], edit: line.targets };
-    for words in line.runs {
-        files.edit += written_by(words);
-        if name_of(words[0]) in ["cat", "head", "tail", "less", "sed", "awk"] { files.read += operands(words); }
-    }
-    files
 }

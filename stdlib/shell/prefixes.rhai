@@ -1,4 +1,4 @@
-// Matches commands against the prefixes of `allow_shell` and `deny_shell`.
+// Matches commands against the prefixes of `allow_shell`.
 
 // `git push *` and Claude Code's `Bash(git push:*)` mean `git push`.
 private fn words_of(prefix) {
@@ -71,51 +71,4 @@ private fn prefix_of(words) {
     if count == 0 || prefix.len() < count || prefix[-1].find_all(`^\w[\w.:/-]*$`).is_empty() { return; }
     // What these run is up to their next words.
     if prefix[-1] !in shells() + interpreters() + wrappers() + ["run", "config"] || prefix[0] == "cargo" { joined(prefix) }
-}
-
-// Whether `words` run the wanted program with the wanted subcommands, and have the wanted options anywhere.
-private fn is_call_of(words, wanted) {
-    if name_of(words[0]) != name_of(wanted[0]) { return false; }
-    let next = 1;
-    for want in wanted.extract(1) {
-        if want.starts_with("-") {
-            if !has_spelling_of(words, want) { return false; }
-            continue;
-        }
-        // Any option may take a value, so a word that follows one is passed over too.
-        while next < words.len() && words[next] != want {
-            if !is_option(words[next]) && !may_take_value(words[next - 1]) { return false; }
-            next += 1;
-        }
-        if next == words.len() { return false; }
-        next += 1;
-    }
-    true
-}
-
-private fn is_option(word) { word.starts_with("-") || word.starts_with("+") }
-
-private fn may_take_value(word) { word.starts_with("-") && "=" !in word && !word.starts_with("--no-") }
-
-// `-rf` is also spelled `-fr` and `-r -f`, and `--force` is also `--force=yes`.
-private fn has_spelling_of(words, option) {
-    if option in words || has_option(words, option + "=") { return true; }
-    if option.starts_with("--") || option.len() > 4 { return false; }
-    for letter in option.sub_string(1) {
-        if !has_flag(words, letter) { return false; }
-    }
-    true
-}
-
-// The last resort for a line that was not understood: whether its text has the wanted words in order.
-private fn mentions(command, wanted) {
-    for mark in ["\\\n", "\\", "'", "\""] { command.remove(mark); }
-    for mark in ["\n", "\r", "\t", ";", "&", "|", "(", ")", "`", "<", ">", "/"] { command.replace(mark, " "); }
-    let text = ` ${command} `;
-    let position = 0;
-    for want in wanted {
-        position = text.index_of(` ${name_of(want)} `, position);
-        if position < 0 { return false; }
-    }
-    true
 }

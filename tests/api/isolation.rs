@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rhagent::{Agent, Engine, Mode, Status};
+use rhagent::{Agent, Engine, Status};
 use serde_json::json;
 
 use crate::world::{SLEEP, World, call, is_running, wait_until};
@@ -58,7 +58,7 @@ async fn the_library_never_prints_exits_or_takes_a_signal() {
     };
     let before = caught();
     println!("<begin>");
-    let engine = world.builder().mode(Mode::AcceptAll).config("no_such_setting = 1").build().unwrap();
+    let engine = world.builder().mode("accept-all").config("no_such_setting = 1").build().unwrap();
     assert!(call(&engine, "run_shell", json!({ "command": "echo out; echo err >&2" })).await.text.contains("err"));
     engine.eval(r#"print("a"); debug("b"); exit(3)"#).await.unwrap();
     engine.shutdown().await;
@@ -69,7 +69,7 @@ async fn the_library_never_prints_exits_or_takes_a_signal() {
 #[tokio::test]
 async fn two_engines_share_nothing() {
     let (here, there) = (World::new(), World::new());
-    let bold = here.builder().mode(Mode::AcceptAll).agent(Agent::new("critic", "Find the flaw.")).build().unwrap();
+    let bold = here.builder().mode("accept-all").agent(Agent::new("critic", "Find the flaw.")).build().unwrap();
     let careful = there.builder().build().unwrap();
     call(&bold, "start_process", json!({ "command": SLEEP })).await;
     let pid = here.sleeper().await;
@@ -86,7 +86,7 @@ async fn two_engines_share_nothing() {
 #[tokio::test]
 async fn children_end_with_the_last_handle_to_their_engine() {
     let world = World::new();
-    let engine = world.builder().mode(Mode::AcceptAll).build().unwrap();
+    let engine = world.builder().mode("accept-all").build().unwrap();
     call(&engine, "start_process", json!({ "command": SLEEP })).await;
     let pid = world.sleeper().await;
     drop(engine.clone());

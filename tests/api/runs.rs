@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::StreamExt;
-use rhagent::{Delta, ErrorKind, EventKind, Message, Mode, Model, ModelError, Reply, Request, RunOptions, Status};
+use rhagent::{Delta, ErrorKind, EventKind, Message, Model, ModelError, Reply, Request, RunOptions, Status};
 use serde_json::json;
 
 use crate::world::{SLEEP, World, is_running, plan, wait_until};
@@ -22,7 +22,7 @@ async fn a_run_is_a_stream_that_ends_in_its_result() {
 #[tokio::test]
 async fn dropping_a_run_stops_its_command() {
     let world = World::new();
-    let engine = world.builder().mode(Mode::AcceptAll).build().unwrap();
+    let engine = world.builder().mode("accept-all").build().unwrap();
     let run = engine.run(plan("run_shell", json!({ "command": SLEEP })), RunOptions::new()).unwrap();
     let pid = world.sleeper().await;
     drop(run);
@@ -32,7 +32,7 @@ async fn dropping_a_run_stops_its_command() {
 #[tokio::test]
 async fn a_cancelled_run_still_gives_its_result() {
     let world = World::new();
-    let engine = world.builder().mode(Mode::AcceptAll).build().unwrap();
+    let engine = world.builder().mode("accept-all").build().unwrap();
     let run = engine.run(plan("run_shell", json!({ "command": SLEEP })), RunOptions::new()).unwrap();
     world.sleeper().await;
     run.cancel();

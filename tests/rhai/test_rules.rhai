@@ -12,12 +12,14 @@ fn test_a_pattern_minds_the_space_before_its_star() {
     assert(!shell::fits_pattern("lsof", "ls *"));
 }
 
-fn test_the_files_that_a_command_names() {
-    assert_eq(shell::files_in("cat a > b; rm c"), #{ read: ["a"], edit: ["b", "c"] });
+fn test_a_rule_on_files_binds_those_that_a_command_names() {
+    let on = |kind, pattern| rules::restricting(running("cat a > b; rm c"), [#{ text: "it", kind: kind, pattern: pattern }]) != ();
+    assert(on.call("read", "a") && on.call("edit", "b") && on.call("edit", "c"));
+    assert(!on.call("edit", "a") && !on.call("read", "b"));
 }
 
 fn test_one_part_is_enough_to_restrict_and_not_to_allow() {
-    assert_contains(shell::commands_in("a && nice /bin/rm x"), "rm x");
+    assert_eq(rules::restricting(running("a && nice /bin/rm x"), on_commands("rm x")), "the rule");
     assert_eq(rules::restricting(running("make && rm x"), on_commands("rm *")), "the rule");
     assert(!rules::cover(running("make && rm x"), on_commands("rm *"), []));
     assert(rules::cover(running("make && rm x"), on_commands("rm *"), ["make"]));

@@ -6,17 +6,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
-use parking_lot::RwLock;
 use rhagent_core::text::sha256;
-use rhagent_core::{Error, Problem, Result};
+use rhagent_core::{Error, Problem, Result, Secrets};
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::layer::parse_toml;
 use crate::{Definition, Paths, Settings, Trust, disk};
-
-const MASK: &str = "[key hidden]";
 
 type Named = BTreeMap<String, String>;
 
@@ -30,10 +27,18 @@ pub struct Keys {
     by_provider: BTreeMap<String, Key>,
     /// The names of the variables that hold providers' keys.
     variables: Vec<String>,
-    /// Every secret seen, also those that lost to another. Longest first, so that one inside another is no leak.
-    secrets: RwLock<Vec<String>>,
+    /// Every secret seen, also those that lost to another.
+    pub secrets: Arc<Secrets>,
     /// The files that agents must not read.
     pub files: Vec<PathBuf>,
+}
+
+impl std::ops::Deref for Keys {
+    type Target = Secrets;
+
+    fn deref(&self) -> &Secrets {
+        &self.secrets
+    }
 }
 
 impl Keys {
@@ -79,7 +84,7 @@ impl Keys {
         files.sort();
         files.dedup();
         let variables = variables.into_values().collect();
-        let mut keys = Self { by_provider: BTreeMap::new(), variables, secrets: RwLock::default(), files };
+        let mut keys = Self { by_provider: BTreeMap::new(), variables, secrets: Arc::default(), files };
         for (found, source, usable) in sources {
             for (provider, value) in found.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
                 let value = value.trim().to_owned();
@@ -98,15 +103,6 @@ impl Keys {
         self.by_provider.get(provider)
     }
 
-    /// Adds a value to those that are masked.
-    pub fn remember(&self, secret: &str) {
-        let mut secrets = self.secrets.write();
-        if can_be_secret(secret) && !secrets.iter().any(|known| known == secret) {
-            secrets.push(secret.to_owned());
-            secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        }
-    }
-
     /// Masks a variable's value from now on, if its name says that it is a secret.
     pub fn remember_if_secret(&self, name: &str, value: &str) {
         // Such a variable often names the file that holds the secret.
@@ -118,49 +114,6 @@ impl Keys {
     /// Whether an environment variable carries a key, by its name or by its value.
     pub fn is_key_variable(&self, name: &str, value: &str) -> bool {
         self.variables.iter().any(|variable| variable == name) || matches!(self.mask(value), Cow::Owned(_))
-    }
-
-    /// `text` with each known key replaced. It is borrowed exactly when there was none.
-    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.secrets.read().iter().fold(Cow::Borrowed(text), |text, secret| {
-            if text.contains(secret) { Cow::Owned(text.replace(secret, MASK)) } else { text }
-        })
-    }
-
-    /// Whether a file's bytes hold a known key.
-    pub fn is_in(&self, bytes: &[u8]) -> bool {
-        self.secrets.read().iter().any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())
-    }
-
-    /// The mask, if `new` holds it more often than `old` does: it was then copied from masked text, in a key's place.
-    pub fn mask_added(&self, old: &[u8], new: &[u8]) -> Option<&'static str> {
-        let count = |bytes| memchr::memmem::find_iter(bytes, MASK).count();
-        (!self.secrets.read().is_empty() && count(new) > count(old)).then_some(MASK)
-    }
-
-    /// How many bytes at the end of `text` could be the start of a key whose rest is still to come.
-    pub fn unfinished_key(&self, text: &str) -> usize {
-        let overlap = |secret: &String| {
-            (1..secret.len().min(text.len() + 1))
-                .rev()
-                .find(|length| secret.get(..*length).is_some_and(|it| text.ends_with(it)))
-        };
-        self.secrets.read().iter().filter_map(overlap).max().unwrap_or(0)
-    }
-
-    pub fn mask_in_place(&self, text: &mut String) {
-        if let Cow::Owned(masked) = self.mask(text) {
-            *text = masked;
-        }
-    }
-
-    pub fn mask_value(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.mask_in_place(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_value(field)),
-            _ => {}
-        }
     }
 
     /// Expands `${NAME}` and `${NAME:-default}` from the environment. What looks secret is masked from then on.
@@ -182,20 +135,6 @@ impl Keys {
         }
         Ok(expanded + rest)
     }
-}
-
-/// False for what people give a server that wants no key. Masking such a value would mangle ordinary text.
-fn can_be_secret(value: &str) -> bool {
-    const SHORTEST_SECRET: usize = 8;
-    const LONGEST_WORD: usize = 14;
-    const FILLER: &str = "sk api key token no not none needed required used set your here dummy fake test local \
-                          example placeholder change me lm studio llama cpp ollama vllm";
-    let lower = value.to_ascii_lowercase();
-    let is_word = value.len() <= LONGEST_WORD
-        && (value.bytes().all(|byte| byte.is_ascii_uppercase())
-            || (value.starts_with(char::is_alphabetic) && value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())));
-    let is_filler = lower.split(['-', '_', ' ', '.']).all(|word| FILLER.split(' ').any(|filler| filler == word));
-    value.len() >= SHORTEST_SECRET && !is_word && !is_filler
 }
 
 /// Whether a variable's name says that its value is a secret.

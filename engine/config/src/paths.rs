@@ -96,7 +96,7 @@ impl Paths {
 
     /// A file name that stands for this project in the state folder.
     pub fn project_key(&self) -> String {
-        rhagent_core::text::sha256(self.root.as_os_str().as_encoded_bytes())[..32].to_owned()
+        rhagent_core::project_key(&self.root)
     }
 
     /// Every place where rhagent or VisvoAI CLI would store keys, whether or not it is read today.

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use rhagent_core::{Arguments, Mode};
+use rhagent_core::{Arguments, DEFAULT_MODE, Limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::limits::Limits;
 use crate::providers::{ModelFacts, Provider};
 use crate::rules::{CommandHook, Rules};
 
@@ -126,7 +125,7 @@ pub struct ModeName(pub String);
 
 impl Default for ModeName {
     fn default() -> Self {
-        Self(Mode::Normal.name().into())
+        Self(DEFAULT_MODE.into())
     }
 }
 

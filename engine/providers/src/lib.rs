@@ -26,6 +26,7 @@ mod responses;
 mod retry;
 mod scripted;
 mod sendable;
+mod served;
 #[cfg(test)]
 mod tests;
 mod think_tags;
@@ -37,8 +38,5 @@ mod verdict;
 mod workaround;
 
 pub use names::Models;
-pub use outage::{check_health, wait_out_outage};
-pub use progress::Progress;
-pub use resolved::{Health, ResolvedModel};
-pub use retry::respond_with_retries;
+pub use resolved::ResolvedModel;
 pub use scripted::ScriptedModel;

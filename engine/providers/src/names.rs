@@ -88,12 +88,7 @@ impl Models {
         Ok(ModelFacts { context_window: Some(facts.window()), ..facts.known })
     }
 
-    /// Whether `name` is an alias or names a provider, whether or not that provider has a key.
-    pub fn is_known(&self, name: &str) -> bool {
-        self.split(name).is_ok()
-    }
-
-    fn split<'a>(&'a self, name: &'a str) -> Result<(&'a str, &'a str)> {
+    pub(crate) fn split<'a>(&'a self, name: &'a str) -> Result<(&'a str, &'a str)> {
         let settings = &self.config.settings;
         let name = settings.aliases.get(name).map_or(name, String::as_str);
         let (provider, id) = name.split_once(':').map_or((name, None), |(provider, id)| (provider, Some(id)));

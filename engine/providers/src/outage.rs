@@ -5,13 +5,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rhagent_config::Limits;
-use rhagent_core::{Contract, Message, ModelError, Reply, Request};
+use rhagent_core::{Contract, Health, Limits, Message, ModelError, Reply, Request};
 use tokio::time::Instant;
 
 use crate::failure::{Failure, has_status};
 use crate::progress::{Progress, Report};
-use crate::resolved::{Health, ResolvedModel};
+use crate::resolved::ResolvedModel;
 use crate::retry::{LONGEST_WAIT, backoff, retry};
 
 /// Goes on after `respond_with_retries` has failed with `first`, for as long as the provider is down.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rhagent_core::{Model, Reply, Request, Usage};
+use rhagent_core::{Health, Model, Reply, Request};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -29,16 +29,6 @@ pub(crate) enum Backend {
     Custom(Arc<dyn Model>),
 }
 
-/// What a probe of a provider finds.
-#[derive(Clone)]
-pub enum Health {
-    /// The provider answers others, so the fault was the request's own.
-    Serving,
-    /// It was down, and is back.
-    Recovered,
-    Down(String),
-}
-
 #[derive(Default)]
 pub(crate) struct Watch {
     pub latest: Option<(Instant, Health)>,
@@ -52,24 +42,9 @@ impl ResolvedModel {
         Arc::new(Self { name, facts, backend, throttle, watch })
     }
 
-    /// The most tokens that it takes. A local server's is known from its first request on.
-    pub fn window(&self) -> u64 {
-        self.facts.window()
-    }
-
     /// Where the window is from: `config`, `server`, `catalogue` or `default`.
     pub fn window_source(&self) -> &'static str {
         self.facts.window_source()
-    }
-
-    /// How many tokens a conversation should stay within.
-    pub fn usable_window(&self) -> u64 {
-        self.facts.usable_window()
-    }
-
-    /// What one request cost in dollars, or `None` if the model's price is unknown.
-    pub fn cost(&self, usage: Usage) -> Option<f64> {
-        self.facts.cost(usage)
     }
 
     /// The scheme, host and port of its provider.

@@ -4,8 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use rhagent_config::Limits;
-use rhagent_core::{Delta, Message, ModelError, Reply, Request};
+use rhagent_core::{Delta, Limits, Message, ModelError, Reply, Request};
 
 use crate::failure::Failure;
 use crate::progress::{Progress, Report};
@@ -20,15 +19,6 @@ const MAX_BAD_REPLIES: u32 = 2;
 pub fn backoff(limits: &Limits, failures: u32) -> Duration {
     let doubled = Duration::from_millis(limits.retry_base_ms.into()) * 2u32.pow(failures.min(16));
     doubled.min(LONGEST_BACKOFF).mul_f64(0.75 + fastrand::f64() / 2.0)
-}
-
-pub async fn respond_with_retries(
-    resolved: &ResolvedModel,
-    request: Request<'_>,
-    limits: &Limits,
-    report: Report<'_>,
-) -> Result<Reply, ModelError> {
-    retry(resolved, request, limits, LONGEST_WAIT, report).await
 }
 
 pub async fn retry(

@@ -48,8 +48,8 @@ pub fn of_finish(reply: &mut Reply, finish: Finish, room: &Room, request: &Reque
             (reply.cut_short, reply.filtered) = (true, true);
             return Ok(());
         }
-        Finish::Filtered(reason) => ModelError::Rejected(format!("a filter stopped the reply: {reason}")),
-        Finish::Refused(reason) => ModelError::Rejected(format!("the model refused: {reason}")),
+        Finish::Filtered(reason) => ModelError::Refused(format!("a filter stopped the reply: {reason}")),
+        Finish::Refused(reason) => ModelError::Refused(format!("the model refused: {reason}")),
         Finish::Failed(reason) => ModelError::Transient(format!("the reply broke off: {reason}"), None),
         Finish::BadCall(reason) => return Err(bad_call(&reason, request)),
         Finish::Unknown(reason) => {

@@ -7,7 +7,7 @@ use crate::mailbox::read;
 use crate::raised::Raises;
 
 #[pyclass(frozen, module = "rhagent._native")]
-pub struct Conversation(pub rhagent_host::Conversation);
+pub struct Conversation(pub rhagent_core::Conversation);
 
 #[pymethods]
 impl Conversation {

@@ -12,10 +12,10 @@ use futures::FutureExt;
 use indexmap::IndexMap;
 use parking_lot::{Mutex, RwLock};
 use pyo3::prelude::*;
-use rhagent_core::{Arguments, Contract, Error, Origin, Result, Status};
+use rhagent_core::{Arguments, Contract, Error, Origin, Result, RunOptions, Status};
+use rhagent_host::Builder;
 use rhagent_host::batch::{self, Item};
 use rhagent_host::catalog::agent_from_fields;
-use rhagent_host::{Builder, RunOptions};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -148,7 +148,8 @@ impl Engine {
         self.with(python, |engine| {
             let (prompt, fields, sends_events): (Option<String>, Arguments, bool) = read(request)?;
             let workspace = workspace.map(Workspace::made).transpose()?;
-            let options = RunOptions { requester: job, workspace, ..RunOptions::new() }.with_fields(&fields)?;
+            let options = RunOptions { requester: job, workspace, ..RunOptions::new() }
+                .with_fields(&fields, &rhagent_host::catalog::tool_set)?;
             let run = match (within, prompt) {
                 (Some(conversation), Some(prompt)) => conversation.0.send(prompt, options)?,
                 (Some(conversation), None) => conversation.0.compact(options)?,

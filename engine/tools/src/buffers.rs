@@ -7,11 +7,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
+use rhagent_core::seen::LARGEST_HASHED;
 use rhagent_core::{Buffers, Error, Result, ToolContext};
 use rhagent_workspace::merge_lines;
 
 use crate::Environment;
-use crate::seen::LARGEST_HASHED;
 
 const MARK: char = '\u{feff}';
 

@@ -25,8 +25,9 @@ pub struct Environment {
     pub(crate) editing: parking_lot::Mutex<()>,
     pub(crate) storage: Storage,
     pub(crate) finder: Finder,
-    /// Stands in for a conversation's, in calls that belong to none.
-    pub memory: Memory,
+    /// What the tools remember for as long as it is loaded.
+    pub(crate) memory: Memory,
+
     pub buffers: Option<Arc<dyn Buffers>>,
 }
 
@@ -52,6 +53,7 @@ impl Environment {
             children,
             editing: Default::default(),
             finder: Finder::default(),
+
             memory: Memory::default(),
             buffers: None,
         }

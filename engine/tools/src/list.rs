@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use rhagent_core::{Output, Result, ToolContext, TypeInfo};
+use rhagent_core::{FunctionTool, Output, Result, ToolContext, TypeInfo, builtin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::Environment;
 use crate::confine::as_commands_see_it;
 use crate::excerpt::Focus;
 use crate::paths::{absolute, working_directory};
 use crate::walk::{MAX_FOUND, Scope, is_folder};
-use crate::{Environment, FunctionTool, builtin};
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -27,7 +27,7 @@ pub fn tool(environment: Arc<Environment>) -> FunctionTool {
     let run =
         move |args: Args, context| environment.clone().blocking(context, move |it, context| list(it, &args, context));
     let paths = TypeInfo::list_of(TypeInfo::scalar("str")).meaning("The paths in order. A folder's ends with a slash.");
-    builtin("list_files", "List files and folders.", run).free().returns(paths)
+    builtin("list_files", "List files and folders.", run).free().returns(paths).with_effects(crate::paths::reading)
 }
 
 fn list(environment: &Environment, args: &Args, context: &ToolContext) -> Result<Output> {

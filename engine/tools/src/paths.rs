@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use rhagent_config::{expand_path, resolve};
-use rhagent_core::{Error, Output, Place, Result};
+use rhagent_core::{Arguments, Effects, Error, Output, Place, Result};
 use rhagent_workspace::WorkingCopy;
 
 /// The working directory, or the project's top if that has been moved or removed.
@@ -44,4 +44,9 @@ pub fn target_of(path: &Path) -> Result<PathBuf> {
         true => Err(Error::failed(format!("{} is a loop of links", path.display()))),
         false => Ok(real),
     }
+}
+
+/// The effects of a tool that reads the file or folder that its `path` names.
+pub fn reading(args: &Arguments) -> Effects {
+    Effects { reads: Effects::argument(args, "path").or(Some(".".into())), ..Effects::default() }
 }

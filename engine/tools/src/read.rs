@@ -7,14 +7,14 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use image::ImageFormat;
 use rhagent_config::disk;
+use rhagent_core::seen::{self, LARGEST_HASHED, Version};
 use rhagent_core::text::decode_piece;
-use rhagent_core::{Error, Image, Output, Result, ToolContext, TypeInfo};
+use rhagent_core::{Error, FunctionTool, Image, Output, Result, ToolContext, TypeInfo, builtin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::Environment;
 use crate::paths::absolute;
-use crate::seen::{self, LARGEST_HASHED, Version};
-use crate::{Environment, FunctionTool, builtin};
 
 /// Room in a result for the notes that follow the page.
 const NOTE_BYTES: usize = 300;
@@ -37,7 +37,10 @@ pub fn tool(environment: Arc<Environment>) -> FunctionTool {
     let run =
         move |args: Args, context| environment.clone().blocking(context, move |it, context| read(it, &args, context));
     let page = TypeInfo::scalar("str").meaning("Each line as its number, a tab and its text, then notes in brackets.");
-    builtin("read_file", "Read a text file, with line numbers, or an image.", run).free().returns(page)
+    builtin("read_file", "Read a text file, with line numbers, or an image.", run)
+        .free()
+        .returns(page)
+        .with_effects(crate::paths::reading)
 }
 
 fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result<Output> {

@@ -15,14 +15,14 @@ use ignore::{DirEntry, WalkState};
 use parking_lot::Mutex;
 use rhagent_config::Keys;
 use rhagent_core::text::{counted, decode_piece, shorten};
-use rhagent_core::{Error, Output, Result, ToolContext, TypeInfo};
+use rhagent_core::{Error, FunctionTool, Output, Result, ToolContext, TypeInfo, builtin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::environment::Hidden;
 use crate::walk::{MAX_FOUND, Scope};
-use crate::{Environment, FunctionTool, builtin, list};
+use crate::{Environment, list};
 
 const LONGEST_LINE: usize = 400;
 const MAX_CONTEXT: usize = 200;
@@ -65,7 +65,11 @@ pub fn tool(environment: Arc<Environment>) -> FunctionTool {
     let count = TypeInfo::record("Count", &[path, ("count", "int", "How many of its lines match.")]);
     let forms = [TypeInfo::record("Line", &line), TypeInfo::scalar("str"), count].map(TypeInfo::list_of);
     let rows = TypeInfo::one_of(forms.into()).meaning("Lines; paths with `output` files; counts with `output` count.");
-    builtin("search", "Search files for a regex. Gives path:line:text.", run).free().unlist("limit").returns(rows)
+    builtin("search", "Search files for a regex. Gives path:line:text.", run)
+        .free()
+        .unlist("limit")
+        .returns(rows)
+        .with_effects(crate::paths::reading)
 }
 
 struct Line {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rhagent_core::text::cap;
-use rhagent_core::{Confinement, Error, Output, Result, ToolContext, TypeInfo};
+use rhagent_core::{
+    Confinable, Confinement, Effects, Error, FunctionTool, Output, Result, ToolContext, TypeInfo, builtin,
+};
 use rhagent_sandbox::process::{Finished, Program};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,7 +15,7 @@ use serde_json::json;
 use crate::excerpt::{Focus, Size};
 use crate::paths::{note_directory, working_directory};
 use crate::results::MAX_SAVED;
-use crate::{Environment, FunctionTool, builtin, refusal, terminal};
+use crate::{Environment, refusal, terminal};
 
 /// The most output that a script gets as a value. A model's own script may hold no more than 4 MB of text.
 const LARGEST_VALUE: usize = 3 << 20;
@@ -32,6 +34,11 @@ pub fn tool(environment: Arc<Environment>, read_only: bool) -> FunctionTool {
     let fields = [("output", "str", "Both streams, as they were printed."), ("code", "int", "The exit code.")];
     builtin("run_shell", description, move |args, context| run(environment.clone(), args, context))
         .returns(TypeInfo::record("Finished", &fields))
+        .with_effects(|args| Effects {
+            command: Effects::argument(args, "command"),
+            confinable: Confinable::ReadOnly,
+            ..Effects::default()
+        })
 }
 
 /// A command's output as a script gets it.

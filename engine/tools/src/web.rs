@@ -6,12 +6,10 @@ use std::time::Duration;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use rhagent_core::text::shorten;
-use rhagent_core::{Error, Output, Result, Tag, TypeInfo};
+use rhagent_core::{Effects, Error, FunctionTool, Output, Result, Tag, TypeInfo, builtin};
 use rhagent_http::{Http, describe_error};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::{FunctionTool, builtin};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const LARGEST_PAGE: usize = 5 << 20;
@@ -32,7 +30,17 @@ pub fn tool(http: Arc<Http>, longest_call: Duration) -> FunctionTool {
         }
     };
     let page = TypeInfo::scalar("str").meaning("The page.");
-    builtin("web_fetch", "Fetch a web page as Markdown.", run).tag(Tag::Observation).returns(page)
+    builtin("web_fetch", "Fetch a web page as Markdown.", run).tag(Tag::Observation).returns(page).with_effects(
+        |args| Effects {
+            host: Some(Effects::argument(args, "url").and_then(|url| host_of(&url)).unwrap_or_default()),
+            ..Effects::default()
+        },
+    )
+}
+
+/// The host that a request for this address would go to, in lower case.
+pub fn host_of(url: &str) -> Option<String> {
+    Some(Url::parse(url).ok()?.host_str()?.trim_end_matches('.').into())
 }
 
 async fn follow(http: &Http, url: &str) -> Result<Response> {

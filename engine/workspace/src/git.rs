@@ -3,9 +3,7 @@
 //! No call runs a hook or a file-system monitor, since those are the repository's code, and none writes to the repository.
 
 use std::collections::HashSet;
-
 use std::io;
-
 use std::path::Path;
 use std::process::Command;
 

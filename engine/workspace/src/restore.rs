@@ -10,32 +10,13 @@ use std::path::{Path, PathBuf};
 
 use rhagent_config::disk;
 
+pub use rhagent_core::Restored;
+
 use crate::change::{Change, Version, by_path};
 use crate::store::Store;
 
 /// Gives the bytes that a path is to hold.
 pub(crate) type Contents<'a> = &'a dyn Fn(&Path, &Version) -> io::Result<Vec<u8>>;
-
-#[derive(Default)]
-pub struct Restored {
-    /// What was done. Taking these back in turn puts everything as it was.
-    pub changes: Vec<Change>,
-    pub clashes: Vec<PathBuf>,
-    /// Their old contents were not kept, or could not be written.
-    pub left_out: Vec<PathBuf>,
-}
-
-impl Restored {
-    pub(crate) fn has_faults(&self) -> bool {
-        !self.clashes.is_empty() || !self.left_out.is_empty()
-    }
-
-    pub fn files(&self) -> Vec<PathBuf> {
-        let is_file = |version: &Option<Version>| version.as_ref().is_some_and(|it| !it.is_folder());
-        let files = self.changes.iter().filter(|change| is_file(&change.before) || is_file(&change.after));
-        by_path(&files.cloned().collect::<Vec<_>>()).into_keys().map(PathBuf::from).collect()
-    }
-}
 
 /// The writes that take `changes` back. What they cannot is noted in `restored`.
 pub(crate) fn plan_revert(store: &Store, changes: &[Change], restored: &mut Restored) -> Vec<Change> {

@@ -36,28 +36,16 @@ pub struct Tracker {
     edited: Mutex<HashMap<PathBuf, Option<Version>>>,
 }
 
-impl Tracker {
-    pub fn new(store: Store) -> Self {
-        Self {
-            id: fastrand::u64(..),
-            store,
-            periods: Mutex::default(),
-            baseline: Default::default(),
-            edited: Mutex::default(),
-        }
-    }
-
-    pub fn has_baseline(&self) -> bool {
+impl rhagent_core::Tracker for Tracker {
+    fn has_baseline(&self) -> bool {
         self.baseline.get().is_some()
     }
 
-    /// Whether [`finish`](Self::finish) has anything to do.
-    pub fn is_used(&self) -> bool {
+    fn is_used(&self) -> bool {
         !self.periods.lock().is_empty() || !self.edited.lock().is_empty()
     }
 
-    /// Scans the project, unless this turn has. Only the call that tried gets the error.
-    pub fn take_baseline(&self, cancel: &CancellationToken) -> io::Result<()> {
+    fn take_baseline(&self, cancel: &CancellationToken) -> io::Result<()> {
         let mut outcome = Ok(());
         self.baseline.get_or_init(|| {
             let began = now_ns();
@@ -70,20 +58,17 @@ impl Tracker {
         outcome
     }
 
-    /// Notes that a command begins. Gives the number to end it by.
-    pub fn begin_command(&self) -> usize {
+    fn begin_command(&self) -> usize {
         let mut periods = self.periods.lock();
         periods.push((now_ns() - LAG_NS, u64::MAX));
         periods.len() - 1
     }
 
-    pub fn end_command(&self, number: usize) {
+    fn end_command(&self, number: usize) {
         self.periods.lock()[number].1 = now_ns();
     }
 
-    /// Looks at files that are about to be edited, and at the folders that they lack. Gives the paths for
-    /// [`after_edit`](Self::after_edit), and what this turn's commands have done to them so far.
-    pub fn before_edit(&self, files: &[PathBuf]) -> (Vec<PathBuf>, Vec<Change>) {
+    fn before_edit(&self, files: &[PathBuf]) -> (Vec<PathBuf>, Vec<Change>) {
         let missing = files.iter().flat_map(|file| file.ancestors().skip(1).take_while(|folder| !folder.exists()));
         let paths: Vec<PathBuf> = files.iter().cloned().chain(missing.map(PathBuf::from)).collect();
         let (mut edited, mut changes) = (self.edited.lock(), Vec::new());
@@ -104,14 +89,13 @@ impl Tracker {
         (paths, changes)
     }
 
-    /// The edit under way began from text that the user had not saved. A rewind must give that back.
-    pub fn start_from(&self, path: &Path, unsaved: &[u8]) {
+    fn start_from(&self, path: &Path, unsaved: &[u8]) {
         if let Some(Some(version)) = self.edited.lock().get_mut(path) {
             *version = self.store.version_of(unsaved, version.mode, true).unwrap_or(Version::LEFT_OUT);
         }
     }
 
-    pub fn after_edit(&self, paths: Vec<PathBuf>) -> Vec<Change> {
+    fn after_edit(&self, paths: Vec<PathBuf>) -> Vec<Change> {
         let mut edited = self.edited.lock();
         let change = |path: PathBuf| {
             let now = self.store.look(&path, false).unwrap_or(Some(Version::LEFT_OUT));
@@ -126,8 +110,7 @@ impl Tracker {
         paths.into_iter().filter_map(change).collect()
     }
 
-    /// What commands have changed, beyond what was given out already.
-    pub fn finish(&self) -> Vec<Change> {
+    fn finish(&self) -> Vec<Change> {
         let edited = std::mem::take(&mut *self.edited.lock());
         let before = self.baseline().map(|scan| &scan.index);
         let after =
@@ -156,6 +139,18 @@ impl Tracker {
         }
         self.store.sweep_if_due();
         changes
+    }
+}
+
+impl Tracker {
+    pub fn new(store: Store) -> Self {
+        Self {
+            id: fastrand::u64(..),
+            store,
+            periods: Mutex::default(),
+            baseline: Default::default(),
+            edited: Mutex::default(),
+        }
     }
 
     fn baseline(&self) -> Option<&Scan> {

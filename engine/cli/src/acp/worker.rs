@@ -5,9 +5,9 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rhagent_core::{Error, Result};
-use rhagent_host::script::{from_json, to_json};
-use rhagent_host::{Builder, RunOptions};
+use rhagent_core::script::{from_json, to_json};
+use rhagent_core::{Error, Result, RunOptions};
+use rhagent_host::Builder;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;

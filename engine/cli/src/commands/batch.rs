@@ -9,6 +9,7 @@ use rhagent_core::{Error, ErrorKind, Result, Status};
 use rhagent_host::batch::{
     Format, Input, Isolation, Plan, Results, Runner, Setting, Shard, Tally, Task, Work, check_export, to_csv,
 };
+use rhagent_host::script::lint::check_names;
 use serde_json::json;
 
 use super::batch_screen::Screen;
@@ -92,7 +93,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     if let Task::Script { ast, .. } = &work.task {
         let (invocation, ast) = (Arc::new(work.engine.invocation(session.interrupt.child_token())), ast.clone());
         invocation
-            .on_thread(move |it| it.check_names(&ast))
+            .on_thread(move |it| check_names(&it, &ast))
             .await
             .map_err(|error| error.with_kind(ErrorKind::Config))?;
         session.check_model_of_script()?;

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use rhagent_config::Paths;
+use rhagent_core::script::extension::{Extension, all_ids, name_of};
 use rhagent_core::text::shorten;
-use rhagent_core::{Error, Result, shipped};
+use rhagent_core::{Error, Result, ServedModel, shipped};
 use rhagent_host::Engine;
-use rhagent_host::script::extension::{Extension, all_ids, name_of};
 use rhagent_host::script::reference_json;
 use serde_json::{Value, json};
 
@@ -14,14 +14,14 @@ const KINDS: [&str; 11] =
     ["agents", "skills", "tools", "extensions", "models", "model", "functions", "notes", "scripts", "paths", "check"];
 
 pub async fn of_engine(engine: &Engine, kind: &str) -> Result<Value> {
-    let runtime = engine.runtime();
-    let problems = runtime.catalog.problems.len();
+    let parts = engine.parts();
+    let problems = parts.catalog.problems.len();
     Ok(match kind {
-        "agents" => json!({ "all": runtime.catalog.agents.all, "problems": problems }),
-        "skills" => json!({ "all": runtime.catalog.skills.all, "problems": problems }),
+        "agents" => json!({ "all": parts.catalog.agents.all, "problems": problems }),
+        "skills" => json!({ "all": parts.catalog.skills.all, "problems": problems }),
         "tools" => {
-            let tools = runtime.toolbox.all(&|_| true, true).await;
-            let row = |entry: &rhagent_tools::Entry| {
+            let tools = parts.toolbox.all(&|_| true, true).await;
+            let row = |entry: &rhagent_core::Entry| {
                 with(
                     json!(entry.tool.contract()),
                     "source",
@@ -33,11 +33,11 @@ pub async fn of_engine(engine: &Engine, kind: &str) -> Result<Value> {
         }
         "extensions" => extensions(engine).await.into(),
         "models" => {
-            let row = |name: String| Some(with(json!(runtime.models.describe(&name).ok()?), "name", name));
-            runtime.models.names().into_iter().filter_map(row).collect()
+            let row = |name: String| Some(with(json!(parts.models.describe(&name).ok()?), "name", name));
+            parts.models.names().into_iter().filter_map(row).collect()
         }
         "model" => {
-            let model = runtime.model(None)?;
+            let model = parts.models.choose(Some(engine.runtime().model(None)?.name()))?;
             let (address, window, source) = (model.origin().unwrap_or_default(), model.window(), model.window_source());
             json!({ "model": model.name, "address": address, "context_window": window, "window_from": source })
         }
@@ -54,13 +54,13 @@ fn with(mut row: Value, field: &str, value: impl Into<Value>) -> Value {
 
 /// The packages, and then the extensions in Rhai.
 async fn extensions(engine: &Engine) -> Vec<Value> {
-    let (runtime, library, mut rows) = (engine.runtime(), engine.library(), Vec::new());
-    let tools = &runtime.toolbox.local().await.items;
-    for package in &runtime.catalog.extensions {
+    let (parts, library, mut rows) = (engine.parts(), engine.library(), Vec::new());
+    let tools = &parts.toolbox.local().await.items;
+    for package in &parts.catalog.extensions {
         let own = tools.iter().filter(|it| Path::new(&it.source) == package.path).map(|it| it.name());
         rows.push(with(json!(package), "tools", own.collect::<Value>()));
     }
-    for (setup, folder) in runtime.config.setups.iter().filter_map(|setup| Some((setup, setup.package.as_ref()?))) {
+    for (setup, folder) in parts.config.setups.iter().filter_map(|setup| Some((setup, setup.package.as_ref()?))) {
         if !["extension.py", "extension.rhai"].iter().any(|name| folder.join(name).exists()) {
             let description = shorten(&setup.description, 200);
             rows.push(
@@ -74,7 +74,7 @@ async fn extensions(engine: &Engine) -> Vec<Value> {
     for id in all_ids(&library) {
         // One that is switched off need not load.
         let row = Extension::load(&library, &id).map_or_else(|_| json!({ "name": name_of(&id) }), |it| it.describe());
-        let disabled = &runtime.config.settings.extensions.disabled;
+        let disabled = &parts.config.settings.extensions.disabled;
         rows.push(with(row, "enabled", disabled.iter().all(|name| name != name_of(&id))));
     }
     rows

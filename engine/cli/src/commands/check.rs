@@ -31,50 +31,50 @@ pub async fn report(engine: &Result<Engine>, names_model: bool, built_in: clap::
 }
 
 async fn problems(engine: &Engine, names_model: bool, built_in: clap::Command) -> Vec<Problem> {
-    let (runtime, library) = (engine.runtime(), engine.library());
+    let (runtime, parts, library) = (engine.runtime(), engine.parts(), engine.library());
     let mut problems = engine.problems().await;
-    for (name, _) in own_scripts(&runtime.config.paths) {
+    for (name, _) in own_scripts(&parts.config.paths) {
         problems.extend(audit::of_script(&library, &name));
     }
-    let tools = &runtime.toolbox.local().await.items;
+    let tools = &parts.toolbox.local().await.items;
     let is_object =
         |name: &str| tools.iter().any(|tool| tool.name().strip_prefix(name).is_some_and(|it| it.starts_with('.')));
     let of_names = audit::of_names(&engine.extensions(), &is_object);
     problems.retain(|known| of_names.iter().all(|it| it.error.to_string() != known.error.to_string()));
     problems.extend(of_names);
     problems.extend(subcommands::problems(engine, built_in));
-    problems.extend(audit::of_policy(&runtime));
+    problems.extend(audit::of_policy(&runtime, &library));
     problems.extend(audit::of_roster(&runtime, &library));
-    problems.extend(repl::problems_of_look(&runtime.config));
-    for server in runtime.toolbox.servers.statuses(true).await {
+    problems.extend(repl::problems_of_look(&parts.config));
+    for server in parts.toolbox.servers.statuses(true).await {
         // A package's server may want a login or a program that its user has no use for.
-        let is_packaged = runtime.config.setups.iter().flat_map(|it| &it.package).any(|it| server.path.starts_with(it));
+        let is_packaged = parts.config.setups.iter().flat_map(|it| &it.package).any(|it| server.path.starts_with(it));
         let fault = server.error.map(|error| rhagent_core::Error::failed(error).in_file(&server.path));
         problems.extend(fault.map(|fault| if is_packaged { fault.warning() } else { fault.into() }));
     }
-    let of_project = runtime.config.setups.iter().flat_map(|setup| &setup.left_out);
+    let of_project = parts.config.setups.iter().flat_map(|setup| &setup.left_out);
     let of_project = of_project
-        .filter(|it| std::path::Path::new(&it.error.place()).starts_with(runtime.config.paths.root.join(".claude")));
+        .filter(|it| std::path::Path::new(&it.error.place()).starts_with(parts.config.paths.root.join(".claude")));
     problems.extend(of_project.map(|fault| fault.error.clone().warning()));
-    let is_named = runtime.config.settings.model.is_some() || names_model;
+    let is_named = parts.config.settings.model.is_some() || names_model;
     problems.extend(runtime.model(None).err().filter(|_| is_named).map(|error| error.warning()));
     problems
 }
 
 async fn facts(engine: &Engine) -> Value {
-    let runtime = engine.runtime();
-    let config = &runtime.config;
+    let (runtime, parts) = (engine.runtime(), engine.parts());
+    let config = &parts.config;
     let source = |name: &String| Some((name.clone(), format!("from {}", config.keys.get(name)?.source).into()));
-    let servers = runtime.toolbox.servers.statuses(false).await;
+    let servers = parts.toolbox.servers.statuses(false).await;
     json!({
         "home": config.paths.home.as_ref().map(|home| home.to_string_lossy()),
         "project": config.paths.root.to_string_lossy(),
-        "model": runtime.model(None).ok().map(|model| model.name.clone()),
+        "model": runtime.model(None).ok().map(|model| model.name().to_owned()),
         "keys": config.settings.providers.keys().filter_map(source).collect::<Map<_, _>>(),
         "agents": engine.agents().len(),
-        "skills": runtime.catalog.skills.in_effect().count(),
-        "extensions": engine.extensions().all.iter().map(|it| rhagent_host::script::extension::name_of(&it.id)).collect::<Vec<_>>(),
-        "tools": runtime.toolbox.all(&|_| true, false).await.items.len(),
+        "skills": parts.catalog.skills.in_effect().count(),
+        "extensions": engine.extensions().named().iter().map(|it| rhagent_core::script::extension::name_of(&it.id)).collect::<Vec<_>>(),
+        "tools": parts.toolbox.all(&|_| true, false).await.items.len(),
         "servers": servers.iter().map(|it| (it.name.clone(), json!(it.status))).collect::<Map<_, _>>(),
         "pending": config.trust.pending().iter().map(|it| format!("{} {}", it.kind, it.name)).collect::<Vec<_>>(),
     })

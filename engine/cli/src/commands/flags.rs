@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use rhagent_config::disk;
-use rhagent_core::{Arguments, Error, Result, ToolSet};
-use rhagent_host::{Engine, RunOptions};
+use rhagent_core::{Arguments, Error, Result, RunOptions, ToolSet};
+use rhagent_host::Engine;
 use serde_json::{Value, json};
 
 #[derive(clap::Args, Clone)]
@@ -86,7 +86,7 @@ impl RunFlags {
     }
 
     pub async fn options(&self, model: Option<&str>, engine: &Engine) -> Result<RunOptions> {
-        RunOptions::new().with_fields(&self.fields(model, engine).await?)
+        RunOptions::new().with_fields(&self.fields(model, engine).await?, &rhagent_host::catalog::tool_set)
     }
 
     fn read_schema(&self) -> Result<Value> {

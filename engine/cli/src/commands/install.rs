@@ -228,8 +228,8 @@ async fn load(target: &Path, session: &Session) -> Result<(Exit, bool)> {
     problems
         .retain(|it| Path::new(&it.error.place()).starts_with(target) && (is_python || it.severity == Severity::Error));
     problems.iter().for_each(console::note);
-    let runtime = engine.runtime();
-    let tools = runtime.toolbox.local().await.items.iter().filter(|it| Path::new(&it.source).starts_with(target));
+    let parts = engine.parts();
+    let tools = parts.toolbox.local().await.items.iter().filter(|it| Path::new(&it.source).starts_with(target));
     let tools: Vec<&str> = tools.map(|it| it.name()).collect();
     let has_errors = problems.iter().any(|problem| problem.severity == Severity::Error);
     if has_errors && tools.is_empty() {

@@ -1,9 +1,9 @@
 //! `rhagent login`: stores a provider's key. The key is never an argument, and is never shown.
 
-use rhagent_config::Config;
 use std::io::{BufRead, IsTerminal};
 
 use crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
+use rhagent_config::Config;
 use rhagent_core::text::decode;
 use rhagent_core::{Error, Result};
 

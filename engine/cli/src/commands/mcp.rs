@@ -160,9 +160,9 @@ fn remove(name: &str, only_project: bool, session: &Session) -> Result<()> {
 }
 
 async fn list(connect: bool, session: &Session) -> Result<()> {
-    let runtime = session.engine()?.runtime();
-    runtime.config.problems.iter().for_each(console::note);
-    let servers = runtime.toolbox.servers.statuses(connect).await;
+    let parts = session.engine()?.parts();
+    parts.config.problems.iter().for_each(console::note);
+    let servers = parts.toolbox.servers.statuses(connect).await;
     if session.flags.json {
         console::out_json(&servers);
         return Ok(());

@@ -35,15 +35,15 @@ pub struct Args {
 type Arrival = (Option<Url>, Option<TcpStream>);
 
 fn account(name: &str, session: &Session) -> Result<Arc<Account>> {
-    session.engine()?.runtime().config.problems.iter().for_each(console::note);
-    session.engine()?.runtime().toolbox.servers.named(name)?.account()?.ok_or_else(|| {
+    session.engine()?.parts().config.problems.iter().for_each(console::note);
+    session.engine()?.parts().toolbox.servers.named(name)?.account()?.ok_or_else(|| {
         Error::config(format!("`{name}` takes no login"))
             .help("a login is for a server that has a `url` and no `Authorization` header")
     })
 }
 
 pub async fn login(args: &Args, session: &Session) -> Result<()> {
-    let (name, runtime) = (&args.name, session.engine()?.runtime());
+    let (name, parts) = (&args.name, session.engine()?.parts());
     let account = account(name, session)?;
     if account.is_unattended() && !args.scopes.is_empty() {
         return Err(Error::config(format!("`{name}` logs in by itself")).help("give its scopes as `oauth.scopes`"));
@@ -51,10 +51,10 @@ pub async fn login(args: &Args, session: &Session) -> Result<()> {
     let done =
         if account.is_unattended() { account.log_out().await.map(drop) } else { by_browser(account, args).await };
     done.map_err(|error| {
-        let cause = format!("cannot log in to `{name}`: {}", runtime.config.keys.mask(error.message()));
+        let cause = format!("cannot log in to `{name}`: {}", parts.config.keys.mask(error.message()));
         error.with_message(cause)
     })?;
-    let server = runtime.toolbox.servers.named(name)?;
+    let server = parts.toolbox.servers.named(name)?;
     server.session().await?;
     console::out(format_args!("Logged in to `{name}`, which has {}.", counted(server.tools().items.len(), "tool")));
     Ok(())

@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use rhagent_core::{Agent, Arguments, Contract, Error, Event, EventKind, Output, Problem, Result, ToolSet};
-use rhagent_host::{Builder, Engine, RunOptions};
+use rhagent_core::{Agent, Arguments, Contract, Error, Event, EventKind, Output, Problem, Result, RunOptions, ToolSet};
+use rhagent_host::{Builder, Engine};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorData, Implementation, ListToolsResult,
     MetaObject, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rhagent_config::{Limits, Paths, expand_path};
+use rhagent_config::{Paths, expand_path};
+use rhagent_core::script::{Fallible, Invocation, Package, Registrar, from_json, to_json};
 use rhagent_core::text::plain;
-use rhagent_core::{Contract, Error, Message, Request, Result, shipped};
-use rhagent_host::script::{Docs, Fallible, Invocation, Package, Registrar, from_json, to_json};
-use rhagent_host::{Budget, Engine};
-use rhagent_providers::{Progress, respond_with_retries};
+use rhagent_core::{Budget, Contract, Error, Limits, Message, Progress, Request, Result, shipped};
+use rhagent_host::Engine;
+use rhagent_host::script::Docs;
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::{Value, json};
 
@@ -57,7 +57,7 @@ pub fn register(add: &mut Registrar, command: &Weak<CommandLine>) {
     add.function("doc_data", move |context: NativeCallContext, name: &str| {
         let engine = doc()?.engine.clone()?;
         let tools = Invocation::of(&context)?.wait(engine.tools())?;
-        Ok(from_json(&Docs::of_everything(&tools, &engine.runtime().catalog, &engine.library()).find(name, None)?.json))
+        Ok(from_json(&Docs::of_everything(&tools, &engine.parts().catalog, &engine.library()).find(name, None)?.json))
     });
     add.function("ask_model", move |context: NativeCallContext, request: Map| {
         let request =
@@ -119,9 +119,10 @@ impl CommandLine {
 
     /// One request, with no agent, hook or tool behind it. It takes the same path to the provider as a run's.
     async fn ask_model(&self, asked: ModelRequest) -> Result<Value> {
-        let runtime = self.engine.clone()?.runtime();
-        let (model, settings) = (runtime.model(None)?, &runtime.config.settings);
-        runtime.budget.check_price(&model)?;
+        let engine = self.engine.clone()?;
+        let (runtime, config) = (engine.runtime(), engine.config());
+        let (model, settings) = (runtime.model(None)?, &config.settings);
+        runtime.budget.check_price(&*model)?;
         runtime.budget.enforce()?;
         let tools =
             asked.tools.into_iter().map(|it| Arc::new(Contract::from_schema(it.name, it.description, it.schema)));
@@ -140,7 +141,7 @@ impl CommandLine {
             Progress::Delta(_) => {}
         };
         let limits = Limits { retries: settings.limits.retries.min(1), ..settings.limits.clone() };
-        let mut answer = match respond_with_retries(&model, request, &limits, &report).await {
+        let mut answer = match model.reply(request, &limits, &report).await {
             Ok(reply) => {
                 spend(reply.usage);
                 json!({ "cut_short": reply.cut_short, "message": Message::Assistant(reply) })

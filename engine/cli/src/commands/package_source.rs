@@ -1,6 +1,5 @@
 //! Fetches packages from a folder, a git repository or a marketplace in one. Nothing of a package is run.
 
-use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use rhagent_core::text::plain;
 use rhagent_core::{Error, Result};
 use rhagent_sandbox::Scratch;
 use rhagent_sandbox::process::{Children, Launch, Program};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const MARKETPLACE: &str = ".claude-plugin/marketplace.json";

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rhagent_core::{Error, Result};
+use rhagent_host::HostedLibrary;
 use rhagent_sandbox::process::{Launch, Program};
 use rhagent_tools::python::{Extension, site_folder, unpack_sdk};
 
@@ -21,7 +22,7 @@ pub async fn install_dependencies(requirements: &[String], session: &Session) ->
         return Ok(());
     }
     console::note(format_args!("Installing {}", requirements.join(", ")));
-    let environment = session.engine()?.library().environment.clone();
+    let environment = session.engine()?.library().environment().clone();
     let (python, site) = (environment.config.python_interpreter(), site_folder(&environment.config.paths));
     rhagent_config::disk::create_private_dir(&site)?;
     let target = site.to_string_lossy();

@@ -6,9 +6,9 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rhagent_core::script::Invocation;
 use rhagent_core::{Error, Event, EventKind, Result, Status};
 use rhagent_host::Engine;
-use rhagent_host::script::Invocation;
 use tokio_util::sync::CancellationToken;
 
 use super::flags::RunFlags;

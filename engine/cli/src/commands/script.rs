@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rhagent_core::script::{Invocation, Registrar, Stream, to_json};
 use rhagent_core::text::plain;
-use rhagent_core::{Error, ErrorKind, EventKind, Result, shipped};
-use rhagent_host::script::{Invocation, Registrar, Stream, to_json};
-use rhagent_host::{Builder, Engine, Journal};
+use rhagent_core::{Error, ErrorKind, EventKind, Journal, Result, shipped};
+use rhagent_host::script::lint::check_names;
+use rhagent_host::{Builder, Engine};
 use rhai::{AST, Dynamic, Scope};
 use serde_json::json;
 
@@ -49,7 +50,8 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
         Command::Run { file, args, journal, refresh } => {
             let engine = session.started().await?;
             let ast = engine.library().compile_file(&file)?;
-            let journal = journal.map(|file| Journal::open(&file, refresh, engine.config())).transpose()?;
+            let journal =
+                journal.map(|file| Journal::open(&file, refresh, engine.runtime().config.clone())).transpose()?;
             execute(engine, ast, Entry::File(args), journal, session).await
         }
         Command::Eval { code } => {
@@ -139,7 +141,7 @@ async fn execute(
     });
     let evaluate = move |it: &Arc<Invocation>| {
         if !is_shipped {
-            it.check_names(&ast)?;
+            check_names(it, &ast)?;
         }
         let mut engine = it.engine();
         engine.register_global_module(Registrar::fill(|add| natives::register(add, &Arc::downgrade(&command_line))));

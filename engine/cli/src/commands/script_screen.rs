@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
-use rhagent_core::{Event, EventKind, Status};
-use rhagent_host::{Budget, Journal};
+use rhagent_core::{Budget, Event, EventKind, Journal, Status};
 use serde_json::json;
 
 use crate::console::{self, counted};

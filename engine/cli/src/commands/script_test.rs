@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rhagent_config::disk;
+use rhagent_core::script::Invocation;
 use rhagent_core::{Error, ErrorKind, Result};
 use rhagent_host::Builder;
-use rhagent_host::script::{Invocation, assertions, test_names};
+use rhagent_host::script::{assertions, test_names};
 use rhagent_providers::ScriptedModel;
 
 use super::catalog::files_below;

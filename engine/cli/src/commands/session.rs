@@ -3,9 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use rhagent_config::{Config, Grants, Paths, Roots};
-use rhagent_core::{ErrorKind, Result};
+use rhagent_core::{Budget, ErrorKind, Result};
 use rhagent_host::script::TESTING;
-use rhagent_host::{Budget, Builder, Engine};
+use rhagent_host::{Builder, Engine};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -92,7 +92,7 @@ impl Session {
             Builder { roots, trust_project, packages, ..Engine::builder() }.on_print(|line| console::note(line));
         builder = model.into_iter().fold(builder, Builder::model);
         builder = effort.into_iter().fold(builder, Builder::effort);
-        builder = mode.into_iter().fold(builder, Builder::named_mode);
+        builder = mode.into_iter().fold(builder, Builder::mode);
         builder = extensions.into_iter().fold(builder, Builder::extension).budget(self.budget.clone());
         if trace_hooks {
             builder = builder.config("extensions.trace = true");
@@ -128,7 +128,7 @@ impl Session {
         let has_model = engine.describe_model(None).map(drop);
         match has_model {
             Ok(()) if self.flags.max_cost.is_some() && engine.agents().iter().any(|it| it.name == "main") => {
-                engine.check(&rhagent_host::RunOptions::new())
+                engine.check(&rhagent_core::RunOptions::new())
             }
             Err(error) if self.flags.model.is_some() => Err(error),
             _ => Ok(()),

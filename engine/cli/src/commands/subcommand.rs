@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command};
+use rhagent_core::script::comment::contract_of;
+use rhagent_core::script::overrides::Function;
 use rhagent_core::text::first_line;
 use rhagent_core::{Error, Parameter, Result, TypeInfo};
-use rhagent_host::script::{Function, contract_of};
 use rhai::Dynamic;
 
 use super::flags::Shared;

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use clap::Command;
 use indexmap::IndexMap;
 use rhagent_config::{Paths, Roots, disk};
+use rhagent_core::script::overrides::functions_of;
+use rhagent_core::script::sources::Sources;
 use rhagent_core::{Error, Problem, Result, shipped};
-use rhagent_host::script::{Sources, functions_of};
 use rhagent_host::{Builder, Engine};
 
 use super::subcommand::{Subcommand, lasting};
@@ -69,7 +70,7 @@ pub fn of_extensions(arguments: &[OsString]) -> Result<Vec<Subcommand>> {
 
 fn of_engine(engine: &Engine) -> Vec<Subcommand> {
     let mut all = Vec::new();
-    for extension in &engine.extensions().all {
+    for extension in engine.extensions().named() {
         let comment = extension.script.files()[1].doc();
         all.extend(extension.functions.iter().filter_map(|function| Subcommand::new(&extension.id, comment, function)));
     }

@@ -25,17 +25,17 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
     }
     let engine = session.adopt(rhagent_host::Builder { trust_project: false, ..session.builder() })?;
     // What does not load cannot be approved, and would otherwise just be missing.
-    let runtime = engine.runtime();
-    let problems = runtime.config.problems.iter().chain(&runtime.catalog.problems);
+    let parts = engine.parts();
+    let problems = parts.config.problems.iter().chain(&parts.catalog.problems);
     problems.filter(|problem| problem.severity == Severity::Error).for_each(console::note);
     if session.flags.json && !args.all {
-        console::out_json(&engine.runtime().config.trust.pending());
+        console::out_json(&engine.parts().config.trust.pending());
         return Ok(Exit::OK);
     }
     // Approved settings can name more folders, so it goes on until nothing new is pending.
     let mut seen = HashSet::new();
     loop {
-        let trust = &engine.runtime().config.trust;
+        let trust = &engine.parts().config.trust;
         let mut pending = trust.pending();
         pending.retain(|it| seen.insert((it.kind, it.name.clone(), it.path.clone())));
         if pending.is_empty() {

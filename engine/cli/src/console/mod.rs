@@ -4,11 +4,12 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::sync::{LazyLock, OnceLock};
 
+use rhagent_core::script::Stream;
+
 pub use rhagent_core::text::counted;
 use rhagent_core::text::escape_controls;
 use rhagent_core::text::first_line;
 use rhagent_core::text::shorten;
-use rhagent_host::script::Stream;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use unicode_width::UnicodeWidthStr;

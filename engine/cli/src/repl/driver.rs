@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rhagent_core::script::Fallible;
 use rhagent_core::{Event, EventKind, Result};
-use rhagent_host::script::Fallible;
 use rhagent_sandbox::process::Finished;
 use serde_json::{Value, json};
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use rhagent_core::script::to_json;
 use rhagent_core::{Error, ErrorKind, Result};
-use rhagent_host::script::to_json;
 
 use super::keys::Bindings;
 use crate::session::{self, CallHook, FrontEnd, Scripts, Session, scripts};

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rhagent_core::Error;
-use rhagent_host::script::Fallible;
+use rhagent_core::script::Fallible;
 use rhagent_sandbox::process::terminal::PseudoTerminal;
 use rhagent_sandbox::process::{Capture, Finished, Launch};
 

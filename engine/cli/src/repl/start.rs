@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rhagent_config::Config;
-use rhagent_core::{Error, Problem, Result};
-use rhagent_host::{Builder, Engine, RunOptions};
+use rhagent_core::{Error, Problem, Result, RunOptions};
+use rhagent_host::{Builder, Engine};
 use rhagent_sandbox::process::terminal::{has_hung_up, wait_for_hangup};
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rhagent_config::{disk, expand_path};
+use rhagent_core::script::Library;
 use rhagent_core::{Error, Image, Result};
-use rhagent_host::script::Library;
+use rhagent_host::HostedLibrary;
 use serde_json::{Value, json};
 
 const LARGEST_IMAGE: u64 = 20 << 20;
@@ -13,14 +14,14 @@ const LARGEST_TEXT: usize = 5 << 20;
 
 /// An image, a text, or a folder's names. Files that hold keys are refused, as they are for the file tools.
 pub fn read(library: &Library, shown: &str) -> Result<Value> {
-    let path = expand_path(shown, &library.config.paths.cwd);
-    let root = &library.config.paths.root;
-    library.environment.check_readable(root, &path, shown)?;
+    let path = expand_path(shown, &library.config.cwd);
+    let root = &library.config.root;
+    library.environment().check_readable(root, &path, shown)?;
     if path.is_dir() {
         let names = disk::entries(&path).into_iter().filter_map(|it| Some(it.file_name()?.display().to_string()));
         return Ok(json!({ "text": names.collect::<Vec<_>>().join("\n") }));
     }
-    library.environment.open(root, &path, shown)?;
+    library.environment().open(root, &path, shown)?;
     let refuse = |why: &dyn std::fmt::Display| Error::failed(format!("cannot attach {shown}: {why}"));
     let bytes = disk::read_bytes(&path, LARGEST_IMAGE).map_err(|error| refuse(&error))?;
     if let Some(image) = as_image(&bytes) {

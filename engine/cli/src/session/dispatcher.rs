@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use rhagent_core::{Event, EventKind};
-use rhagent_host::Conversation;
-use rhagent_host::script::{EventLoop, from_json, to_json};
+use rhagent_core::script::{EventLoop, from_json, to_json};
+use rhagent_core::{Conversation, Event, EventKind};
 use serde_json::{Value, json};
 
 use super::front_end::FrontEnd;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use rhagent_core::script::Fallible;
 use rhagent_core::{Event, Result};
-use rhagent_host::script::Fallible;
 use rhagent_sandbox::process::{Finished, Launch};
 use rhai::Dynamic;
 use serde_json::Value;

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use rhagent_core::script::{Fallible, Invocation, Registrar, conversation_of, from_json, to_json};
 use rhagent_core::{Error, Result};
-use rhagent_host::script::{Fallible, Invocation, Registrar, conversation_of, from_json, to_json};
 use rhai::{Dynamic, Map, NativeCallContext, Stmt};
 use serde_json::json;
 

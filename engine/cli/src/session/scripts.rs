@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use rhagent_core::script::{Invocation, Library, Package, Privileges, Registrar, TOO_MUCH_MEMORY};
 use rhagent_core::{Error, Result, shipped};
-use rhagent_host::script::{Invocation, Library, Package, Privileges, Registrar, TOO_MUCH_MEMORY};
 use rhai::{Dynamic, Scope};
 
 use super::dispatcher::{self, Dispatcher};
@@ -47,16 +47,14 @@ pub fn load(session: &Arc<Session>, front_end: Arc<dyn FrontEnd>) -> Result<Arc<
 /// The shipped REPL, with none of the user's versions of its files.
 pub fn shipped(session: &Arc<Session>, front_end: Arc<dyn FrontEnd>) -> Arc<Scripts> {
     let usual = session.engine.library();
-    let blanks = names().map(|name| (name, String::new())).collect();
-    of(
-        session,
-        front_end,
-        Library::new(usual.environment.clone(), blanks, usual.functions.clone(), usual.printer.clone()).into(),
-    )
+    let mut library = usual.afresh();
+    library.given = names().map(|name| (name, String::new())).collect();
+    library.functions.clone_from(&usual.functions);
+    of(session, front_end, library.into())
 }
 
 fn of(session: &Arc<Session>, front_end: Arc<dyn FrontEnd>, library: Arc<Library>) -> Arc<Scripts> {
-    crate::diagnostics::mask_keys_of(&library.config);
+    crate::diagnostics::mask_keys_of(&session.engine.config());
     let mut invocation =
         Invocation::new(library, Privileges::Live(Arc::new(session.engine.clone())), session.end.clone());
     let [listener, tapper, watcher, reloader] = [session; 4].map(Arc::clone);

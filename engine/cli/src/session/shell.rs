@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rhagent_core::script::{Fallible, Invocation};
 use rhagent_core::text::{cap, decode_piece};
-use rhagent_host::script::{Fallible, Invocation};
+use rhagent_host::HostedLibrary;
 use rhagent_sandbox::process::{Launch, Program};
 use rhagent_tools::terminal::plain as as_seen;
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ const NO_LIMIT: Duration = Duration::from_secs(365 * 86_400);
 /// Gives the command's `code` and `output`.
 pub fn run(session: &Session, invocation: &Invocation, command: &str) -> Fallible<Value> {
     let (library, cwd) = (session.engine.library(), invocation.cwd());
-    let (keys, limits) = (&library.config.keys, &library.config.settings.limits);
+    let (keys, limits) = (&library.config.keys, &library.config.limits);
     let show = |line: &[u8]| session.screen.lock().print(&Text::plain(&keys.mask(&as_seen(&decode_piece(line)))));
     let unfinished = Mutex::new(Vec::new());
     let on_output = &|bytes: &[u8]| {
@@ -30,7 +31,7 @@ pub fn run(session: &Session, invocation: &Invocation, command: &str) -> Fallibl
     };
     let run = |launch| {
         let program = Program { on_output, ..Program::new(launch, NO_LIMIT, limits.result_bytes.get()) };
-        invocation.wait_for_work(program.run(&library.environment.children))
+        invocation.wait_for_work(program.run(&library.environment().children))
     };
     let finished = match session.front_end().run_on_terminal(command, &cwd, &run)? {
         Some(finished) => Ok(finished),

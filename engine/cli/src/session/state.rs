@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use rhagent_core::{Error, ErrorKind, Result};
-use rhagent_host::script::{Extensions, Invocation, conversation_of};
-use rhagent_host::{Conversation, Engine, RunOptions};
+use rhagent_core::script::{Extensions, Invocation, conversation_of};
+use rhagent_core::{Conversation, Error, ErrorKind, Result, RunOptions};
+use rhagent_host::Engine;
 use rhai::{AST, Dynamic, Scope};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -211,9 +211,12 @@ impl Scripts {
             return self.invocation.call_named(&self.engine, script, function, args);
         };
         match self.commands()?.get(name).and_then(|command| command.extension) {
-            Some(at) => {
-                self.invocation.call(&self.engine, self.extensions.all[at].script.defining(function, 2), function, args)
-            }
+            Some(at) => self.invocation.call(
+                &self.engine,
+                self.extensions.named()[at].script.defining(function, 2),
+                function,
+                args,
+            ),
             None => self.invocation.call_named(&self.engine, "repl", function, args),
         }
     }
@@ -221,7 +224,7 @@ impl Scripts {
     /// The command that is in effect under each name.
     pub fn commands(&self) -> Result<BTreeMap<String, Command>> {
         let repl = self.invocation.library.script("repl")?;
-        let extensions = self.extensions.all.iter().enumerate().map(|(at, it)| (Some(at), &it.script));
+        let extensions = self.extensions.named().iter().enumerate().map(|(at, it)| (Some(at), &it.script));
         let mut commands = BTreeMap::<String, Command>::new();
         for (extension, script) in [(None, &repl)].into_iter().chain(extensions) {
             for function in script.functions() {
@@ -242,7 +245,8 @@ impl Scripts {
 
     /// What each extension's `status_line` gives. One that fails shows its error there.
     pub fn status_lines(&self, session: &Arc<Session>) -> Vec<Dynamic> {
-        let showing = self.extensions.all.iter().filter(|it| it.functions.iter().any(|it| it.name == "status_line"));
+        let showing =
+            self.extensions.named().iter().filter(|it| it.functions.iter().any(|it| it.name == "status_line"));
         let lines = showing.map(|extension| {
             let (ast, handle) = (extension.script.defining("status_line", 1), Dynamic::from(Handle(session.clone())));
             let line = self.invocation.call(&self.engine, ast, "status_line", vec![handle]);

@@ -3,7 +3,6 @@
 //! Between frames the cursor rests at the top of the live area, so erasing it needs no count that a resize could spoil.
 
 use std::fmt::Write as _;
-
 use std::sync::Arc;
 
 use nu_ansi_term::Style;

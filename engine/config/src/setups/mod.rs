@@ -7,6 +7,7 @@ mod setup;
 
 pub use converter::Converter;
 use rhagent_core::{Error, Result};
+
 pub use setup::{Kind, Setup};
 
 use crate::settings::Tool;

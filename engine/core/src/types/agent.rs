@@ -72,7 +72,7 @@ pub struct Agent {
     pub model: Option<String>,
     /// Its limit on turns, or `None` for the configured one.
     pub max_steps: Option<u32>,
-    /// As a subagent it works in a [`Workspace`](rhagent_host::Workspace) of its own, which is applied when it is done.
+    /// As a subagent it works in a workspace of its own, which is applied when it is done.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub workspace: bool,
     /// Where it came from.

@@ -68,6 +68,10 @@ pub struct ToolContext {
     pub caller: Arc<dyn Caller>,
     /// The call's id.
     pub id: Arc<str>,
+    /// The name of the tool that is called.
+    pub tool: String,
+    /// The command for which this call was approved. The tool is not asked again when it runs that.
+    pub approved_command: Option<String>,
     /// Cancelled when the call's result is no longer wanted, for work that outlives a dropped future.
     pub cancel: CancellationToken,
     /// What a command must be held to.

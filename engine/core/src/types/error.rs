@@ -27,6 +27,27 @@ pub enum ErrorKind {
     Limit,
 }
 
+/// Why a run ended before its answer was whole, where its status alone does not say.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// It used all its steps.
+    MaxSteps,
+    /// A budget of tokens is spent.
+    MaxTokens,
+    /// A budget of dollars is spent.
+    MaxCost,
+    /// Its time is up.
+    Timeout,
+    /// The provider cut the answer at its limit on output.
+    OutputLimit,
+    /// The model, or its provider's filter, would not answer.
+    Refusal,
+    /// `on_step` stopped it, or `on_stop` never accepted it.
+    Hook,
+}
+
 /// Something that went wrong, with its place and remedy where they are known.
 #[derive(Debug, Clone, Serialize)]
 pub struct Error(Box<Details>);
@@ -43,6 +64,8 @@ struct Details {
     #[serde(skip)]
     stack: Vec<String>,
     help: Option<String>,
+    #[serde(skip)]
+    stop_reason: Option<StopReason>,
 }
 
 impl Error {
@@ -56,6 +79,7 @@ impl Error {
             excerpt: None,
             stack: Vec::new(),
             help: None,
+            stop_reason: None,
         }))
     }
 
@@ -66,6 +90,19 @@ impl Error {
 
     pub fn config(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Config, message)
+    }
+
+    pub fn limit(reason: StopReason, message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Limit, message).stopping_for(Some(reason))
+    }
+
+    pub fn stopping_for(mut self, reason: Option<StopReason>) -> Self {
+        self.0.stop_reason = reason;
+        self
+    }
+
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.0.stop_reason
     }
 
     pub fn interrupted() -> Self {

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Arguments, Question, Usage};
+use super::{Arguments, Question, StopReason, Usage};
 
 /// Where a run sends its events.
 pub type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
@@ -137,7 +137,7 @@ pub enum EventKind {
         /// The message.
         text: String,
     },
-    /// In an interactive conversation, a call waits for [`Conversation::answer`](rhagent_host::Conversation::answer).
+    /// In an interactive conversation, a call waits for [`Conversation::answer`](crate::Conversation::answer).
     ApprovalRequest {
         /// The id to answer it by.
         request: String,
@@ -156,8 +156,11 @@ pub enum EventKind {
         diff: Option<String>,
         /// The command has already run read-only, and the sandbox refused something.
         blocked: bool,
+        /// What the answer `{"always": "conversation"}` or `{"always": "project"}` would cover, in words.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        always: Option<String>,
     },
-    /// In an interactive conversation, a form waits for [`Conversation::answer`](rhagent_host::Conversation::answer).
+    /// In an interactive conversation, a form waits for [`Conversation::answer`](crate::Conversation::answer).
     Question {
         /// The id to answer it by.
         request: String,
@@ -238,6 +241,9 @@ pub struct RunResult {
     pub conversation: Option<String>,
     /// Why it failed or was stopped.
     pub error: Option<String>,
+    /// Which limit ended it, or that the model would not answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_reason: Option<StopReason>,
     /// How many replies the model gave.
     pub steps: u32,
     /// The model that served its last step.
@@ -296,6 +302,7 @@ impl RunResult {
             usage: Usage::default(),
             conversation: None,
             error: None,
+            stop_reason: None,
             steps: 0,
             model: None,
             cost: Some(0.0),
@@ -311,6 +318,6 @@ impl RunResult {
             super::ErrorKind::Limit => Status::Limit,
             _ => Status::Failed,
         };
-        Self { error: Some(error.to_string()), ..Self::new(status) }
+        Self { error: Some(error.to_string()), stop_reason: error.stop_reason(), ..Self::new(status) }
     }
 }

@@ -1,40 +1,54 @@
 //! The words that every other module speaks: messages, events, errors, contracts and the traits at the seams.
-//!
-//! Nothing here does I/O.
 
 mod agent;
 mod buffers;
+mod change;
+mod config;
 mod context;
 mod contract;
+mod effects;
+mod entry;
 mod error;
 mod event;
+mod function;
 pub mod json;
+mod limits;
 mod memory;
 mod message;
 mod model;
 mod output;
 mod policy;
+mod registry;
 pub mod schema;
+mod secrets;
+pub mod seen;
+mod served;
 pub mod text;
 mod tool;
 mod values;
 
 pub use agent::{Agent, Origin, ToolSet};
 pub use buffers::Buffers;
-pub use context::ToolContext;
-pub use context::{Caller, FileChange, Place};
-pub use contract::{Contract, Gate, Tag};
-pub use contract::{Parameter, ParameterKind, TypeInfo};
-pub use error::{Error, ErrorKind, Problem, Result, Severity};
-pub use error::{Loaded, nearest};
-pub use event::EventSink;
-pub use event::{Event, EventKind, RunResult, Status};
+pub use change::{Change, Restored, Version};
+pub use config::{CoreConfig, DEFAULT_MODE, project_key};
+pub use context::{Caller, FileChange, Place, ToolContext};
+pub use contract::{Contract, Gate, Parameter, ParameterKind, Tag, TypeInfo};
+pub use effects::{Confinable, Effects, Part, Target};
+pub use entry::Entry;
+pub use error::{Error, ErrorKind, Loaded, Problem, Result, Severity, StopReason, nearest};
+pub use event::{Event, EventKind, EventSink, RunResult, Status};
+pub use function::{FunctionTool, bind, builtin};
+pub use limits::Limits;
 pub use memory::Memory;
 pub use message::{Image, Message, Reply, ToolCall, ToolResult, Usage};
 pub use model::{Delta, Model, ModelError, Request};
 pub use output::Output;
-pub use policy::{Answer, Approval, ApprovalRequest, Field, Mode, Question};
-pub use policy::{Confinement, Decision, Dispatch, Grant, Policy, ToolRequest};
+pub use policy::{
+    Answer, Approval, ApprovalRequest, Confinement, Decision, Dispatch, Field, Grant, Question, ToolRequest,
+};
+pub use registry::{Listed, Named, Registry};
+pub use secrets::Secrets;
+pub use served::{Health, Models, Progress, Report, ServedModel};
 pub use tool::Tool;
 pub use values::{Stores, ValueMap, Values};
 

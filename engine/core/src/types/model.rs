@@ -88,6 +88,8 @@ pub enum ModelError {
     Unusable(String),
     /// This request is wrong.
     Rejected(String),
+    /// The model, or its provider's filter, would not answer.
+    Refused(String),
 }
 
 impl ModelError {
@@ -96,7 +98,8 @@ impl ModelError {
         | Self::RateLimited(message, _)
         | Self::Overflow(message)
         | Self::Unusable(message)
-        | Self::Rejected(message)) = self;
+        | Self::Rejected(message)
+        | Self::Refused(message)) = self;
         message
     }
 }
@@ -107,7 +110,8 @@ impl std::fmt::Display for ModelError {
         | Self::RateLimited(message, _)
         | Self::Overflow(message)
         | Self::Unusable(message)
-        | Self::Rejected(message)) = self;
+        | Self::Rejected(message)
+        | Self::Refused(message)) = self;
         f.write_str(message)
     }
 }

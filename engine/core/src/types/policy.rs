@@ -6,45 +6,11 @@ use std::sync::atomic::AtomicBool;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arguments, Error, Gate, Result, Tag, Usage};
-
-/// How readily the shipped policy lets calls run without asking.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Mode {
-    /// Reading is free, and changes ask.
-    #[default]
-    Normal,
-    /// The file tools also edit the project without asking.
-    AutoEdit,
-    /// Nothing asks.
-    AcceptAll,
-}
-
-impl Mode {
-    /// The name by which flags, settings and scripts know it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Normal => "normal",
-            Self::AutoEdit => "auto-edit",
-            Self::AcceptAll => "accept-all",
-        }
-    }
-}
-
-impl std::str::FromStr for Mode {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        serde_json::from_value(name.into())
-            .map_err(|_| Error::unknown("mode", name, ["normal", "auto-edit", "accept-all"]))
-    }
-}
+use super::{Arguments, Effects, Gate, Tag, Usage};
 
 /// A call, as the policy sees it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct ToolRequest {
     pub tool: String,
     pub args: Arguments,
@@ -59,17 +25,13 @@ pub struct ToolRequest {
     /// The file it would write, with links resolved: relative to the project when inside it.
     pub path: Option<String>,
     /// Protected paths that are links to that file, or to a folder above it.
-    #[serde(default)]
     pub aliases: Vec<String>,
+    pub effects: Effects,
     #[serde(default)]
     pub subagent: bool,
-    #[serde(default)]
     pub root: String,
-    #[serde(default)]
     pub cwd: String,
-    #[serde(default)]
     pub usage: Usage,
-    #[serde(default)]
     pub cost: Option<f64>,
     /// Set when a script tries to change `args` here, which has no effect.
     #[serde(skip)]
@@ -127,18 +89,6 @@ pub struct Dispatch {
     pub task: String,
     pub model: Option<String>,
     pub max_steps: Option<u32>,
-}
-
-/// The choices that the loop leaves to scripts. An error from any of them must refuse, never permit.
-pub trait Policy: Send + Sync {
-    fn on_tool(&self, request: &ToolRequest) -> Result<Decision>;
-    /// Gives `None` to leave the output as it is.
-    fn on_result(&self, request: &ToolRequest, output: &str) -> Result<Option<String>>;
-    fn on_dispatch(&self, job: Dispatch) -> Result<Dispatch>;
-    /// The names of the tools that a model is told of, out of those that its agent has.
-    fn offered_tools(&self, run: Value) -> Result<Vec<String>>;
-    /// Calls a function of the script that words prompts and decides when to summarise.
-    fn context(&self, function: &str, facts: Value) -> Result<Value>;
 }
 
 /// A call that waits for a person's yes or no.

@@ -2,12 +2,11 @@
 //!
 //! A tool knows nothing of approval: by the time it is called, the call is allowed.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Arguments, Contract, Output, Result, Tag, ToolContext};
+use super::{Arguments, Contract, Effects, Output, Place, Result, Tag, ToolContext};
 
 /// Something that an agent or a script can call. Dropping the future of a call must stop its work.
 ///
@@ -54,9 +53,14 @@ pub trait Tool: Send + Sync {
         self.contract().tag == Tag::Observation
     }
 
-    /// The file that this call would write, resolved, for the policy to judge.
-    fn target(&self, _args: &Arguments, _context: &ToolContext) -> Result<Option<PathBuf>> {
-        Ok(None)
+    /// What this call would read, write, run and contact, for rules and the policy to judge.
+    fn effects(&self, _args: &Arguments, _place: &Place) -> Result<Effects> {
+        Ok(Effects::default())
+    }
+
+    /// Whether it may call any other tool, so that all must be at hand.
+    fn calls_tools(&self) -> bool {
+        false
     }
 
     /// The change that this call would make, as a unified diff, for the user to judge.

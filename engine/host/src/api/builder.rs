@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rhagent_config::Roots;
-use rhagent_core::{Agent, Approval, ApprovalRequest, Buffers, Mode, Model, Tool};
-
-use crate::agent::{Approver, Budget, Choices};
-use crate::script::{Package, Printer};
+use rhagent_core::script::{Package, Printer};
+use rhagent_core::{Agent, Approval, ApprovalRequest, Approver, Budget, Buffers, Choices, Model, Tool};
 
 /// What an [`Engine`](crate::Engine) is made of. With nothing set, it has the shipped roster, policy and tools, and works in the
 /// current folder with keys from the environment.
@@ -108,13 +106,8 @@ impl Builder {
         Self { printer: Some(Arc::new(move |_, line| callback(line))), ..self }
     }
 
-    /// The approval mode, over the configured one.
-    pub fn mode(self, mode: Mode) -> Self {
-        self.named_mode(mode.name())
-    }
-
-    /// Like [`mode`](Self::mode), for any mode that an extension defines too, such as `plan`.
-    pub fn named_mode(mut self, name: impl Into<String>) -> Self {
+    /// The approval mode, over the configured one: `normal`, `auto-edit`, `accept-all` or one of an extension's.
+    pub fn mode(mut self, name: impl Into<String>) -> Self {
         self.controls.mode = Some(name.into());
         self
     }
@@ -122,7 +115,7 @@ impl Builder {
     /// Approves every call that the policy does not deny, as `--yes` does.
     pub fn approve_all(mut self) -> Self {
         self.controls.approver = Some(Approver::Yes);
-        self.mode(Mode::AcceptAll)
+        self.mode("accept-all")
     }
 
     /// How hard models reason by default, such as `low` or `high`.

@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use rhagent_config::Config;
-use rhagent_core::{Agent, Contract, Error, Event, Output, Problem, Result, ToolCall, ToolSet};
-use rhagent_tools::Entry;
+use rhagent_core::script::{self, Extensions, Host, Invocation, Library, Privileges};
+use rhagent_core::{
+    Agent, Choices, Contract, Controls, Conversation, DirectCall, Entry, Error, Event, Output, Problem, Result, Run,
+    RunOptions, Runtime, Source, ToolCall, ToolSet,
+};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::builder::Builder;
 use super::load::{Services, Snapshot};
 use super::problems;
-use crate::agent::{Choices, Controls, Conversation, DirectCall, Run, RunOptions, Runtime, Source, Workspace};
-use crate::script::{self, Extensions, Host, Invocation, Library, Privileges};
+use crate::parts::Parts;
+use crate::project::{Workspace, new_workspace};
 
 /// Runs agents, tools and scripts. Clones are handles to the same engine; two built apart share nothing.
 ///
@@ -62,7 +65,7 @@ impl Engine {
 
     /// Fails if a name in the set fits no tool. No server is started.
     pub async fn check_tools(&self, set: &ToolSet) -> Result<()> {
-        let (ToolSet::Named(patterns), runtime) = (set, self.runtime()) else { return Ok(()) };
+        let (ToolSet::Named(patterns), runtime) = (set, self.parts()) else { return Ok(()) };
         let tools = &runtime.toolbox.local().await.items;
         let unknown = patterns.iter().find(|pattern| !problems::is_known_tool(&runtime, tools, pattern));
         unknown.map_or(Ok(()), |unknown| Err(Error::unknown("tool", unknown, tools.iter().map(Entry::name))))
@@ -85,7 +88,7 @@ impl Engine {
 
     /// Makes a private copy of the project as it is now. [`RunOptions::workspace`] puts a run in it.
     pub async fn workspace(&self) -> Result<Workspace> {
-        DirectCall::new("program").workspace(self.runtime()).await
+        new_workspace(DirectCall::new("program"), self.runtime()).await
     }
 
     /// Calls a tool through the gate, with a JSON object of arguments.
@@ -146,12 +149,12 @@ impl Engine {
 
     /// The agents that can be run.
     pub fn agents(&self) -> Vec<Arc<Agent>> {
-        self.runtime().catalog.agents.in_effect().cloned().collect()
+        self.parts().catalog.agents.in_effect().cloned().collect()
     }
 
     /// The tools that can be called. Servers whose tools are not yet known are started.
     pub async fn tools(&self) -> Vec<Arc<Contract>> {
-        self.runtime()
+        self.parts()
             .toolbox
             .all(&|_| true, true)
             .await
@@ -164,7 +167,7 @@ impl Engine {
     /// The tools that an agent with this set gets, and why any are missing.
     pub async fn tools_in(&self, set: &ToolSet) -> (Vec<Arc<Contract>>, Vec<Problem>) {
         let mut selection =
-            self.runtime().toolbox.select(&Agent::new("", "").tools(set.clone()), false, false, true).await;
+            self.parts().toolbox.select(&Agent::new("", "").tools(set.clone()), false, false, true).await;
         if let ToolSet::Named(patterns) = set {
             let fits_none =
                 |pattern: &&String| *pattern != "full" && !selection.items.iter().any(|it| it.fits(pattern));
@@ -184,7 +187,7 @@ impl Engine {
 
     /// Reads settings, scripts, extensions, agents, skills and tools afresh. If that fails, the engine stays as it was.
     pub fn reload(&self) -> Result<()> {
-        let fresh = self.services.load(Some(&self.runtime()))?;
+        let fresh = self.services.load(Some(&self.parts()))?;
         *self.loaded.write() = fresh;
         Ok(())
     }
@@ -192,7 +195,7 @@ impl Engine {
     /// Closes servers' sessions, and ends every child.
     pub async fn shutdown(&self) {
         self.runtime().closings.close_all().await;
-        self.runtime().toolbox.servers.shutdown().await;
+        self.parts().toolbox.servers.shutdown().await;
         self.services.children.end_all();
     }
 
@@ -205,6 +208,10 @@ impl Engine {
         self.loaded.read().runtime.clone()
     }
 
+    pub fn parts(&self) -> Arc<Parts> {
+        Parts::of(&self.runtime())
+    }
+
     pub fn library(&self) -> Arc<Library> {
         self.extensions().library.clone()
     }
@@ -214,7 +221,7 @@ impl Engine {
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.loaded.read().runtime.config.clone()
+        self.parts().config.clone()
     }
 
     /// A program may serve a different person in each conversation.
@@ -244,6 +251,6 @@ impl Host for Engine {
 
 impl std::fmt::Debug for Engine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Engine").field("cwd", &self.runtime().config.paths.cwd).finish_non_exhaustive()
+        f.debug_struct("Engine").field("cwd", &self.parts().config.paths.cwd).finish_non_exhaustive()
     }
 }

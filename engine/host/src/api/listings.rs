@@ -1,26 +1,25 @@
 //! Facts about what is loaded and running, as plain data for a front end to show.
 
-use rhagent_core::{Arguments, Output, Result};
+use rhagent_core::{Arguments, Output, Result, list_saved};
 use serde_json::{Value, json};
 
 use super::engine::Engine;
-use crate::agent::list_saved;
 
 impl Engine {
     pub async fn list_servers(&self) -> Value {
-        json!(self.runtime().toolbox.servers.statuses(false).await)
+        json!(self.parts().toolbox.servers.statuses(false).await)
     }
 
     pub async fn read_prompt(&self, server: &str, name: &str, args: Arguments) -> Result<Value> {
-        self.runtime().toolbox.servers.named(server)?.prompt(name, args).await.map(as_attachment)
+        self.parts().toolbox.servers.named(server)?.prompt(name, args).await.map(as_attachment)
     }
 
     pub async fn read_resource(&self, server: &str, uri: &str) -> Result<Value> {
-        self.runtime().toolbox.servers.named(server)?.resource(uri).await.map(as_attachment)
+        self.parts().toolbox.servers.named(server)?.resource(uri).await.map(as_attachment)
     }
 
     pub fn list_conversations(&self, most: usize) -> Vec<Value> {
-        list_saved(&self.config().paths, most)
+        list_saved(&self.runtime().config, most)
     }
 
     pub fn list_processes(&self) -> Value {
@@ -28,12 +27,12 @@ impl Engine {
     }
 
     pub fn list_models(&self) -> Value {
-        self.runtime().models.names().into()
+        self.parts().models.names().into()
     }
 
     /// A model's full `name` and its `context_window`. With no name, it is the default one.
     pub fn describe_model(&self, name: Option<&str>) -> Result<Value> {
-        self.runtime().model(name).map(|model| json!({ "name": model.name, "context_window": model.window() }))
+        self.runtime().model(name).map(|model| json!({ "name": model.name(), "context_window": model.window() }))
     }
 }
 

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use rhagent_config::{Config, Grants, Paths};
-use rhagent_core::{Error, Loaded, Result};
+use rhagent_core::script::extension::{all_ids, condition_of, find_files, name_of};
+use rhagent_core::script::{self, Extensions, Library};
+use rhagent_core::{Agent, Closings, Controls, CoreConfig, Entry, Error, Loaded, Origin, Result, Runtime};
 use rhagent_http::Http;
 use rhagent_mcp::Servers;
 use rhagent_providers::Models;
 use rhagent_sandbox::process::Children;
-use rhagent_tools::{Entry, Environment, Processes};
+use rhagent_tools::{Environment, Processes};
+use serde_json::json;
 
 use super::builder::Builder;
-use crate::agent::{self, Controls, Runtime};
-use crate::catalog::Catalog;
-use crate::script::natives::{AGENTS, DATA, DECISIONS, EFFECTS, STORES, SYSTEM, TOOLS};
-use crate::script::{self, Extensions, Library, ScriptPolicy};
-use crate::toolbox::Toolbox;
+use crate::catalog::{Catalog, agent_from_fields};
+use crate::hosted::HostedLibrary;
+use crate::parts::Parts;
+use crate::project::Files;
+use crate::toolbox::{self, Toolbox};
 
 /// What a reload leaves as it is.
 pub struct Services {
@@ -25,7 +28,7 @@ pub struct Services {
     pub children: Children,
     pub processes: Arc<Processes>,
     pub controls: Controls,
-    closings: agent::Closings,
+    closings: Closings,
 }
 
 /// What a reload replaces.
@@ -48,57 +51,59 @@ impl Services {
         Ok(Self { builder, grants, http, children, processes, controls, closings })
     }
 
-    pub fn load(&self, previous: Option<&Runtime>) -> Result<Snapshot> {
+    pub fn load(&self, previous: Option<&Parts>) -> Result<Snapshot> {
         let builder = &self.builder;
         let config =
             Arc::new(Config::load(Paths::find(&builder.roots)?, self.grants.clone(), builder.config.as_deref())?);
         let mut environment = Environment::new(config.clone(), self.children.clone());
         environment.buffers.clone_from(&builder.buffers);
         let environment = Arc::new(environment);
-        let library = Arc::new(self.library(environment.clone())?);
+        let library = Arc::new(self.library(environment)?);
         // Compiling scripts is most of the start, and these two halves share nothing.
         let (definitions, extensions) = std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(script::STACK);
-            let extensions = thread.spawn_scoped(scope, || Extensions::load(library.clone(), builder.without));
-            let definitions = ScriptPolicy::load(library.clone()).and_then(|policy| {
-                let catalog = Catalog::load(&config, policy.roster()?, &builder.agents);
-                library.script("context").map(|_| (Arc::new(policy), Arc::new(catalog)))
+            let extensions =
+                thread.spawn_scoped(scope, || Extensions::load(library.clone(), &self.switched_on(&library, &config)));
+            let definitions = library.check_overrides().and_then(|()| {
+                let catalog = Catalog::load(&config, roster(&library)?, &builder.agents);
+                library.script("context").map(|_| Arc::new(catalog))
             });
             (definitions, extensions.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
         });
-        let ((policy, catalog), extensions) = (definitions?, Arc::new(extensions??));
-        library.instructions.get_or_init(|| catalog.instructions.clone());
+        let (catalog, extensions) = (definitions?, Arc::new(extensions??));
+        library.instructions().get_or_init(|| catalog.instructions.clone());
         self.grants.seal();
 
         let mut items = vec![
-            Entry::built_in(agent::run_agent_tool(&catalog)),
-            Entry::built_in(script::run_script_tool(library.clone())),
+            Entry::built_in(toolbox::agents::tool(&catalog)),
+            Entry::built_in(toolbox::run_script::tool(library.clone())),
         ];
         items.extend(builder.tools.iter().map(|tool| Entry { tool: tool.clone(), source: "program".into() }));
         let mut others = Loaded { items, problems: Vec::new() };
-        others.extend(script::load_rhai_tools(&library));
-        let servers =
-            Servers::new(&config, &self.http, &self.children, previous.map(|runtime| &runtime.toolbox.servers));
-        let toolbox =
-            Toolbox::new(environment, &catalog, &self.http, &self.processes, servers, others).extended(|built_in| {
-                let tools = extensions.all.iter().map(|extension| extension.tools(&library, built_in));
+        others.extend(script::rhai_tools::load(&library));
+        let servers = Servers::new(&config, &self.http, &self.children, previous.map(|parts| &parts.toolbox.servers));
+        let toolbox = Toolbox::new(library.clone(), &catalog, &self.http, &self.processes, servers, others).extended(
+            |built_in| {
+                let tools = extensions.named().iter().map(|extension| extension.tools(&library, built_in));
                 Ok(tools.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-            })?;
+            },
+        )?;
         let models = Models::new(config.clone(), self.http.clone(), builder.custom_model.clone(), builder.offline);
-        let (hooks, controls, budget) = (extensions.clone(), self.controls.clone(), builder.budget.clone());
+        let parts = Parts { config: config.clone(), catalog, models: models.into(), toolbox: toolbox.into() };
         let runtime = Runtime {
-            config,
-            catalog,
-            models,
-            toolbox,
-            policy,
-            hooks,
-            controls,
-            budget,
+            config: library.config.clone(),
+            agents: parts.catalog.agents.clone(),
+            models: parts.models.clone(),
+            toolbox: parts.toolbox.clone(),
+            project: Some(Arc::new(Files(config.clone()))),
+            hooks: extensions.clone(),
+            parts: Arc::new(parts),
+            memory: Default::default(),
+            controls: self.controls.clone(),
+            budget: builder.budget.clone(),
             closings: self.closings.clone(),
         };
-        let configured = &runtime.config.settings.permissions.mode.0;
-        runtime.check_mode(configured).map_err(|fault| runtime.config.at_setting("permissions.mode", fault))?;
+        runtime.check_mode(&runtime.config.mode).map_err(|fault| config.at_setting("permissions.mode", fault))?;
         runtime.check_mode(&runtime.mode(&runtime.controls))?;
         Ok(Snapshot { runtime: Arc::new(runtime), extensions })
     }
@@ -106,11 +111,59 @@ impl Services {
     fn library(&self, environment: Arc<Environment>) -> Result<Library> {
         let builder = &self.builder;
         let printer = builder.printer.clone().unwrap_or_else(|| Arc::new(|_, _| {}));
-        let mut library = Library::new(environment, builder.scripts.clone(), builder.functions.clone(), printer);
-        library.packages =
-            [&[&AGENTS, &TOOLS, &DECISIONS, &STORES, &EFFECTS, &SYSTEM, &DATA], &builder.packages[..]].concat();
-        library.check_extension = script::lint::faults_of_draft;
-        library.extension_files = script::extension::find_files(&library.config, &builder.extensions)?;
+        let own = script::natives::PACKAGES.iter().chain(&crate::script::natives::PACKAGES);
+        let packages = own.chain(builder.packages.iter().copied()).collect();
+        let mut library = Library::new(Arc::new(for_core(&environment.config)), packages, printer);
+        (library.given, library.functions) = (builder.scripts.clone(), builder.functions.clone());
+        library.extension_files = find_files(&library.config, &builder.extensions)?;
+        library.memory.get::<std::sync::OnceLock<_>>().get_or_init(|| environment);
         Ok(library)
     }
+
+    /// The extensions to load, by their names as scripts.
+    fn switched_on(&self, library: &Library, config: &Config) -> Vec<String> {
+        let settings = std::cell::LazyCell::new(|| json!(config.settings));
+        let is_set =
+            |key: &str| settings.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null());
+        let mut ids = all_ids(library);
+        ids.retain(|id| config.settings.extensions.disabled.iter().all(|name| name != name_of(id)));
+        ids.retain(|id| !self.builder.without.contains(&name_of(id)) || library.extension_files.contains_key(id));
+        ids.retain(|id| condition_of(library, id).is_none_or(|key| is_set(&key)));
+        ids
+    }
+}
+
+fn for_core(config: &Config) -> CoreConfig {
+    let (paths, settings) = (config.paths.clone(), &config.settings);
+    CoreConfig {
+        root: paths.root.clone(),
+        cwd: paths.cwd.clone(),
+        home: paths.home.clone(),
+        state: paths.state.clone(),
+        limits: settings.limits.clone(),
+        keys: config.keys.secrets.clone(),
+        mode: settings.permissions.mode.0.clone(),
+        effort: settings.reasoning_effort.clone(),
+        traces_hooks: settings.extensions.trace,
+        open_store: Arc::new(move |owner| Arc::new(rhagent_config::Store::new(&paths, owner))),
+        resident_bytes: rhagent_sandbox::process::resident_bytes,
+    }
+}
+
+/// The agents of `roster.rhai`. Those that the user's version adds or changes count as the home's.
+fn roster(library: &Arc<Library>) -> Result<Vec<Agent>> {
+    let read = |script: &str| -> Result<Vec<Agent>> {
+        let blame = |fault| library.blame(script, "roster", 0, fault);
+        let roster: indexmap::IndexMap<String, _> = serde_json::from_value(library.ask(script, "roster", &[])?)
+            .map_err(|_| blame(Error::config("it must return a map of agents, each a map of fields")))?;
+        roster.iter().map(|(name, fields)| agent_from_fields(name, fields, Origin::BuiltIn).map_err(blame)).collect()
+    };
+    let mut agents = read("roster")?;
+    if !library.script("roster")?.own_functions.is_empty() {
+        let shipped = read("builtin/roster")?;
+        for agent in agents.iter_mut().filter(|agent| shipped.iter().all(|it| json!(it) != json!(agent))) {
+            (agent.origin, agent.path) = (Origin::Home, library.home_file("roster"));
+        }
+    }
+    Ok(agents)
 }

@@ -9,7 +9,7 @@ impl Engine {
     /// The first few faults in the settings, one line for all others, and one for what is unapproved.
     pub async fn start_up_notes(&self) -> Vec<String> {
         const MAX_SETTINGS_SHOWN: usize = 3;
-        let config = self.runtime().config.clone();
+        let config = self.parts().config.clone();
         let one_line = |problem: &Problem| {
             let whole = problem.to_string();
             let lines = whole

@@ -1,19 +1,19 @@
 //! Gathers the problems of everything loaded, and finds those that show only when the parts are seen together.
 
-use rhagent_core::{Agent, Error, Problem, ToolSet};
-use rhagent_tools::Entry;
+use rhagent_core::{Agent, Entry, Error, Problem, ToolSet};
 
 use super::load::Snapshot;
-use crate::agent::Runtime;
+use crate::parts::Parts;
 use crate::script::audit;
 
 pub async fn of(Snapshot { runtime, extensions }: &Snapshot) -> Vec<Problem> {
-    let tools = runtime.toolbox.local().await;
-    let mut problems = [&runtime.config.problems[..], &runtime.catalog.problems, &tools.problems].concat();
-    for agent in runtime.catalog.agents.all.iter().filter(|listed| !listed.shadowed).map(|listed| &listed.item) {
+    let parts = Parts::of(runtime);
+    let tools = parts.toolbox.local().await;
+    let mut problems = [&parts.config.problems[..], &parts.catalog.problems, &tools.problems].concat();
+    for agent in parts.catalog.agents.all.iter().filter(|listed| !listed.shadowed).map(|listed| &listed.item) {
         let mut warn = |key: &'static str, fault: Error| {
             let Agent { path, name, .. } = &**agent;
-            let line = path.clone().and_then(|path| runtime.catalog.field_lines.get(&(path, key)).copied());
+            let line = path.clone().and_then(|path| parts.catalog.field_lines.get(&(path, key)).copied());
             problems.push(
                 fault.in_file(path.clone().unwrap_or_else(|| format!("agent {name}").into())).at_line(line).warning(),
             );
@@ -25,7 +25,7 @@ pub async fn of(Snapshot { runtime, extensions }: &Snapshot) -> Vec<Problem> {
         let granted = if let ToolSet::Named(patterns) = &agent.tools { &patterns[..] } else { &[] };
         let lists = [("tools", granted, "grants"), ("disallowedtools", &agent.disallowed_tools[..], "takes away")];
         for (key, patterns, effect) in lists {
-            for pattern in patterns.iter().filter(|pattern| !is_known_tool(runtime, &tools.items, pattern)) {
+            for pattern in patterns.iter().filter(|pattern| !is_known_tool(&parts, &tools.items, pattern)) {
                 let help = match rhagent_core::nearest(pattern, tools.items.iter().map(Entry::name)) {
                     Some(near) => format!("did you mean `{near}`? `rhagent tools list` shows them all"),
                     None => format!("it {effect} nothing; `rhagent tools list` shows them all"),
@@ -34,12 +34,12 @@ pub async fn of(Snapshot { runtime, extensions }: &Snapshot) -> Vec<Problem> {
             }
         }
     }
-    let permissions = &runtime.config.settings.permissions;
+    let permissions = &parts.config.settings.permissions;
     let denied =
         permissions.deny_tools.iter().filter(|pattern| permissions.rules.denied("tool").all(|it| it != **pattern));
-    for pattern in denied.filter(|pattern| !is_known_tool(runtime, &tools.items, pattern)) {
+    for pattern in denied.filter(|pattern| !is_known_tool(&parts, &tools.items, pattern)) {
         let unknown = Error::unknown("tool", pattern, tools.items.iter().map(Entry::name));
-        problems.push(runtime.config.at_setting("permissions.deny_tools", unknown).warning());
+        problems.push(parts.config.at_setting("permissions.deny_tools", unknown).warning());
     }
     problems.extend(audit::at_load(extensions));
     problems.sort_by_key(|problem| problem.severity);
@@ -47,9 +47,9 @@ pub async fn of(Snapshot { runtime, extensions }: &Snapshot) -> Vec<Problem> {
 }
 
 /// A server's tools are taken on trust, since knowing them would mean starting it.
-pub fn is_known_tool(runtime: &Runtime, tools: &[Entry], pattern: &str) -> bool {
+pub fn is_known_tool(parts: &Parts, tools: &[Entry], pattern: &str) -> bool {
     let is_of_server = |server: &str| {
-        runtime
+        parts
             .config
             .servers
             .iter()

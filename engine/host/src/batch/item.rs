@@ -4,15 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rhagent_core::script::overrides::row_function;
+use rhagent_core::script::{Invocation, from_json, to_json};
 use rhagent_core::text::{plain, sha256};
-use rhagent_core::{Arguments, Error, Event, EventKind, EventSink, Origin, Result, RunResult, Status, Usage};
+use rhagent_core::{
+    Arguments, Budget, Error, Event, EventKind, EventSink, Origin, Result, RunOptions, RunResult, Status, Usage,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::template::{Template, field};
-use crate::script::{Invocation, from_json, row_function, to_json};
-use crate::{Budget, Engine, RunOptions};
+use crate::Engine;
 
 /// What is done with each row.
 pub enum Task {
@@ -101,10 +104,11 @@ impl Work {
         mut fields: Arguments,
     ) -> Result<Self> {
         // Read with the others first, so that a bad value is refused in the same words.
-        let _ = RunOptions::new().with_fields(&fields)?;
+        let _ = RunOptions::new().with_fields(&fields, &crate::catalog::tool_set)?;
         let [tokens, dollars] = ["max_tokens", "max_cost"].map(|name| fields.remove(name).unwrap_or_default());
         let budget = Budget::new(tokens.as_u64(), dollars.as_f64());
-        let options = RunOptions::new().with_fields(&fields)?.budget(budget.clone()).unattended();
+        let options =
+            RunOptions::new().with_fields(&fields, &crate::catalog::tool_set)?.budget(budget.clone()).unattended();
         let (ast, script) = script.unzip();
         let task = match (ast, prompt) {
             (Some(ast), _) => {

@@ -1,18 +1,16 @@
 //! Where one row works, and what is kept of it besides its result.
 
-use rhagent_workspace::{Head, WorkingCopy};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rhagent_core::text::{plain, sha256, wire_safe};
-use rhagent_core::{Error, Event, EventKind, Result, Status};
+use rhagent_core::{Error, Event, EventKind, Result, RunOptions, Status};
+use rhagent_workspace::{Head, WorkingCopy};
 use tokio_util::sync::CancellationToken;
 
 use super::item::{Item, Outcome, Work};
-
-use crate::RunOptions;
 
 pub enum Isolation {
     None,

@@ -2,10 +2,11 @@
 //!
 //! A broken file is a problem to report, and the rest load.
 
+use rhagent_core::{Named, Registry};
+
 mod agent;
 mod frontmatter;
 mod instructions;
-mod registry;
 mod skill;
 mod walk;
 
@@ -17,8 +18,6 @@ use rhagent_tools::python::Extension;
 
 pub use agent::{agent_from_fields, tool_set};
 pub use instructions::{Instructions, Text};
-use registry::Named;
-pub use registry::Registry;
 pub use skill::Skill;
 pub use walk::is_reserved;
 
@@ -36,12 +35,6 @@ use rhagent_core::Problem;
 use rhagent_core::Result;
 use rhagent_core::ToolSet;
 use rhagent_core::shipped;
-
-impl Named for Agent {
-    fn name(&mut self) -> &mut String {
-        &mut self.name
-    }
-}
 
 impl Named for Skill {
     fn name(&mut self) -> &mut String {

@@ -1,18 +1,19 @@
 //! Looks for mistakes in the user's scripts that would otherwise show only in the middle of some later run.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rhagent_config::disk;
-use rhagent_core::{Agent, Error, Gate, Origin, Problem, Tag, ToolRequest, ToolSet, shipped};
+use rhagent_core::script::extension::{all_ids, name_of};
+use rhagent_core::script::overrides::{Function, functions_of};
+use rhagent_core::script::sources::line_of;
+use rhagent_core::script::{Extensions, Invocation, Library, Privileges};
+use rhagent_core::{Agent, Decision, Error, MAIN, Origin, Problem, Runtime, ToolRequest, ToolSet, shipped};
+use rhai::Dynamic;
 use serde_json::json;
 
-use super::extension::{all_ids, name_of};
-use super::hooks::Extensions;
-use super::library::Library;
 use super::lint::{Kind, undefined_names};
-use super::overrides::{Function, functions_of};
-use super::sources::line_of;
-use crate::agent::{MAIN, Runtime};
+use crate::hosted::HostedLibrary;
 
 /// The faults of one of the home's scripts.
 pub fn of_script(library: &Library, name: &str) -> Vec<Problem> {
@@ -34,34 +35,38 @@ pub fn of_script(library: &Library, name: &str) -> Vec<Problem> {
 }
 
 /// What the policy throws for the commonest calls. A hook has no effects, so it is safe to try.
-pub fn of_policy(runtime: &Runtime) -> Option<Problem> {
+pub fn of_policy(runtime: &Runtime, library: &Arc<Library>) -> Option<Problem> {
+    let shell = json!({ "command": "ls", "confinable": "read-only" });
     let calls = [
-        ("read_file", json!({ "path": "a.txt" }), Gate::None, Tag::Observation),
-        ("run_shell", json!({ "command": "ls" }), Gate::Approve, Tag::Mutation),
-        ("write_file", json!({ "path": "a.txt", "content": "" }), Gate::Approve, Tag::Mutation),
+        json!({ "tool": "read_file", "args": { "path": "a.txt" }, "gate": "none", "tag": "observation", "effects": { "reads": "a.txt" } }),
+        json!({ "tool": "run_shell", "args": { "command": "ls" }, "tag": "mutation", "effects": shell }),
+        json!({ "tool": "write_file", "args": { "path": "a.txt", "content": "" }, "tag": "mutation", "path": "a.txt" }),
     ];
-    calls.into_iter().find_map(|(tool, args, gate, tag)| {
+    calls.into_iter().find_map(|call| {
         let request = ToolRequest {
-            tool: tool.into(),
-            args: args.as_object()?.clone(),
-            gate,
-            tag,
             agent: MAIN.into(),
             mode: runtime.mode(&runtime.controls),
             interactive: true,
-            read_only: false,
-            blocked: false,
-            path: (tool == "write_file").then(|| "a.txt".into()),
-            subagent: false,
-            root: runtime.config.paths.root.to_string_lossy().into(),
-            cwd: runtime.config.paths.cwd.to_string_lossy().into(),
-            usage: Default::default(),
+            root: runtime.config.root.to_string_lossy().into(),
+            cwd: runtime.config.cwd.to_string_lossy().into(),
             cost: Some(0.0),
-            aliases: Vec::new(),
-            was_assigned: Default::default(),
+            ..serde_json::from_value(call).ok()?
         };
-        let fault = runtime.policy.on_tool(&request).and_then(|_| runtime.policy.on_result(&request, "text")).err()?;
-        let message = format!("the policy fails for a call of {tool}: {}", fault.message());
+        let invocation = Arc::new(Invocation::new(library.clone(), Privileges::Policy, Default::default()));
+        let call = |function, args| invocation.call_named(&invocation.engine(), "policy", function, args);
+        let wrong = |function, arity, wanted| {
+            library.blame("policy", function, arity, Error::config(format!("`{function}` must return {wanted}")))
+        };
+        let argument = Dynamic::from(request.clone());
+        let fault = match (call("on_tool", vec![argument.clone()]), call("on_result", vec![argument, "text".into()])) {
+            (Err(fault), _) | (_, Err(fault)) => fault,
+            (Ok(decision), _) if !decision.is::<Decision>() => {
+                wrong("on_tool", 1, "allow(), confirm(), confine() or deny(reason)")
+            }
+            (_, Ok(text)) if !text.is_string() && !text.is::<Decision>() => wrong("on_result", 2, "a string"),
+            _ => return None,
+        };
+        let message = format!("the policy fails for a call of {}: {}", request.tool, fault.message());
         // The call is made up, and the policy may only have failed to read its file.
         Some(fault.with_message(message).warning())
     })
@@ -79,7 +84,7 @@ pub fn of_roster(runtime: &Runtime, library: &Library) -> Vec<Problem> {
         }
         _ => None,
     };
-    let mistakes = runtime.catalog.agents.in_effect().filter_map(|agent| mistake(agent));
+    let mistakes = runtime.agents.in_effect().filter_map(|agent| mistake(agent));
     let warnings = mistakes.map(|mistake| Error::config(mistake).in_file(&file).help(keep_the_rest).warning());
     let no_main = runtime.find_agent(MAIN).err().map(|_| {
         let missing = Error::config("the roster has no `main`, so every run must name its agent").in_file(&file);
@@ -95,13 +100,13 @@ pub fn at_load(extensions: &Extensions) -> Vec<Problem> {
         let Ok(script) = library.script(name) else { continue };
         faults.extend(undefined_names(library, script.files()[1], Kind::Policy, &|_| false));
     }
-    for extension in &extensions.all {
+    for extension in extensions.named() {
         let decides = |it: &Function| it.name == "on_tool" || it.name.starts_with("mode_");
         if extension.script.own_functions.iter().any(decides) {
             faults.extend(undefined_names(library, extension.script.files()[1], Kind::Extension, &|_| true));
         }
     }
-    let (config, known) = (&library.config, all_ids(library));
+    let (config, known) = (&library.environment().config, all_ids(library));
     for name in config.settings.extensions.disabled.iter().filter(|name| known.iter().all(|id| name_of(id) != *name)) {
         let unknown = Error::unknown("extension", name, known.iter().map(|id| name_of(id)));
         faults.push(config.at_setting("extensions.disabled", unknown));
@@ -112,11 +117,11 @@ pub fn at_load(extensions: &Extensions) -> Vec<Problem> {
 /// The undefined names in the user's extensions, tools and REPL, and a project's extensions, which are never loaded.
 pub fn of_names(extensions: &Extensions, is_object: &dyn Fn(&str) -> bool) -> Vec<Problem> {
     let (library, mut problems) = (&extensions.library, Vec::new());
-    for extension in &extensions.all {
+    for extension in extensions.named() {
         let faults = undefined_names(library, extension.script.files()[1], Kind::Extension, is_object);
         problems.extend(faults.into_iter().map(Problem::from));
     }
-    let paths = &library.config.paths;
+    let paths = &library.environment().config.paths;
     let is_script = |file: &PathBuf| file.extension().is_some_and(|it| it == "rhai");
     for file in paths.home.iter().flat_map(|home| disk::entries(&home.join("tools"))).filter(is_script) {
         let Ok(ast) = disk::read_text(&file).and_then(|text| library.compile(&file.display().to_string(), &text))

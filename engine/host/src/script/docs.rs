@@ -3,14 +3,13 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use rhagent_core::script::Library;
+use rhagent_core::script::comment::contract_of;
+use rhagent_core::script::overrides::Function;
 use rhagent_core::text::{first_line, plain, shorten};
 use rhagent_core::{Contract, Error, Parameter, Result, TypeInfo, shipped};
 use serde_json::{Value, json};
 
-use super::comment::contract_of;
-
-use super::library::Library;
-use super::overrides::Function;
 use crate::catalog::Catalog;
 
 pub struct Doc {

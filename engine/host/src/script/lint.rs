@@ -1,17 +1,14 @@
 //! Checks a script's names against what it will have when it runs, which depends on what kind of script it is.
 
+use rhagent_core::script::comment::contract_of;
+use rhagent_core::script::extension::{check_signatures, is_tool};
+use rhagent_core::script::natives::as_object;
+use rhagent_core::script::overrides::{Script, functions_of};
+use rhagent_core::script::{Invocation, Level, Library};
 use rhagent_core::{Error, Result};
 use rhai::AST;
 
-use super::comment::contract_of;
-use super::extension::{check_signatures, is_tool};
-use super::interpreter::{OF_LIVE, OF_POLICY, OF_TOOL};
-use super::invocation::Invocation;
-use super::library::Library;
 use super::names::{undefined_functions, undefined_variables};
-use super::natives::as_object;
-use super::overrides::{Script, functions_of};
-use super::package::Package;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -26,18 +23,16 @@ pub enum Kind {
 /// Each undefined name. `is_object` says whether a name is that of an object whose methods are tools.
 pub fn undefined_names(library: &Library, ast: &AST, kind: Kind, is_object: &dyn Fn(&str) -> bool) -> Vec<Error> {
     let functions = functions_of(ast);
-    let packages_of = |function: &str| -> &[&'static Package] {
-        match kind {
-            Kind::Policy => &OF_POLICY,
-            Kind::Tools => &OF_TOOL,
-            Kind::Extension if function == "on_tool" || function.starts_with("mode_") => &OF_POLICY,
-            Kind::Extension if function.starts_with("on_") => &OF_LIVE,
-            Kind::Extension if functions.iter().any(|it| it.name == function && is_tool(it)) => &OF_TOOL,
-            Kind::Extension | Kind::Live => &library.packages,
-        }
+    let level_of = |function: &str| match kind {
+        Kind::Policy => Some(Level::Decisions),
+        Kind::Tools => Some(Level::Programs),
+        Kind::Extension if function == "on_tool" || function.starts_with("mode_") => Some(Level::Decisions),
+        Kind::Extension if function.starts_with("on_") => Some(Level::Agents),
+        Kind::Extension if functions.iter().any(|it| it.name == function && is_tool(it)) => Some(Level::Programs),
+        Kind::Extension | Kind::Live => None,
     };
     let variables = undefined_variables(library, ast).into_iter().filter(|(name, _)| !is_object(name));
-    undefined_functions(library, ast, &packages_of).into_iter().chain(variables.map(|(_, fault)| fault)).collect()
+    undefined_functions(library, ast, &level_of).into_iter().chain(variables.map(|(_, fault)| fault)).collect()
 }
 
 /// What is wrong with the text of an extension that has not been saved.
@@ -55,11 +50,9 @@ pub fn faults_of_draft(library: &Library, code: &str) -> Vec<Error> {
     of_tools.chain(undefined_names(library, &ast, Kind::Extension, &|_| false)).collect()
 }
 
-impl Invocation {
-    /// Fails on the first undefined name of a script that is about to run, so that it is not found after a paid run.
-    pub fn check_names(&self, ast: &AST) -> Result<()> {
-        // Asked only of names that are otherwise unknown, so a sound script starts no Python for this.
-        let is_object = |name: &str| !matches!(as_object(self, name), Ok(None));
-        undefined_names(&self.library, ast, Kind::Live, &is_object).into_iter().next().map_or(Ok(()), Err)
-    }
+/// Fails on the first undefined name of a script that is about to run, so that it is not found after a paid run.
+pub fn check_names(invocation: &Invocation, ast: &AST) -> Result<()> {
+    // Asked only of names that are otherwise unknown, so a sound script starts no Python for this.
+    let is_object = |name: &str| !matches!(as_object(invocation, name), Ok(None));
+    undefined_names(&invocation.library, ast, Kind::Live, &is_object).into_iter().next().map_or(Ok(()), Err)
 }

@@ -3,16 +3,12 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use rhagent_core::script::analysis::Outline;
+use rhagent_core::script::natives::STORE_NAMES;
+use rhagent_core::script::sources::bare_engine;
+use rhagent_core::script::{Level, Library, hints, names_in, rhai_functions};
 use rhagent_core::{Error, nearest};
 use rhai::{AST, ParseErrorType, Scope};
-
-use super::analysis::Outline;
-use super::hints;
-use super::interpreter::rhai_functions;
-use super::library::Library;
-use super::natives::STORE_NAMES;
-use super::package::{Package, names_in};
-use super::sources::bare_engine;
 
 fn is_rhais_own(name: &str) -> bool {
     const KEYWORDS: [&str; 10] =
@@ -22,19 +18,16 @@ fn is_rhais_own(name: &str) -> bool {
     !name.starts_with(char::is_alphabetic) || KEYWORDS.contains(&name) || (NAMES.contains(name) && name != "sleep")
 }
 
-/// The calls that would not be found. `packages_of` says what each function has when it is called from outside.
-pub fn undefined_functions<'a>(
-    library: &Library,
-    ast: &AST,
-    packages_of: &dyn Fn(&str) -> &'a [&'static Package],
-) -> Vec<Error> {
+/// The calls that would not be found. `level_of` says how much each function has when it is called from outside.
+pub fn undefined_functions(library: &Library, ast: &AST, level_of: &dyn Fn(&str) -> Option<Level>) -> Vec<Error> {
     let (outline, source) = (Outline::of(ast), ast.source().unwrap_or_default());
     if library.sources.text_of(source).is_some_and(|text| text.contains("is_def_fn")) {
         return Vec::new();
     }
     let (of_program, mut found) = (names_in(&library.functions), Vec::new());
     for function in outline.functions() {
-        let has = |name: &str| packages_of(function).iter().any(|package| package.names().any(|it| it == name));
+        let packages = || library.packages.iter().filter(|it| level_of(function).is_none_or(|level| it.level <= level));
+        let has = |name: &str| packages().any(|package| package.names().any(|it| it == name));
         for call in outline.calls_from(function).filter(|call| !call.is_method && !call.is_tried) {
             let name = call.name.as_str();
             let fault = match &call.module {

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use rhagent_core::json::one_or_many;
+use rhagent_core::script::sources::line_of;
+use rhagent_core::script::{Fallible, Invocation, Package, Registrar, from_json, to_json};
 use rhagent_core::text::plain;
-use rhagent_core::{Error, Gate, Place, Reply, Result, Tag, ToolCall, ToolRequest, ToolSet};
+use rhagent_core::{Error, Gate, MAIN, Place, Reply, Result, Tag, ToolCall, ToolRequest, ToolSet};
 use rhagent_providers::ScriptedModel;
 use rhai::{AST, Array, Dynamic, FnAccess, FnPtr, Map, Module, NativeCallContext};
 use serde_json::{Value, json};
 
-use super::invocation::Invocation;
-use super::package::{Package, Registrar};
-use super::sources::line_of;
-use super::value::{Fallible, from_json, to_json};
-use crate::agent::MAIN;
+use crate::hosted::HostedLibrary;
+use crate::parts::Parts;
 
 /// The tests of a file, by name. One that would be passed over for a mistake is an error.
 pub fn test_names(ast: &AST, text: &str) -> Result<Vec<String>> {
@@ -86,7 +85,8 @@ fn reply(written: &Value) -> Fallible<Result<Reply, String>> {
 fn request(context: NativeCallContext, fields: Map) -> Fallible<ToolRequest> {
     let (invocation, given) = (Invocation::of(&context)?, to_json(&fields.into())?);
     let (runtime, name) = (invocation.host()?.runtime(), plain(&given["tool"]));
-    let tools = &invocation.wait(runtime.toolbox.local())?.items;
+    let parts = Parts::of(&runtime);
+    let tools = &invocation.wait(parts.toolbox.local())?.items;
     let (gate, tag) = match tools.iter().find(|entry| entry.name() == name).map(|entry| entry.tool.contract()) {
         Some(contract) => {
             let known = || contract.parameters.iter().map(|parameter| parameter.name.as_str());
@@ -100,11 +100,15 @@ fn request(context: NativeCallContext, fields: Map) -> Fallible<ToolRequest> {
         None if name.contains("__") || given["gate"].is_string() => (Gate::Approve, Tag::Mutation),
         None => return Err(Error::unknown("tool", &name, tools.iter().map(|entry| entry.name())).into()),
     };
-    let place = Place::new(runtime.config.paths.root.clone(), invocation.cwd());
+    let place = Place::new(runtime.config.root.clone(), invocation.cwd());
     let written = given["args"]["path"].as_str().filter(|_| ["write_file", "edit_file"].contains(&&*name));
-    let real = written.map(|path| invocation.library.environment.writable(&place, path)).transpose()?;
+    let real = written.map(|path| invocation.library.environment().writable(&place, path)).transpose()?;
     let agent = runtime.find_agent(given["agent"].as_str().unwrap_or(MAIN));
-    let mut all = json!({
+    let effects = tools
+        .iter()
+        .find(|entry| entry.name() == name)
+        .and_then(|entry| entry.tool.effects(given["args"].as_object().unwrap_or(&Default::default()), &place).ok());
+    let mut all = json!({ "effects": effects.unwrap_or_default(),
         "args": {}, "gate": gate, "tag": tag, "agent": MAIN, "mode": runtime.mode(&runtime.controls), "interactive": true,
         "read_only": agent.is_ok_and(|agent| agent.tools == ToolSet::ReadOnly), "blocked": false,
         "root": place.root.to_string_lossy(), "cwd": place.cwd.to_string_lossy(),

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use rhagent_core::Entry;
 use rhagent_http::Http;
 use rhagent_tools::edit::{Edit, FileTool, Patch, Write};
-use rhagent_tools::{Entry, Environment, Processes, list, read, search, shell, web};
+use rhagent_tools::{Environment, Processes, list, read, search, shell, web};
 
 use super::skills;
 use crate::catalog::Catalog;

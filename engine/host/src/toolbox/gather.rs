@@ -5,38 +5,33 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rhagent_core::{Agent, Error, Loaded, Origin, Problem, Result, ToolSet};
+use rhagent_core::script::Library;
+use rhagent_core::script::extension::ExtensionTool;
+use rhagent_core::{Agent, Entry, Error, Loaded, Origin, Problem, Result, ToolSet};
 use rhagent_http::Http;
 use rhagent_mcp::Servers;
 use rhagent_sandbox::confinement_status;
 use rhagent_tools::python::Python;
-use rhagent_tools::{Entry, Environment, Processes};
+use rhagent_tools::{Environment, Processes};
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::built_in;
 use crate::catalog::Catalog;
+use crate::hosted::HostedLibrary;
 
 /// The tools of one run, and what the user should hear about those that are missing.
 pub type Selection = Loaded<Entry>;
-
-/// A tool that an extension defines.
-pub struct ExtensionTool {
-    pub entry: Entry,
-    /// It takes the place of the built-in tool of its name, except for read-only agents.
-    pub replaces: bool,
-    /// It is only for the agent that a person is talking to.
-    pub needs_person: bool,
-}
-
-/// Built-in tools that are newer than the first release. A user's own tool may already have the name, and keeps it.
-const GIVE_WAY: [&str; 2] = ["apply_patch", "send_input"];
 
 pub struct Toolbox {
     pub servers: Servers,
     pub python: Arc<Python>,
     pub environment: Arc<Environment>,
-    has_skills: bool,
-    has_own_skills: bool,
+    pub(super) instructions: Arc<crate::catalog::Instructions>,
+    /// The skills that there are: `none`, only `shipped` ones, or the user's `own`.
+    skills: &'static str,
+    library: Arc<Library>,
+    chosen: parking_lot::Mutex<HashMap<String, Vec<String>>>,
     of_extensions: Vec<ExtensionTool>,
     /// The built-in tools, then those of the program and of scripts.
     ready: Loaded<Entry>,
@@ -46,20 +41,27 @@ pub struct Toolbox {
 impl Toolbox {
     /// `others` are the tools that modules above this one supply.
     pub fn new(
-        environment: Arc<Environment>,
+        library: Arc<Library>,
         catalog: &Arc<Catalog>,
         http: &Arc<Http>,
         processes: &Arc<Processes>,
         servers: Servers,
         others: Loaded<Entry>,
     ) -> Self {
+        let environment = library.environment();
         let mut items = built_in::all(&environment, catalog, http, processes);
         items.extend(others.items);
         Self {
             servers,
             python: Arc::new(Python::new(environment.clone(), &catalog.extensions)),
-            has_skills: catalog.skills.in_effect().next().is_some(),
-            has_own_skills: catalog.skills.in_effect().any(|skill| skill.origin != Origin::BuiltIn),
+            instructions: catalog.instructions.clone(),
+            skills: match catalog.skills.in_effect().map(|skill| skill.origin).max() {
+                None => "none",
+                Some(Origin::BuiltIn) => "shipped",
+                Some(_) => "own",
+            },
+            library,
+            chosen: Default::default(),
             of_extensions: Vec::new(),
             environment,
             ready: Loaded { items, problems: others.problems },
@@ -81,15 +83,11 @@ impl Toolbox {
             for tool in &self.of_extensions {
                 match all.items.iter_mut().find(|entry| entry.name() == tool.entry.name()) {
                     Some(replaced) if tool.replaces => *replaced = tool.entry.clone(),
+                    // A user's tool wins over a shipped extension's.
                     Some(_) if tool.entry.is_shipped() => {}
                     _ => all.items.push(tool.entry.clone()),
                 }
             }
-            let own: Vec<String> =
-                all.items.iter().filter(|it| !it.is_built_in()).map(|it| it.name().to_owned()).collect();
-            all.items.retain(|it| {
-                !(it.is_built_in() && GIVE_WAY.contains(&it.name()) && own.iter().any(|name| name == it.name()))
-            });
             drop_clashes(&mut all);
             all
         };
@@ -107,79 +105,61 @@ impl Toolbox {
         all
     }
 
+    /// `roster.rhai` chooses, but only among the tools that the agent may have.
     pub async fn select(&self, agent: &Agent, is_subagent: bool, has_person: bool, wait: bool) -> Selection {
-        let has_person = has_person && !is_subagent;
-        let is_usual = |entry: &Entry| self.is_usual(entry, has_person);
-        let mut selection = match &agent.tools {
-            ToolSet::Named(patterns) => {
-                let may_name_server = |prefix: &str| {
-                    let fixed = |pattern: &String| pattern.split('*').next().unwrap_or_default().to_owned();
-                    patterns.iter().any(|it| {
-                        it == "full" || it.starts_with(prefix) || (it.contains('*') && prefix.starts_with(&fixed(it)))
-                    })
-                };
-                let mut all = self.all(&may_name_server, wait).await;
-                all.items.retain(|entry| patterns.iter().any(|it| (it == "full" && is_usual(entry)) || entry.fits(it)));
-                all
-            }
-            ToolSet::Full => {
-                let mut all = self.all(&|_| true, wait).await;
-                all.items.retain(is_usual);
-                all
-            }
-            ToolSet::ReadOnly => self.read_only(),
+        let patterns = match &agent.tools {
+            ToolSet::Named(patterns) => patterns.as_slice(),
+            _ => &["full".to_owned()],
         };
-        let is_full = agent.tools == ToolSet::Full;
-        // An object's methods come with a contract, which a script can look up and call.
-        let has_objects = is_full && selection.items.iter().any(|entry| entry.name().contains('.'));
-        let is_indexed =
-            self.environment.config.settings.tools.index && selection.items.iter().any(|entry| !entry.is_shipped());
-        if has_objects || is_indexed {
-            selection.items.retain(|entry| entry.name() != "run_script");
-            selection.items.extend(self.ready.items.iter().find(|entry| entry.name() == "run_script").cloned());
+        let may_name_server = |prefix: &str| {
+            let may_fit = |pattern: &str| pattern.split_once('*').is_some_and(|(start, _)| prefix.starts_with(start));
+            patterns.iter().any(|it| it == "full" || it.starts_with(prefix) || may_fit(it))
+        };
+        let is_read_only = agent.tools == ToolSet::ReadOnly;
+        let mut selection = if is_read_only { self.read_only() } else { self.all(&may_name_server, wait).await };
+        let withheld = || self.environment.config.settings.permissions.deny_tools.iter().chain(&agent.disallowed_tools);
+        selection
+            .items
+            .retain(|it| !(is_subagent && it.name() == "run_agent") && !withheld().any(|pattern| it.fits(pattern)));
+        if is_read_only {
+            return selection;
         }
-        let is_withheld = |entry: &Entry| {
-            (is_subagent && entry.name() == "run_agent")
-                || self.environment.config.settings.permissions.deny_tools.iter().any(|pattern| entry.fits(pattern))
-                || agent.disallowed_tools.iter().any(|pattern| entry.fits(pattern))
+        let describe = |entry: &Entry| {
+            json!({
+                "name": entry.name(),
+                "named": patterns.iter().any(|pattern| entry.fits(pattern)),
+                "built_in": entry.is_built_in(),
+                "shipped": entry.is_shipped(),
+                "interactive": self.of_extensions.iter().any(|it| it.needs_person && Arc::ptr_eq(&it.entry.tool, &entry.tool)),
+            })
         };
-        selection.items.retain(|entry| !is_withheld(entry));
-        self.match_companions(&mut selection.items, agent).await;
+        let facts = json!({
+            "wanted": agent.tools,
+            "available": selection.items.iter().map(describe).collect::<Vec<_>>(),
+            "interactive": has_person && !is_subagent,
+            "skills": self.skills,
+        });
+        let chosen = self.choose(facts).map_err(|fault| selection.problems.push(fault.into())).unwrap_or_default();
+        selection.items.retain(|entry| chosen.iter().any(|name| name == entry.name()));
         selection
     }
 
-    /// `apply_patch` and `send_input` do what other tools do, so an agent has them exactly when it has those.
-    async fn match_companions(&self, tools: &mut Vec<Entry>, agent: &Agent) {
-        for (name, needed) in [("apply_patch", &["edit_file", "write_file"][..]), ("send_input", &["start_process"])] {
-            let has = |name: &&str| tools.iter().any(|entry| entry.is_built_in() && entry.name() == *name);
-            let is_named = matches!(&agent.tools, ToolSet::Named(names) if names.iter().any(|it| it == name));
-            if !needed.iter().all(has) && !is_named {
-                tools.retain(|entry| !(entry.is_built_in() && entry.name() == name));
-            } else if !has(&name) {
-                let is_allowed = |entry: &&Entry| agent.disallowed_tools.iter().all(|pattern| !entry.fits(pattern));
-                let built_in =
-                    self.local().await.items.iter().find(|entry| entry.is_built_in() && entry.name() == name);
-                tools.extend(built_in.filter(is_allowed).cloned());
-            }
+    /// The answer is kept, since a batch asks the same for every row.
+    fn choose(&self, facts: Value) -> Result<Vec<String>> {
+        let key = facts.to_string();
+        if let Some(chosen) = self.chosen.lock().get(&key) {
+            return Ok(chosen.clone());
         }
-    }
-
-    /// Whether `full` includes it. `read_skill` would only cost tokens with no skill to read.
-    fn is_usual(&self, entry: &Entry, has_person: bool) -> bool {
-        match entry.name() {
-            "run_script" => false,
-            // The shipped skills are about working with a person.
-            "read_skill" => self.has_own_skills || (self.has_skills && has_person),
-            _ => {
-                has_person
-                    || !self.of_extensions.iter().any(|it| it.needs_person && Arc::ptr_eq(&it.entry.tool, &entry.tool))
-            }
-        }
+        let wrong = |_| self.library.blame("roster", "tools_for", 1, Error::config("it must return an array of names"));
+        let chosen: Vec<String> =
+            serde_json::from_value(self.library.ask("roster", "tools_for", &[facts])?).map_err(wrong)?;
+        Ok(self.chosen.lock().entry(key).or_insert(chosen).clone())
     }
 
     fn read_only(&self) -> Selection {
         let reads = |entry: &&Entry| {
-            entry.is_built_in() && built_in::READ_ONLY.contains(&entry.name()) && self.is_usual(entry, false)
+            let is_of_use = entry.name() != "read_skill" || self.skills == "own";
+            entry.is_built_in() && built_in::READ_ONLY.contains(&entry.name()) && is_of_use
         };
         let mut selection =
             Loaded { items: self.ready.items.iter().filter(reads).cloned().collect(), problems: Vec::new() };

@@ -1,8 +1,10 @@
 //! Every tool that an engine has, and the set that one agent gets.
 
+pub mod agents;
 mod built_in;
 mod gather;
+pub mod run_script;
+mod served;
 mod skills;
 
-pub use built_in::READ_ONLY;
-pub use gather::{ExtensionTool, Toolbox};
+pub use gather::Toolbox;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use rhagent_core::text::shorten;
-use rhagent_core::{Arguments, Error, Output, Result, TypeInfo};
-use rhagent_tools::{FunctionTool, builtin};
+use rhagent_core::{Arguments, Effects, Error, FunctionTool, Output, Result, TypeInfo, builtin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -25,7 +24,10 @@ pub fn tool(catalog: Arc<Catalog>, budget: usize) -> FunctionTool {
     let skills: Vec<&Skill> = catalog.skills.in_effect().map(Arc::as_ref).filter(|it| !it.is_manual).collect();
     let description = format!("{PURPOSE}{}", index(&skills, budget));
     let text = TypeInfo::scalar("str").meaning("The instructions, or the resource.");
-    builtin("read_skill", &description, move |args, _| std::future::ready(read(&catalog, args))).free().returns(text)
+    builtin("read_skill", &description, move |args, _| std::future::ready(read(&catalog, args)))
+        .free()
+        .returns(text)
+        .with_effects(|args| Effects { skill: Effects::argument(args, "skill"), ..Effects::default() })
 }
 
 fn read(catalog: &Catalog, args: Args) -> Result<Output> {

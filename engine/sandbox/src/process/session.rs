@@ -13,6 +13,7 @@ use libc::pid_t;
 
 use super::family::Family;
 use super::launch::{Launch, Sandbox, Streams};
+
 #[cfg(target_os = "linux")]
 use super::linux::start;
 use super::orphans;

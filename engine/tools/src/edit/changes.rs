@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use rhagent_config::disk;
+use rhagent_core::seen::{self, Version};
 use rhagent_core::{Error, FileChange, Output, Result, ToolContext};
 
 use super::text::Text;
 use crate::Environment;
 use crate::paths::absolute;
-use crate::seen::{self, Version};
 
 const LARGEST_FILE: u64 = 64 << 20;
 

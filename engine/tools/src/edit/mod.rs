@@ -6,14 +6,13 @@ mod changes;
 mod closest;
 mod hunks;
 mod near;
-mod parts;
+
 mod patch;
 mod replace;
 mod text;
 mod tool;
 mod write;
 
-pub use parts::{Part, parts_of};
 pub use patch::Patch;
 pub use replace::Edit;
 pub use tool::FileTool;

@@ -4,6 +4,7 @@ use rhagent_core::text::shorten;
 use rhagent_core::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::changes::Changes;
 use super::hunks::{self, Hunk};
@@ -39,6 +40,26 @@ impl Rewrite for Patch {
             _ => [Some(section.path), None],
         });
         Ok(paths.flatten().collect())
+    }
+
+    fn simple_calls(&self) -> Result<Vec<(&'static str, Value)>> {
+        let edit = |path, old, new| ("edit_file", json!({ "path": path, "old_string": old, "new_string": new }));
+        let write = |path: &str, content: &str| ("write_file", json!({ "path": path, "content": content }));
+        let (sections, mut calls) = (parse(&self.patch)?, Vec::new());
+        for section in &sections {
+            match &section.action {
+                Action::Add(content) => calls.push(write(section.path, content)),
+                Action::Delete => calls.push(write(section.path, "")),
+                Action::Update { move_to, hunks } => {
+                    calls.extend(hunks.iter().map(|hunk| edit(section.path, &hunk.old, &hunk.new)));
+                    if let Some(target) = move_to {
+                        let added: String = hunks.iter().map(|hunk| hunk.new.as_str()).collect();
+                        calls.extend([write(section.path, ""), write(target, &added)]);
+                    }
+                }
+            }
+        }
+        Ok(calls)
     }
 
     fn stage(&self, changes: &mut Changes<'_>) -> Result<String> {

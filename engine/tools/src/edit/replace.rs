@@ -4,6 +4,7 @@ use memchr::memmem;
 use rhagent_core::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::changes::Changes;
 use super::text::Text;
@@ -56,6 +57,16 @@ impl Rewrite for Edit {
 
     fn paths(&self) -> Result<Vec<&str>> {
         self.replacements().map(|_| vec![self.path.as_str()])
+    }
+
+    fn simple_calls(&self) -> Result<Vec<(&'static str, Value)>> {
+        let mut calls = Vec::new();
+        for it in self.edits.iter().flatten() {
+            let mut args = json!({ "path": self.path, "old_string": it.old_string, "new_string": it.new_string });
+            it.replace_all.or(self.replace_all).inspect(|all| args["replace_all"] = (*all).into());
+            calls.push((Self::NAME, args));
+        }
+        Ok(calls)
     }
 
     fn stage(&self, changes: &mut Changes<'_>) -> Result<String> {

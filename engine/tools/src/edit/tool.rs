@@ -1,16 +1,19 @@
 //! Makes a tool of anything that can work out changes to files.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rhagent_core::{Arguments, Contract, Output, Result, Tool, ToolContext, TypeInfo};
+use rhagent_core::{
+    Arguments, Contract, Effects, Output, Part, Place, Result, Target, Tool, ToolContext, TypeInfo, bind,
+};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::changes::Changes;
+use crate::Environment;
+use crate::guarded::aliases_of;
 use crate::paths::{note_directory, working_directory};
-use crate::{Environment, bind};
 
 /// The arguments of a tool that changes files.
 pub trait Rewrite: DeserializeOwned + JsonSchema + Send + Sync + 'static {
@@ -18,6 +21,11 @@ pub trait Rewrite: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const DESCRIPTION: &str;
     /// The files that it would change. It fails if the arguments cannot be right.
     fn paths(&self) -> Result<Vec<&str>>;
+    /// For a call that makes several changes, each as the simple call that policies know.
+    fn simple_calls(&self) -> Result<Vec<(&'static str, Value)>> {
+        Ok(Vec::new())
+    }
+
     /// Adds its changes, and gives a few words on what they do.
     fn stage(&self, changes: &mut Changes<'_>) -> Result<String>;
 }
@@ -43,12 +51,24 @@ impl<R: Rewrite> Tool for FileTool<R> {
     }
 
     /// A call that changes several files has no one target. The policy judges its parts.
-    fn target(&self, args: &Arguments, context: &ToolContext) -> Result<Option<PathBuf>> {
-        let args: R = bind(&self.contract, args)?;
-        let writable = |path| self.environment.writable(context.caller.place(), path);
-        let mut files = args.paths()?.into_iter().map(writable).collect::<Result<Vec<_>>>()?;
-        files.dedup();
-        Ok(files.pop().filter(|_| files.is_empty()))
+    fn effects(&self, args: &Arguments, place: &Place) -> Result<Effects> {
+        let target_of = |path: &str| {
+            let path = self.environment.writable(place, path)?;
+            Ok(Target { aliases: aliases_of(&path, &place.root), is_scratch: self.environment.is_scratch(&path), path })
+        };
+        let typed: R = bind(&self.contract, args)?;
+        let mut files = typed.paths()?.into_iter().map(target_of).collect::<Result<Vec<_>>>()?;
+        files.dedup_by(|a, b| a.path == b.path);
+        let writes = files.pop().filter(|_| files.is_empty());
+        let part = |(tool, mut args): (&'static str, Value)| {
+            let target = target_of(args["path"].as_str().unwrap_or_default())?;
+            Ok(Part { tool, args: args.as_object_mut().map(std::mem::take).unwrap_or_default(), target })
+        };
+        Ok(Effects {
+            writes,
+            parts: typed.simple_calls()?.into_iter().map(part).collect::<Result<_>>()?,
+            ..Effects::default()
+        })
     }
 
     fn preview(&self, args: &Arguments, context: &ToolContext) -> Result<Option<String>> {

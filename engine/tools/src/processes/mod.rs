@@ -1,5 +1,7 @@
 //! The tools for servers and watchers that outlive a call: start one, check it, write to it and stop it.
 
+use rhagent_core::{Confinable, Effects, FunctionTool, builtin};
+
 mod process;
 
 use std::collections::BTreeMap;
@@ -17,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::excerpt::Focus;
 use super::paths::{note_directory, working_directory};
-use super::{Environment, FunctionTool, builtin, refusal, shell, terminal};
+use super::{Environment, refusal, shell, terminal};
 
 const MAX_RUNNING: usize = 32;
 /// Ended processes are remembered up to this many in all, oldest forgotten first.
@@ -94,6 +96,7 @@ impl Processes {
             builtin("start_process", description, move |args, it| start(it).start(args))
                 .unlist("wait_seconds")
                 .unlist("stdin")
+                .with_effects(|args| Effects { command: Effects::argument(args, "command"), ..sandboxable() })
                 .returns(started),
             builtin(
                 "check_process",
@@ -101,8 +104,13 @@ impl Processes {
                 move |args, it| check(it).check(args),
             )
             .free()
+            .with_effects(|_| Effects { waits: true, ..Effects::default() })
             .returns(report.clone()),
             builtin("send_input", "Write to a process's stdin.", move |args, it| input(it).send(args))
+                .with_effects(|args| Effects {
+                    input: Some(Effects::argument(args, "text").unwrap_or_default()),
+                    ..sandboxable()
+                })
                 .returns(report.clone()),
             builtin("stop_process", "Stop a process.", move |args, it| stop(it).stop(args))
                 .gate(Gate::None)
@@ -142,6 +150,10 @@ impl Processes {
         let found = found.map(|it| it.process.clone());
         found.ok_or_else(|| Error::failed(format!("no process has the `process_id` {id}; start_process gives one")))
     }
+}
+
+fn sandboxable() -> Effects {
+    Effects { confinable: Confinable::Sandbox, ..Effects::default() }
 }
 
 impl Call {

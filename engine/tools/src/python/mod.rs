@@ -2,6 +2,8 @@
 //!
 //! Contracts are cached by content, so Python starts only for a new file or a call.
 
+use rhagent_core::Entry;
+
 mod package;
 mod sdk;
 mod worker;
@@ -17,7 +19,7 @@ use serde_json::{Value, json};
 pub use package::Extension;
 pub use sdk::{site_folder, unpack_sdk};
 
-use super::{Entry, Environment};
+use super::Environment;
 use rhagent_config::Store;
 use rhagent_config::disk;
 use rhagent_config::disk::Access;

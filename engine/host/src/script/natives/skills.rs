@@ -4,24 +4,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rhagent_core::Arguments;
+use rhagent_core::script::{Invocation, Registrar, from_json, to_arguments};
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::json;
 
 use crate::catalog::Skill;
-use crate::script::invocation::Invocation;
-use crate::script::package::Registrar;
-use crate::script::value::{from_json, to_arguments};
+use crate::parts::Parts;
 
 pub fn register(add: &mut Registrar) {
     add.value::<Arc<Skill>>("Skill", |skill| format!("skill({})", skill.name));
     add.json_form("Skill", |it| it.read_lock::<Arc<Skill>>().map(|it| json!(*it)));
     add.function("skill", |context: NativeCallContext, name: &str| {
-        Ok(Invocation::of(&context)?.host()?.runtime().catalog.skills.get("skill", name)?.clone())
+        Ok(Parts::of(&Invocation::of(&context)?.host()?.runtime()).catalog.skills.get("skill", name)?.clone())
     });
     add.function("skills", |context: NativeCallContext| {
-        Ok(Invocation::of(&context)?
-            .host()?
-            .runtime()
+        Ok(Parts::of(&Invocation::of(&context)?.host()?.runtime())
             .catalog
             .skills
             .in_effect()

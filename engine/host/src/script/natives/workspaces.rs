@@ -1,36 +1,34 @@
-//! Workspaces as values, and `once`.
+//! Workspaces as values.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rhai::{Array, Dynamic, FnPtr, Map, NativeCallContext};
+use rhagent_core::script::{Fallible, Invocation, Registrar, from_json};
+use rhagent_core::{DirectCall, Workplace};
+use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::json;
 
-use super::system::Command;
-use crate::agent::{DirectCall, RunOptions, Workspace};
-use crate::script::invocation::Invocation;
-use crate::script::package::Registrar;
-use crate::script::value::{Fallible, from_json, to_arguments, to_json};
+use super::programs::Command;
+use crate::project::{Workspace, new_workspace};
 
 /// The user has been told what workspaces lack here.
 #[derive(Default)]
 struct Told(AtomicBool);
 
-/// Lays a script's map of options over `options`. A workspace is the one that is not JSON.
-pub fn with_options(mut options: RunOptions, mut fields: Map) -> Fallible<RunOptions> {
-    if let Some(given) = fields.remove("workspace").filter(|given| !given.is_unit()) {
-        let workspace = given.flatten().try_cast::<Workspace>();
-        options = options.workspace(&workspace.ok_or("bad option `workspace`: give what `workspace()` returns")?);
-    }
-    Ok(options.with_fields(&to_arguments(fields)?)?)
+/// A workspace as scripts hold it, so that the core can put a run in it.
+type Handle = Arc<dyn Workplace>;
+
+fn inner(handle: &Handle) -> Fallible<&Workspace> {
+    (&**handle as &dyn std::any::Any).downcast_ref().ok_or_else(|| "this is no workspace".into())
 }
 
 pub fn register(add: &mut Registrar) {
-    add.value::<Workspace>("Workspace", |_| "workspace".into());
+    add.value::<Handle>("Workspace", |_| "workspace".into());
     add.function("workspace", |context: NativeCallContext| {
         let invocation = Invocation::of(&context)?;
         let (runtime, options) = (invocation.host()?.runtime(), invocation.run_options());
-        if invocation.place().is_some_and(|place| place.root != runtime.config.paths.root) {
+        if invocation.place().is_some_and(|place| place.root != runtime.config.root) {
             return Err("this script works in a copy of the project already, and cannot make another".into());
         }
         let call = DirectCall {
@@ -39,45 +37,33 @@ pub fn register(add: &mut Registrar) {
             cancel: invocation.cancel.clone(),
             ..DirectCall::new("script")
         };
-        let workspace = invocation.wait_for_work(call.workspace(runtime))?;
+        let workspace = invocation.wait_for_work(new_workspace(call, runtime.clone()))?;
         if let Some(limitation) = workspace.limitation()
-            && !invocation.library.environment.memory.get::<Told>().0.swap(true, Relaxed)
+            && !runtime.memory.get::<Told>().0.swap(true, Relaxed)
         {
             invocation.log("warning", &limitation);
         }
-        Ok(workspace)
+        Ok(Arc::new(workspace) as Handle)
     });
-    add.function("exec", |context: NativeCallContext, it: Workspace, argv: Array| {
-        exec(&context, &it, &argv, Map::new())
+    add.function("exec", |context: NativeCallContext, it: Handle, argv: Array| {
+        exec(&context, inner(&it)?, &argv, Map::new())
     });
-    add.function("exec", |context: NativeCallContext, it: Workspace, argv: Array, options: Map| {
-        exec(&context, &it, &argv, options)
+    add.function("exec", |context: NativeCallContext, it: Handle, argv: Array, options: Map| {
+        exec(&context, inner(&it)?, &argv, options)
     });
-    add.function("diff", |context: NativeCallContext, it: Workspace| {
-        Invocation::of(&context)?.wait_for_work(it.diff())
+    add.function("diff", |context: NativeCallContext, it: Handle| {
+        Invocation::of(&context)?.wait_for_work(inner(&it)?.diff())
     });
-    add.function("apply", |context: NativeCallContext, it: Workspace| {
-        let files = Invocation::of(&context)?.wait_for_work(it.apply())?;
+    add.function("apply", |context: NativeCallContext, it: Handle| {
+        let files = Invocation::of(&context)?.wait_for_work(inner(&it)?.apply())?;
         Ok(files.iter().map(|file| Dynamic::from(file.to_string_lossy().into_owned())).collect::<Array>())
     });
-    add.function("discard", |it: Workspace| {
-        it.discard();
+    add.function("discard", |it: Handle| {
+        inner(&it)?.discard();
         Ok(())
     });
-    add.function("keep", |it: Workspace| Ok(it.keep()?.to_string_lossy().into_owned()));
-    add.property("path", |it: &mut Workspace| Ok(it.path()?.to_string_lossy().into_owned()));
-
-    add.function("once", |context: NativeCallContext, key: &str, work: FnPtr| -> Fallible<Dynamic> {
-        let journal = Invocation::of(&context)?.run_options().journal;
-        let entry = journal.map(|journal| journal.entry(json!(["once", key]))).transpose()?;
-        if let Some(done) = entry.as_ref().and_then(|entry| entry.done.as_ref()) {
-            return Ok(from_json(&done.value));
-        }
-        let call = || work.call_within_context(&context, ());
-        let value = to_json(&entry.as_ref().map_or_else(call, |entry| entry.enclose(call))?)?;
-        entry.inspect(|entry| entry.finish(value.clone(), Vec::new()));
-        Ok(from_json(&value))
-    });
+    add.function("keep", |it: Handle| Ok(inner(&it)?.keep()?.to_string_lossy().into_owned()));
+    add.property("path", |it: &mut Handle| Ok(inner(it)?.path()?.to_string_lossy().into_owned()));
 }
 
 fn exec(context: &NativeCallContext, workspace: &Workspace, argv: &[Dynamic], options: Map) -> Fallible<Dynamic> {

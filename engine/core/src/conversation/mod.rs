@@ -1,0 +1,6 @@
+//! The one handle by which every front end sends, steers, answers and rewinds.
+
+pub mod handle;
+pub mod replay;
+pub mod rewind;
+pub mod run;

@@ -1,0 +1,111 @@
+//! What the loop asks of whoever supplies its tools and watches its files.
+
+use std::any::Any;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::records::journal::Entry as JournalEntry;
+use crate::types::{
+    Agent, Arguments, Caller, Change, Confinement, Contract, Entry, Loaded, Origin, Output, Place, Result, ToolContext,
+    ToolRequest,
+};
+
+/// A rule of the user's that applies to a call. No script can lift one.
+pub enum Restriction {
+    /// It needs approval, because of this rule.
+    Ask(String),
+    /// It must not run, for this reason.
+    Deny(String),
+}
+
+/// The tools, and what must be known about them together.
+#[async_trait]
+pub trait Toolbox: Send + Sync {
+    /// The tools that an agent gets for one run. Without `wait`, those of servers that are still starting are left out.
+    async fn select(&self, agent: &Agent, is_subagent: bool, has_person: bool, wait: bool) -> Loaded<Entry>;
+
+    /// Every tool. With a `name`, only a server that could have that one is started.
+    async fn find(&self, name: Option<&str>, wait: bool) -> Loaded<Entry>;
+
+    /// Makes an agent of a script's map.
+    fn read_agent(&self, name: &str, fields: &Arguments, origin: Origin) -> Result<Agent>;
+
+    /// Masks and caps a result. `lines` is the tool's own limit.
+    fn fit(&self, outcome: Result<Output>, lines: Option<usize>, context: &ToolContext) -> Result<Output>;
+
+    /// What the model is told of its tools.
+    fn describe(&self, tools: &[Entry]) -> Vec<Arc<Contract>> {
+        tools.iter().map(|entry| entry.tool.contract().clone()).collect()
+    }
+
+    /// Adds what the system prompt should know of the surroundings.
+    fn add_prompt_facts(&self, _facts: &mut Value, _tools: &[&str], _: &Place) {}
+
+    /// Puts a call's arguments in the form that the contract names, before any hook or rule sees them.
+    fn normalize(&self, _: &Contract, _: &mut Arguments) {}
+
+    fn restriction(&self, _: &Entry, _: &ToolRequest) -> Option<Restriction> {
+        None
+    }
+
+    /// Whether the kernel can hold a built-in tool to this.
+    fn can_confine(&self, _: &Confinement, _: &Place) -> bool {
+        false
+    }
+}
+
+/// Works out what one turn changes in the project. Its functions may block.
+pub trait Tracker: Send + Sync {
+    fn has_baseline(&self) -> bool;
+
+    /// Whether [`finish`](Self::finish) has anything to do.
+    fn is_used(&self) -> bool;
+
+    /// Scans the project, unless this turn has. Only the call that tried gets the error.
+    fn take_baseline(&self, cancel: &CancellationToken) -> io::Result<()>;
+
+    /// Notes that a command begins. Gives the number to end it by.
+    fn begin_command(&self) -> usize;
+
+    fn end_command(&self, number: usize);
+
+    /// Looks at files that are about to be edited, and at the folders that they lack. Gives the paths for
+    /// [`after_edit`](Self::after_edit), and what this turn's commands have done to them so far.
+    fn before_edit(&self, files: &[PathBuf]) -> (Vec<PathBuf>, Vec<Change>);
+
+    /// The edit under way began from text that the user had not saved. A rewind must give that back.
+    fn start_from(&self, path: &Path, unsaved: &[u8]);
+
+    fn after_edit(&self, paths: Vec<PathBuf>) -> Vec<Change>;
+
+    /// What commands have changed, beyond what was given out already.
+    fn finish(&self) -> Vec<Change>;
+}
+
+/// A private copy of the project, in which a run can work.
+#[async_trait]
+pub trait Workplace: Any + Send + Sync {
+    /// Where to work, and what ends the processes there. It is `None` if a journal has that work as done.
+    fn enter(&self, entry: Option<&mut JournalEntry>) -> Result<Option<(Place, CancellationToken)>>;
+
+    /// Under a journal, the mark of the last work in it.
+    fn mark(&self) -> String;
+
+    fn set_mark(&self, mark: String);
+
+    /// Records an entry as done, with the changes that it left.
+    async fn finish(&self, entry: &JournalEntry, value: Value);
+
+    /// Applies a subagent's work if it is whole. Gives what its parent is told, and what changed in the project.
+    async fn merge(
+        &self,
+        parent: &dyn Caller,
+        tracker: Option<Arc<dyn Tracker>>,
+        is_whole: bool,
+    ) -> (String, Vec<Change>);
+}

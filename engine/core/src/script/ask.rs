@@ -1,0 +1,55 @@
+//! Calls the scripts that only choose, such as the roster and the wording of prompts. Rust holds no copy of them.
+
+use std::sync::Arc;
+
+use rhai::Scope;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::invocation::{Invocation, Privileges};
+use super::library::Library;
+use super::value::{from_json, to_json};
+use crate::types::{Error, Result};
+
+impl Library {
+    /// Loads the user's versions now, so that a broken one stops the run. The shipped ones wait until they are needed.
+    pub fn check_overrides(self: &Arc<Self>) -> Result<()> {
+        if !self.has_overrides() {
+            return Ok(());
+        }
+        let folder = self.config.home.as_ref().map(|home| home.join("scripts"));
+        if let Some(link) = folder.filter(|folder| folder.is_symlink() && !folder.exists()) {
+            let dangling = Error::config("this link leads nowhere, so the policy cannot be read").in_file(link);
+            return Err(dangling.help("fix the link, or remove it"));
+        }
+        let invocation = self.choosing();
+        for name in ["policy", "context"] {
+            for ast in self.script(name)?.files() {
+                let _ = invocation.evaluate(&invocation.engine(), &mut Scope::new(), ast)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What a function of the script called `script` returns. It can have no effects.
+    pub fn ask(self: &Arc<Self>, script: &str, function: &str, args: &[Value]) -> Result<Value> {
+        let invocation = self.choosing();
+        let returned =
+            invocation.call_named(&invocation.engine(), script, function, args.iter().map(from_json).collect())?;
+        to_json(&returned.flatten()).map_err(|error| self.blame(script, function, args.len(), Error::config(error)))
+    }
+
+    /// Places a fault in what a function returned at that function.
+    pub fn blame(&self, script: &str, function: &str, arity: usize, fault: Error) -> Error {
+        match self.script(script) {
+            Ok(script) => self.sources.blame(fault, script.defining(function, arity), function),
+            Err(error) => error,
+        }
+    }
+
+    fn choosing(self: &Arc<Self>) -> Arc<Invocation> {
+        let invocation = Invocation::new(self.clone(), Privileges::Policy, CancellationToken::new());
+        invocation.set_owner("policy");
+        Arc::new(invocation)
+    }
+}

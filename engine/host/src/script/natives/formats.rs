@@ -1,0 +1,49 @@
+//! TOML, CSV and globs, which every script has.
+
+use rhagent_core::script::natives::LONGEST_TEXT;
+use rhagent_core::script::{Registrar, from_json, to_arguments, to_json};
+use rhagent_core::text::decode;
+use rhagent_core::{Error, Result};
+use rhai::{Array, Dynamic, Map};
+use serde_json::{Value, json};
+
+use crate::table::{self, Table};
+
+pub fn register(add: &mut Registrar) {
+    add.function("matches_glob", |path: &str, glob: &str| {
+        let glob = globset::GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
+        Ok(glob.map_err(Error::config)?.compile_matcher().is_match(path))
+    });
+    add.function("parse_toml", |text: &str| {
+        Ok(from_json(&toml_as_json(rhagent_config::parse_toml("TOML".as_ref(), text)?)))
+    });
+    add.function("to_toml", |value: Map| Ok(toml::to_string(&to_arguments(value)?).map_err(Error::config)?));
+    add.function("parse_csv", |text: &str| {
+        let rows = Table::open(std::io::Cursor::new(decode(text.as_bytes()).into_owned()), None)
+            .and_then(|table| table.map(|(_, row)| row).collect::<Result<Vec<_>>>());
+        Ok(from_json(&json!(rows.map_err(|error| error.in_file("CSV"))?)))
+    });
+    add.function("to_csv", |rows: Array, columns: Array| {
+        let columns: Vec<String> = columns.iter().map(Dynamic::to_string).collect();
+        if rows.len().saturating_mul(columns.len()) > LONGEST_TEXT {
+            return Err("the table would be too large".into());
+        }
+        if columns.iter().collect::<std::collections::HashSet<_>>().len() < columns.len() {
+            return Err("a column is named twice".into());
+        }
+        let mut text = table::line(&columns.iter().map(|name| json!(name)).collect::<Vec<_>>());
+        for row in rows.iter().map(to_json) {
+            text += &row.map(|row| table::line(&columns.iter().map(|name| row[name].clone()).collect::<Vec<_>>()))?;
+        }
+        Ok(text)
+    });
+}
+
+fn toml_as_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(moment) => moment.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(toml_as_json).collect(),
+        toml::Value::Table(fields) => fields.into_iter().map(|(name, field)| (name, toml_as_json(field))).collect(),
+        simple => json!(simple),
+    }
+}

@@ -1,0 +1,66 @@
+//! Programs and searches, which a user's own script or tool can wait for.
+
+use std::time::Duration;
+
+use rhagent_config::expand_path;
+use rhagent_core::Error;
+use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, seconds, to_json};
+use rhagent_core::text::plain;
+use rhagent_sandbox::process::Launch;
+use rhagent_tools::files_matching;
+use rhagent_workspace::WorkingCopy;
+use rhai::{Array, Dynamic, Map, NativeCallContext};
+use serde_json::{Value, json};
+
+use crate::hosted::HostedLibrary;
+use crate::project::Executed;
+use crate::script::lint::faults_of_draft;
+
+pub fn register(add: &mut Registrar) {
+    add.function("exec", |context: NativeCallContext, argv: Array| exec(&context, &argv, Map::new()));
+    add.function("exec", |context: NativeCallContext, argv: Array, options: Map| exec(&context, &argv, options));
+    add.function("glob", |context: NativeCallContext, glob: &str| {
+        Ok(files_matching(&Invocation::of(&context)?.cwd(), glob)?.map(Dynamic::from).collect::<Array>())
+    });
+    add.function("check_extension", |context: NativeCallContext, code: &str| {
+        let library = &Invocation::of(&context)?.library;
+        Ok(faults_of_draft(library, code).iter().map(|it| Dynamic::from(it.to_string())).collect::<Array>())
+    });
+}
+
+/// What a script's `exec` asks for.
+pub struct Command {
+    pub launch: Launch,
+    pub input: Option<String>,
+    pub timeout: Duration,
+    pub options: Value,
+}
+
+impl Command {
+    pub fn new(invocation: &Invocation, argv: &[Dynamic], options: Map) -> Fallible<Self> {
+        const OPTIONS: [&str; 4] = ["cwd", "stdin", "env", "timeout_seconds"];
+        if let Some(unknown) = options.keys().find(|name| !OPTIONS.contains(&name.as_str())) {
+            return Err(Error::unknown("option", unknown, OPTIONS).into());
+        }
+        let usual = Duration::from_secs(invocation.library.config.limits.shell_seconds.get());
+        let timeout = options.get("timeout_seconds").map_or(Ok(usual), seconds)?;
+        let options = to_json(&options.into())?;
+        let argv: Vec<String> = argv.iter().map(Dynamic::to_string).collect();
+        let mut launch = Launch::new(&argv, &expand_path(&plain(&options["cwd"]), &invocation.cwd()));
+        for (name, value) in options["env"].as_object().into_iter().flatten() {
+            launch.env.retain(|(known, _)| known != name.as_str());
+            launch.env.push((name.into(), plain(value).into()));
+        }
+        Ok(Self { launch, input: (!options["stdin"].is_null()).then(|| plain(&options["stdin"])), timeout, options })
+    }
+}
+
+fn exec(context: &NativeCallContext, argv: &[Dynamic], options: Map) -> Fallible<Dynamic> {
+    let invocation = Invocation::of(context)?;
+    let Command { mut launch, input, timeout, .. } = Command::new(&invocation, argv, options)?;
+    // A hook or a tool of a run in a workspace works there too.
+    invocation.place().and_then(WorkingCopy::of).inspect(|copy| copy.enter(&mut launch));
+    let environment = invocation.library.environment();
+    let executed = Executed::of(launch, input.as_deref(), timeout, &environment);
+    Ok(from_json(&json!(invocation.wait_for_work(executed)?)))
+}
