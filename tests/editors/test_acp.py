@@ -426,3 +426,15 @@ def test_a_line_that_a_command_queues_is_sent_within_the_same_prompt(world):
     world.extension("later", "fn cmd_later(repl, rest) { queue(rest); }")
     assert Editor(world).prompt("/later !echo no shell") == "end_turn"
     assert world.model.requests[-1].texts("user") == ["!echo no shell"]
+
+
+def test_what_the_schema_requires_and_editors_leave_out_is_not_missed(world):
+    notes, editor = world.write("notes.txt", "teal\n"), Editor(world)
+    servers = [{"name": "local", "command": "false"}, {"name": "remote", "url": world.model.url + "/absent"}]
+    editor.open(mcpServers=servers[:1])
+    assert "result" in editor.answer(editor.send("session/new", cwd=str(world.project), mcpServers=servers))
+    blocks = [{"type": "image", "data": PIXEL}, {"type": "resource_link", "uri": notes.as_uri()}]
+    assert editor.prompt("Look.", *blocks) == "end_turn"
+    sent = json.dumps(world.model.requests[-1].body)
+    assert "teal" in sent and PIXEL in sent
+    assert "only text, images" in editor.prompt("", {"type": "audio", "data": "", "mimeType": "audio/wav"})

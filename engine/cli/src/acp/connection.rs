@@ -10,39 +10,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
+use agent_client_protocol_schema::v1::{Error as Fault, ErrorCode};
 use parking_lot::Mutex;
 use rhagent_core::text::{MESSAGE_LIMIT, decode};
-use rhagent_core::{Error, ErrorKind};
+
 use serde_json::{Value, json};
 
 use crate::console;
 
 const PATIENCE: Duration = Duration::from_millis(20);
 
-/// An error as JSON-RPC has it.
-pub struct Fault {
-    pub code: i32,
-    pub message: String,
-}
-
-impl Fault {
-    pub const PARSE: i32 = -32700;
-    pub const INVALID_REQUEST: i32 = -32600;
-    pub const UNKNOWN_METHOD: i32 = -32601;
-    pub const INVALID_PARAMS: i32 = -32602;
-    pub const INTERNAL: i32 = -32603;
-    pub const NOT_FOUND: i32 = -32002;
-    pub const CANCELLED: i32 = -32800;
-
-    pub fn new(code: i32, message: impl std::fmt::Display) -> Self {
-        Self { code, message: message.to_string() }
-    }
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::new(if error.kind() == ErrorKind::Interrupted { Self::CANCELLED } else { Self::INTERNAL }, error)
-    }
+pub fn fault(code: ErrorCode, message: impl std::fmt::Display) -> Fault {
+    Fault::new(code.into(), message.to_string())
 }
 
 /// The duty to answer one request. Dropping it answers with an error, so that no editor waits for ever.
@@ -53,9 +32,7 @@ impl Reply {
         let Some(id) = self.0.take() else { return };
         console::out_json(&match outcome {
             Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-            Err(Fault { code, message }) => {
-                json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
-            }
+            Err(fault) => json!({ "jsonrpc": "2.0", "id": id, "error": fault }),
         });
     }
 }
@@ -63,7 +40,7 @@ impl Reply {
 impl Drop for Reply {
     fn drop(&mut self) {
         if let Some(id) = self.0.take() {
-            Self(Some(id)).send(Err(Fault::new(Fault::CANCELLED, "the session has ended")));
+            Self(Some(id)).send(Err(fault(ErrorCode::RequestCancelled, "the session has ended")));
         }
     }
 }
@@ -95,7 +72,7 @@ impl Connection {
                     let _ = stdin.skip_until(b'\n');
                     refuse(
                         id_at_start(&line),
-                        Fault::INVALID_REQUEST,
+                        ErrorCode::InvalidRequest,
                         format!("a message may have {} MB", MESSAGE_LIMIT >> 20),
                     );
                 } else if let Some(message) = connection.sort(decode(&line).trim()) {
@@ -112,7 +89,7 @@ impl Connection {
     fn sort(&self, line: &str) -> Option<Incoming> {
         let parsed = rhagent_core::json::parse::<Value>(Some(line).filter(|line| !line.is_empty())?);
         let mut message =
-            parsed.map_err(|error| refuse(Value::Null, Fault::PARSE, format!("bad JSON: {error}"))).ok()?;
+            parsed.map_err(|error| refuse(Value::Null, ErrorCode::ParseError, format!("bad JSON: {error}"))).ok()?;
         let id = message.get("id").cloned();
         if let Some(method) = message["method"].as_str().map(String::from) {
             return Some(Incoming { method, params: message["params"].take(), reply: Reply(id) });
@@ -121,7 +98,7 @@ impl Connection {
             (Some(error), _) => Err(error["message"].as_str().unwrap_or("no reason was given").to_owned()),
             (None, Some(_)) => Ok(message["result"].take()),
             (None, None) => {
-                refuse(id.unwrap_or_default(), Fault::INVALID_REQUEST, "a request needs a `method`".into());
+                refuse(id.unwrap_or_default(), ErrorCode::InvalidRequest, "a request needs a `method`".into());
                 return None;
             }
         };
@@ -152,8 +129,8 @@ impl Connection {
     }
 }
 
-fn refuse(id: Value, code: i32, message: String) {
-    Reply(Some(id)).send(Err(Fault { code, message }));
+fn refuse(id: Value, code: ErrorCode, message: String) {
+    Reply(Some(id)).send(Err(fault(code, message)));
 }
 
 /// The id of a request that is too long to read, if that comes before its parameters. The editor waits under it.

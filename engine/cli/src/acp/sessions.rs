@@ -4,20 +4,21 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agent_client_protocol_schema::ProtocolVersion;
+use agent_client_protocol_schema::v1::{Error as Fault, ErrorCode, NewSessionRequest, PromptRequest};
 use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use rhagent_core::{Error, ErrorKind};
-use rhagent_host::Builder;
+use rhagent_host::{Builder, HostedLibrary};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, Fault, Incoming, Reply};
+use super::connection::{Connection, Incoming, Reply, fault};
 use super::editor::SessionEditor;
-use super::requests::{self, Opening, Prompt};
+use super::requests;
 use super::worker::Worker;
 
-const VERSION: u32 = 1;
 const MAX_LISTED: usize = 200;
 
 /// What every session starts from.
@@ -58,12 +59,13 @@ pub async fn serve(launcher: Launcher, end: &CancellationToken) {
 }
 
 impl Agent {
-    fn handle(self: &Arc<Self>, Incoming { method, params, reply }: Incoming) {
+    fn handle(self: &Arc<Self>, Incoming { method, mut params, reply }: Incoming) {
+        requests::complete(&mut params);
         tracing::debug!(%method, "the editor asks");
         let agent = self.clone();
         match method.as_str() {
             "initialize" => reply.send(self.initialize(&params)),
-            "authenticate" => reply.send(Err(Fault::new(Fault::INVALID_PARAMS, "run `rhagent login` in a terminal"))),
+            "authenticate" => reply.send(Err(fault(ErrorCode::InvalidParams, "run `rhagent login` in a terminal"))),
             "session/list" => reply.send(self.list(&params)),
             "session/new" | "session/load" | "session/resume" => {
                 self.in_turn(async move {
@@ -85,7 +87,7 @@ impl Agent {
                 Ok(session) => self.pass_on(&method, &params, session, reply),
                 Err(fault) => reply.send(Err(fault)),
             },
-            _ => reply.send(Err(Fault::new(Fault::UNKNOWN_METHOD, format!("unknown method `{method}`")))),
+            _ => reply.send(Err(fault(ErrorCode::MethodNotFound, format!("unknown method `{method}`")))),
         }
     }
 
@@ -95,10 +97,10 @@ impl Agent {
 
     fn initialize(&self, params: &Value) -> Result<Value, Fault> {
         // Whichever version the editor names, it is told ours, and decides.
-        params.get("protocolVersion").ok_or(Fault::new(Fault::INVALID_PARAMS, "`protocolVersion` is missing"))?;
+        params.get("protocolVersion").ok_or(fault(ErrorCode::InvalidParams, "`protocolVersion` is missing"))?;
         *self.capabilities.lock() = params["clientCapabilities"].clone();
         Ok(json!({
-            "protocolVersion": VERSION,
+            "protocolVersion": ProtocolVersion::V1,
             "agentInfo": { "name": "rhagent", "title": "rhagent", "version": env!("CARGO_PKG_VERSION") },
             "authMethods": [],
             "agentCapabilities": {
@@ -112,29 +114,27 @@ impl Agent {
 
     fn builder_in(&self, cwd: &Path) -> Result<Builder, Fault> {
         if !cwd.is_absolute() || !cwd.is_dir() {
-            return Err(Fault::new(
-                Fault::INVALID_PARAMS,
-                format!("{} is no absolute path of a folder", cwd.display()),
-            ));
+            return Err(fault(ErrorCode::InvalidParams, format!("{} is no absolute path of a folder", cwd.display())));
         }
         Ok(self.launcher.builder.clone().cwd(cwd))
     }
 
     fn list(&self, params: &Value) -> Result<Value, Fault> {
         let cwd = params["cwd"].as_str().map_or_else(std::env::current_dir, |it| Ok(PathBuf::from(it)));
-        let (cwd, now) = (cwd.map_err(Error::from)?, jiff::Timestamp::now().as_second());
+        let (cwd, now) = (cwd.map_err(|error| failure(error.into()))?, jiff::Timestamp::now().as_second());
         let row = |saved: Value| {
             let updated = jiff::Timestamp::from_second(now - saved["age_seconds"].as_i64().unwrap_or(0));
             let updated = updated.unwrap_or_default().to_string();
             json!({ "sessionId": saved["id"], "cwd": cwd.to_string_lossy(), "title": saved["title"], "updatedAt": updated })
         };
-        let saved = self.builder_in(&cwd)?.build()?.list_conversations(MAX_LISTED);
+        let saved = self.builder_in(&cwd)?.build().map_err(failure)?.list_conversations(MAX_LISTED);
         Ok(json!({ "sessions": saved.into_iter().map(row).collect::<Value>() }))
     }
 
     async fn open(&self, method: &str, params: &Value) -> Result<(Arc<Worker>, Value), Fault> {
-        let (opening, id) =
-            (requests::read::<Opening>(params)?, (method != "session/new").then(|| id_in(params)).transpose()?);
+        // A request to load or resume has the same fields, and an id.
+        let opening: NewSessionRequest = requests::read(params)?;
+        let id = (method != "session/new").then(|| id_in(params)).transpose()?;
         let already_open = id.and_then(|id| self.sessions.lock().get(id).cloned());
         let (session, editor) = match already_open {
             Some(session) => (session, None),
@@ -149,8 +149,12 @@ impl Agent {
                     session.close().await;
                 }
                 let error = other.err().unwrap_or(Error::new(ErrorKind::Script, "`on_open` gave no `sessionId`"));
-                return Err(Fault::new(
-                    if id.is_some() && editor.is_some() { Fault::NOT_FOUND } else { Fault::INTERNAL },
+                return Err(fault(
+                    if id.is_some() && editor.is_some() {
+                        ErrorCode::ResourceNotFound
+                    } else {
+                        ErrorCode::InternalError
+                    },
                     error,
                 ));
             }
@@ -165,7 +169,11 @@ impl Agent {
         Ok((session, answer))
     }
 
-    async fn start(&self, opening: &Opening, id: Option<&str>) -> Result<(Arc<Worker>, Arc<SessionEditor>), Fault> {
+    async fn start(
+        &self,
+        opening: &NewSessionRequest,
+        id: Option<&str>,
+    ) -> Result<(Arc<Worker>, Arc<SessionEditor>), Fault> {
         let (mut flags, capabilities) = (self.launcher.flags.clone(), self.capabilities.lock().clone());
         let editor = Arc::new(SessionEditor {
             connection: self.connection.clone(),
@@ -176,9 +184,10 @@ impl Agent {
         });
         (flags["resume"], flags["capabilities"]) = (json!(id), capabilities);
         let mut builder = self.builder_in(&opening.cwd)?;
-        builder.config = Some(format!("{}\n{}", builder.config.unwrap_or_default(), opening.servers()));
+        let servers = requests::config_of(&opening.mcp_servers);
+        builder.config = Some(format!("{}\n{servers}", builder.config.unwrap_or_default()));
         builder.buffers = Some(editor.clone());
-        Ok((Worker::start(builder, flags, editor.clone()).await?.into(), editor))
+        Ok((Worker::start(builder, flags, editor.clone()).await.map_err(failure)?.into(), editor))
     }
 
     fn find(&self, params: &Value) -> Result<Arc<Worker>, Fault> {
@@ -187,19 +196,22 @@ impl Agent {
             .lock()
             .get(id)
             .cloned()
-            .ok_or_else(|| Fault::new(Fault::NOT_FOUND, format!("no session {id} is open")))
+            .ok_or_else(|| fault(ErrorCode::ResourceNotFound, format!("no session {id} is open")))
     }
 
     fn pass_on(&self, method: &str, params: &Value, session: Arc<Worker>, reply: Reply) {
-        let invalid = |error| Fault::new(Fault::INVALID_PARAMS, error);
+        let invalid = |error| fault(ErrorCode::InvalidParams, error);
         match method {
-            "session/prompt" => match requests::read(params).and_then(Prompt::parts) {
-                Ok(parts) => session.queue("on_prompt", parts, |outcome| {
-                    let reason = outcome.unwrap_or(Ok("cancelled".into()));
-                    reply.send(reason.map(|reason| json!({ "stopReason": reason })).map_err(Fault::from));
-                }),
-                Err(fault) => reply.send(Err(fault)),
-            },
+            "session/prompt" => {
+                let environment = session.session.engine.library().environment();
+                match requests::read(params).and_then(|it: PromptRequest| requests::parts_of(it.prompt, &environment)) {
+                    Ok(parts) => session.queue("on_prompt", parts, |outcome| {
+                        let reason = outcome.unwrap_or(Ok("cancelled".into()));
+                        reply.send(reason.map(|reason| json!({ "stopReason": reason })).map_err(failure));
+                    }),
+                    Err(fault) => reply.send(Err(fault)),
+                }
+            }
             "session/cancel" => {
                 session.cancel();
                 reply.send(Ok(json!({})));
@@ -225,5 +237,10 @@ impl Agent {
 
 fn id_in(params: &Value) -> Result<&str, Fault> {
     let id = params["sessionId"].as_str().filter(|id| !id.is_empty());
-    id.ok_or_else(|| Fault::new(Fault::INVALID_PARAMS, "`sessionId` is missing"))
+    id.ok_or_else(|| fault(ErrorCode::InvalidParams, "`sessionId` is missing"))
+}
+
+fn failure(error: Error) -> Fault {
+    let was_cancelled = error.kind() == ErrorKind::Interrupted;
+    fault(if was_cancelled { ErrorCode::RequestCancelled } else { ErrorCode::InternalError }, error)
 }

@@ -20,7 +20,7 @@ use crate::view::theme::Depth;
 type Job = Box<dyn FnOnce(&Arc<Session>) + Send>;
 
 pub struct Worker {
-    session: Arc<Session>,
+    pub session: Arc<Session>,
     jobs: UnboundedSender<Job>,
     calls: Arc<Mutex<Calls>>,
     ended: CancellationToken,
