@@ -132,6 +132,7 @@ def test_a_users_wins_over_a_shipped_one_unless_it_is_switched_off(world):
         ("/// @param a: [string]\nfn cli_go(a, b)", "cannot be told apart"),
         ("/// @param a: map\nfn cli_go(a)", "cannot have this type"),
         ("/// @param --b: int\nfn cli_go(a)", "disagrees"),
+        ("/// @param _a: bool\nfn cli_go(_a)", "cannot name a flag"),
     ],
 )
 def test_a_faulty_declaration_is_reported_and_harms_nothing_else(world, params, said):
@@ -162,3 +163,16 @@ def test_a_plain_run_compiles_no_shipped_subcommand(world):
 def test_a_table_spells_out_control_characters(world):
     world.extension("go", r'fn cli_go() { print_table([["a\x1b[2J", 1], ["b"], []]); }')
     assert world.cli("go").stdout == "a\\u{1b}[2J  1\nb\n\n"
+
+
+def test_a_flag_may_have_the_name_of_one_that_only_a_run_has(world):
+    flags = "/// @param --version: string\n/// @param --agent: string\n"
+    world.extension("go", flags + "fn cli_go(version, agent) { print(version + agent); }")
+    assert world.cli("go", "--version", "1", "--agent", "2").stdout == "12\n"
+
+
+def test_the_reference_leaves_out_the_insides_and_doc_still_finds_them(world):
+    page = world.cli("doc").stdout
+    assert all(f"**`{name}(" in page for name in ["exec", "on_stop", "policy::on_tool", "flow::parallel"])
+    for name in ["shell::wrappers", "shipped_text"]:
+        assert f"**`{name}(" not in page and world.cli("doc", name).stdout.startswith(name)

@@ -1,14 +1,35 @@
 //! The Rhai API as a Markdown page, and as the definition files that editors read.
 
+import "std/docs" as docs;
+
+// The page leaves out the shipped scripts' insides, which `rhagent doc NAME` still finds.
+private fn is_listed(entry) {
+    let module = entry.section.find_all(`^.import "(.*)"`).pop();
+    if module == () { return entry.name !in inner_natives(); }
+    module in ["context", "policy", "repl", "roster"]
+        || module.sub_string("std/".len()) in ["csv", "files", "flow", "git", "json", "text", "toml"]
+}
+
+private fn inner_natives() {
+    [
+        "approve_pending", "ask_editor", "ask_model", "check_extension", "denied_prefix", "diff_texts", "doc_data",
+        "evaluate", "find_model", "find_paths", "guarded_names", "instructions_for", "is_link", "listing", "parse_csv",
+        "parse_toml", "read_attachment", "read_prompt", "read_resource", "remove_path", "restricts", "run_shown",
+        "set_theme", "shipped_text", "status_lines", "store_key", "substitute", "take_shown", "tell_editor", "to_csv",
+        "to_toml", "unknown_name", "url_host",
+    ]
+}
+
 /// The page, without its last line break.
 fn page() {
-    let blocks = ["# Rhai reference", "`rhagent doc` generates this page, and `rhagent doc NAME` shows one entry."];
+    let about = "`rhagent doc` generates this page, and `rhagent doc NAME` shows one entry. That also finds the functions\n"
+        + "inside the shipped scripts, such as `shell::readers`, and `rhagent apropos REGEX` searches them.";
+    let blocks = ["# Rhai reference", about];
     let section = ();
-    for entry in catalog("functions") {
+    for entry in catalog("functions").filter(|it| is_listed(it)) {
         if entry.section != section { blocks.push("## " + entry.section); }
         section = entry.section;
-        let returns = if entry.returns.kind == "any" { "" } else { " -> " + type_name(entry.returns) };
-        blocks.push("**`" + `${entry.name}(${entry.signature})${returns}` + "`**  \n" + entry.description);
+        blocks.push("**`" + docs::heading(entry) + "`**  \n" + entry.description);
         let details = meanings(entry);
         if !details.is_empty() { blocks.push(details.join("\n")); }
     }
@@ -45,17 +66,11 @@ private fn declarations(entry) {
 private fn meanings(entry) {
     let lines = [];
     for parameter in entry.parameters {
-        let shape = parameter["type"];
-        let typed = `${parameter.name}: ${type_name(shape)}${if parameter.required { "" } else { " (optional)" }}`;
-        if shape.description != () { lines.push("- `" + typed + "`: " + shape.description); }
+        let meaning = parameter["type"].description;
+        if meaning != () { lines.push("- `" + docs::typed(parameter) + "`: " + meaning); }
     }
     if entry.returns.description != () { lines.push("- `returns`: " + entry.returns.description); }
     lines
-}
-
-private fn type_name(shape) {
-    let inner = (shape.arguments ?? []).map(|it| type_name(it));
-    if inner.is_empty() { shape.name } else { `${shape.name}[${inner.join(", ")}]` }
 }
 
 private fn declared_type(shape) { if shape.kind == "any" { "?" } else { shape.name } }

@@ -117,7 +117,7 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     };
     let cli = match parsed {
         Ok(cli) if cli.run.prompt.first().is_none_or(|word| !names.contains(word)) => cli,
-        Err(error) if error.kind() == ErrorKind::DisplayVersion => return Err(error),
+        Err(error) if error.kind() == ErrorKind::DisplayVersion && arguments.len() == 2 => return Err(error),
         _ => parse_with_rhai(&arguments)?,
     };
     let cli = Cli { program, ..cli };

@@ -100,7 +100,7 @@ fn extension_under_test(file: &Path) -> Option<PathBuf> {
     let name = stem.strip_suffix("_test").or(stem.strip_prefix("test_")).unwrap_or(stem);
     let is_other_script = ["policy", "roster", "context", "repl"].contains(&name);
     let is_extension = |file: &PathBuf| {
-        let marks = ["\nfn on_", "\nfn mode_", "@tool", "@replaces"];
+        let marks = ["\nfn on_", "\nfn mode_", "\nfn cli_", "@tool", "@replaces"];
         disk::read_text(file).is_ok_and(|text| marks.iter().any(|mark| format!("\n{text}").contains(mark)))
     };
     let candidates = [format!("{name}.rhai"), "extension.rhai".into()].map(|it| file.with_file_name(it));

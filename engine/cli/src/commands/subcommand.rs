@@ -78,6 +78,9 @@ impl Argument {
         let mut arg = Arg::new(lasting(format!("@{name}"))).help(as_help(parameter.meaning().unwrap_or_default()));
         if is_flag || is_switch {
             let long = name.replace('_', "-");
+            if long.starts_with('-') {
+                return Err(Error::config(format!("`{name}` cannot name a flag")).help("begin it with a letter"));
+            }
             let shared = Shared::augment_args(Command::new(""));
             if long == "help" || shared.get_arguments().any(|it| it.get_long() == Some(&long)) {
                 let taken = Error::config(format!("every command has `--{long}` already"));

@@ -28,9 +28,11 @@ pub fn names(arguments: &[OsString]) -> Vec<String> {
     let home = Paths::find(&roots()).ok().and_then(|paths| paths.home);
     let files = home.iter().flat_map(|home| disk::entries(&home.join("extensions"))).chain(named_extensions(arguments));
     let files = files.map(|path| if path.is_dir() { path.join("extension.rhai") } else { path });
-    let texts = files.filter(|file| file.extension().is_some_and(|it| it == "rhai"));
+    let files = files.filter(|file| file.extension().is_some_and(|it| it == "rhai"));
+    let own: Vec<String> = files.filter_map(|file| disk::read_text(&file).ok()).collect();
+    let shipped = shipped::names().into_iter().filter(|name| name.starts_with("extensions/")).filter_map(shipped::text);
     let mut names = Vec::new();
-    for text in texts.filter_map(|file| disk::read_text(&file).ok()) {
+    for text in own.iter().map(String::as_str).chain(shipped.map(|text| text as &str)) {
         let functions = text.split("fn cli_").skip(1).filter_map(|rest| rest.split(['(', ' ']).next());
         names.extend(functions.filter_map(|name| Some(name.split("__").next()?.replace('_', "-"))));
     }

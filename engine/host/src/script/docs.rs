@@ -1,13 +1,12 @@
 //! `apropos` and `doc`, over tools, agents, skills and the Rhai API itself.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use rhagent_core::script::Library;
 use rhagent_core::script::comment::contract_of;
 use rhagent_core::script::overrides::Function;
-use rhagent_core::text::{first_line, plain, shorten};
-use rhagent_core::{Contract, Error, Parameter, Result, TypeInfo, shipped};
+use rhagent_core::text::{first_line, shorten};
+use rhagent_core::{Contract, Error, Result, TypeInfo, shipped};
 use serde_json::{Value, json};
 
 use crate::catalog::Catalog;
@@ -16,7 +15,6 @@ pub struct Doc {
     pub name: String,
     pub kind: &'static str,
     pub json: Value,
-    pub text: String,
 }
 
 #[derive(Default)]
@@ -33,29 +31,24 @@ impl Docs {
                 .iter()
                 .filter(|tool| tool.name.strip_prefix(name).is_some_and(|it| it.starts_with('.')))
                 .collect();
-            let lines =
-                members.iter().map(|it| format!("\n  {}({})  {}", it.name, it.signature, first_line(&it.description)));
-            let (json, text) = (json!({ "version": 1, "name": name, "members": members }), lines.collect::<String>());
-            docs.push(Doc { name: name.into(), kind: "object", json, text: format!("{name}\n{text}") });
+            let json = json!({ "version": 1, "name": name, "members": members });
+            docs.push(Doc { name: name.into(), kind: "object", json });
         }
         Self(docs)
     }
 
     pub fn of_everything(tools: &[Arc<Contract>], catalog: &Catalog, library: &Library) -> Self {
         let mut docs = Self::of_tools(tools);
-        for agent in catalog.agents.in_effect() {
-            let (tools, model) = (plain(&json!(agent.tools)), agent.model.as_deref().unwrap_or("inherit"));
-            let text = format!(
-                "agent {}\n\n{}\n\ntools: {tools}\nmodel: {model}\n\n{}",
-                agent.name, agent.description, agent.prompt
-            );
-            docs.0.push(Doc { name: agent.name.clone(), kind: "agent", json: json!(agent), text });
-        }
-        for skill in catalog.skills.in_effect() {
-            let args: String = skill.args.iter().map(|(name, meaning)| format!("  ${name}  {meaning}\n")).collect();
-            let text = format!("skill {}\n\n{}\n{args}\n{}", skill.name, skill.description, skill.body);
-            docs.0.push(Doc { name: skill.name.clone(), kind: "skill", json: json!(skill), text });
-        }
+        docs.0.extend(catalog.agents.in_effect().map(|it| Doc {
+            name: it.name.clone(),
+            kind: "agent",
+            json: json!(it),
+        }));
+        docs.0.extend(catalog.skills.in_effect().map(|it| Doc {
+            name: it.name.clone(),
+            kind: "skill",
+            json: json!(it),
+        }));
         docs.0.extend(api(library).iter().flat_map(|(_, contracts)| contracts).map(|it| of_contract(it, "function")));
         docs
     }
@@ -140,53 +133,12 @@ pub fn reference_json(library: &Library) -> Value {
     api(library).iter().flat_map(|(title, contracts)| contracts.iter().map(|it| entry(title, it))).collect()
 }
 
-fn heading(contract: &Contract) -> String {
-    let returns = if contract.returns.kind == "any" { String::new() } else { format!(" -> {}", contract.returns) };
-    format!("{}({}){returns}", contract.name, contract.signature)
-}
-
-fn typed(parameter: &Parameter) -> String {
-    format!("{}: {}{}", parameter.name, parameter.shape, if parameter.required { "" } else { " (optional)" })
-}
-
 fn of_contract(contract: &Contract, kind: &'static str) -> Doc {
     let mut json = json!(contract);
-    let mut text = format!("{}\n\n{}\n", heading(contract), contract.description);
-    list_fields(&mut text, &contract.parameters, 1);
-    let _ = write!(
-        text,
-        "\n  returns {}  {}",
-        contract.returns,
-        contract.returns.description.as_deref().unwrap_or_default()
-    );
-    list_records(&mut text, &contract.returns, 2);
-    if kind == "tool" {
-        let _ = write!(text, "\n\ngate: {}, tag: {}", plain(&json["gate"]), plain(&json["tag"]));
-    } else if let Some(fields) = json.as_object_mut() {
-        fields.shift_remove("gate");
+    if kind != "tool"
+        && let Some(fields) = json.as_object_mut()
+    {
+        fields.retain(|name, _| name != "gate" && name != "tag");
     }
-    Doc {
-        name: contract.name.clone(),
-        kind,
-        json,
-        text: text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n"),
-    }
-}
-
-fn list_fields(text: &mut String, fields: &[Parameter], depth: usize) {
-    for field in fields {
-        let _ = write!(
-            text,
-            "\n{}{}  {}",
-            "  ".repeat(depth),
-            typed(field),
-            field.meaning().unwrap_or_default().replace('\n', " ")
-        );
-        list_records(text, &field.shape, depth + 1);
-    }
-}
-
-fn list_records(text: &mut String, shape: &TypeInfo, depth: usize) {
-    list_fields(text, shape.fields.as_deref().unwrap_or_default(), depth);
-    shape.arguments.iter().for_each(|inner| list_records(text, inner, depth));
+    Doc { name: contract.name.clone(), kind, json }
 }

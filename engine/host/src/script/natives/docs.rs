@@ -17,7 +17,10 @@ pub fn register(add: &mut Registrar) {
         let subject = object.map_or_else(|| to_json(&subject), Ok)?;
         let name =
             subject.as_str().or(subject["name"].as_str()).ok_or("`doc` takes a name, or a row from `apropos`")?;
-        Ok(docs(&*Invocation::of(&context)?)?.find(name, subject["kind"].as_str())?.text.clone())
+        let invocation = Invocation::of(&context)?;
+        let docs = docs(&invocation)?;
+        let entry = docs.find(name, subject["kind"].as_str())?;
+        Ok(from_json(&invocation.library.ask("std/docs", "describe", &[entry.kind.into(), entry.json.clone()])?))
     });
 }
 
