@@ -1,7 +1,7 @@
 //! The words that rhagent itself says to a model, and the rule for summarising a long conversation.
 
 /// The system prompt. Keep it the same from turn to turn, or providers' caches miss.
-/// @param run: map Its `agent`, `prompt`, `subagent`, `cwd`, `os`, `date`, `instructions`, `tools`, `limits`, `max_steps` and `scratch`.
+/// @param run: map Its `agent`, `prompt`, `mode`, `subagent`, `cwd`, `os`, `date`, `instructions`, `tools`, `limits`, `max_steps` and `scratch`.
 /// @returns string The whole prompt.
 fn system_prompt(run) {
     let parts = [];
@@ -33,8 +33,26 @@ fn tool_advice(run) {
     if "write_file" in tools || "edit_file" in tools {
         advice.push("Never revert or discard the user's uncommitted changes, and do not commit or push unless asked.");
     }
+    let allowed = if "write_file" in tools || "edit_file" in tools { mode_advice(run) };
+    if allowed != () { advice.push(allowed); }
     if run.scratch != () { advice.push(`Scratch files need no approval in ${run.scratch}`); }
     advice.join(" ")
+}
+
+/// What the mode allows.
+/// @param run: map As for `system_prompt`.
+/// @returns string One sentence, or `()`.
+fn mode_advice(run) {
+    if run.mode == "sandbox" && sandbox_problem() == () {
+        return "Edits and commands need no approval: a sandbox holds their writes to the project and $TMPDIR, \
+                and the user is asked about each new host.";
+    }
+    let need = if run.interactive == true { "wait for the user's approval" } else { "run only if the user's rules allow them" };
+    switch run.mode {
+        "normal" => `Reading is free; edits and other commands ${need}.`,
+        "auto-edit" | "sandbox" => `Reading and edits are free; other commands ${need}.`,
+        "plan" => "You may read, and change nothing.",
+    }
 }
 
 /// What is added to the user's message when the date has changed since the last one.

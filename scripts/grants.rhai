@@ -8,6 +8,7 @@ import "std/shell" as shell;
 /// @returns map The `keys` to store, each an array that starts with its kind, and what it `covers` in words. `()` offers none.
 fn offer(request) {
     let command = request.effects.command;
+    if rules::leaves_sandbox(request) { return one("unconfined", command, "this exact command, outside the sandbox"); }
     if command != () {
         let prefixes = shell::prefixes_for(command);
         if !rules::allows_command(command, prefixes) { return one("command", command, "this exact command"); }
@@ -37,7 +38,7 @@ fn offer(request) {
 fn is_covered(asked) {
     if asked.keys.all(|key| key in asked.granted) { return true; }
     let command = asked.request.effects.command;
-    command != () && rules::allows_command(command, asked.granted.filter(|key| key[0] == "prefix").map(|key| key[1]))
+    command != () && !rules::leaves_sandbox(asked.request) && rules::allows_command(command, asked.granted.filter(|key| key[0] == "prefix").map(|key| key[1]))
 }
 
 private fn one(kind, value, covers) {

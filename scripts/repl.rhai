@@ -42,7 +42,9 @@ fn key_bindings(repl) {
 fn on_key(repl, action) {
     switch action {
         "next mode" => {
+            // A turn may be running, so a key must not pass through the mode that confines nothing.
             let names = modes().map(|it| it.name);
+            if repl.first_mode != "accept-all" { names.retain(|it| it != "accept-all"); }
             repl.mode = names[(names.index_of(repl.mode) + 1) % names.len()];
         }
         "flip theme" => look::choose_theme(repl, (), if repl.shade == "light" { "dark" } else { "light" }),
@@ -62,6 +64,10 @@ fn on_line(repl, line) {
     // An `init` that does not call this file's has opened no conversation.
     if repl.chat == () { import "repl/session" as session; session::open(repl); }
     line = input::without_given_back(repl, line);
+    if line[0] in ['!', '='] && repl.flags.piped == true && !repl.flags.yes {
+        repl.had_failure = true;
+        throw `a piped line that starts with ${line[0]} runs only with --yes; to send a file as a prompt, use run`;
+    }
     switch line[0] {
         '!' => input::shell(repl, line.sub_string(1)),
         '=' => input::rhai(repl, line.sub_string(1)),

@@ -6,9 +6,10 @@
 fn allows(request) {
     if request.mode == "accept-all" { return true; }
     let rules = permissions();
+    if leaves_sandbox(request) { return allows_command(request.effects.command, rules.allow_unconfined); }
     if request.path != () {
         if writes_protected(request) { return false; }
-        if request.mode == "auto-edit" || rules.allow_write.some(|glob| covers(glob, request.path)) { return true; }
+        if request.mode == "auto-edit" || rules.allow_write.some(|glob| covers(glob, request)) { return true; }
     }
     let by_name = rules.allow_tools.some(|pattern| request.tool.matches_pattern(pattern));
     if !by_name && rules.rules != () {
@@ -27,6 +28,15 @@ fn allows(request) {
 fn allows_command(command, prefixes) {
     import "std/shell" as shell;
     shell::allowed_by(command, prefixes) && !names_protected(command)
+}
+
+/// Whether a call would run a command outside the sandbox. The agent may have rewritten what that command runs, so
+/// only `allow_unconfined` covers it.
+/// @param request: Request The call.
+/// @returns bool True if no rule for running a command counts.
+fn leaves_sandbox(request) {
+    request.effects?.command != () && request.effects.confinable == "no"
+        && (request.mode == "sandbox" || request.tool == "request_sandbox_access")
 }
 
 /// Whether an imported rule denies reading something.
@@ -64,7 +74,11 @@ fn protected_names() {
     guarded_names()
 }
 
-private fn covers(glob, path) {
+private fn covers(glob, request) {
+    let path = request.path;
+    // Where `site/[id]` is a real folder, the rule does not also mean `site/i`.
+    let named = glob.find_all(`^(?:\./)?([^*?]*[\]}])`).get(0);
+    if named != () && !path.starts_with(named) && exists(`${request.root}/${named}`) { return false; }
     path.matches_glob(glob) || path.starts_with(if glob.ends_with("/") { glob } else { glob + "/" })
 }
 

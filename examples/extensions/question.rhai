@@ -4,6 +4,7 @@
 /// @tool
 /// @interactive
 /// @gate self
+/// @tag observation
 /// @param question: string
 /// @param choices: [string] Two to five short ones.
 fn ask_user(question, choices) {

@@ -19,7 +19,8 @@ fn decide(repl, request) {
     repl.was_asked = true;
     // An Enter that was meant for a half-typed message, or for the last dialog, must not say yes.
     let may_be_stray = repl.draft != "" || (repl.answered != () && repl.answered.elapsed < 0.5);
-    let at = if may_be_stray { -1 } else { 0 };
+    let leaves_sandbox = request.blocked || (request.tool == "request_sandbox_access" && !lasts_anyway);
+    let at = if may_be_stray || leaves_sandbox { -1 } else { 0 };
     let picked = dialog::choose_or_write(repl, options, at, "enter to decline with this reason");
     let choice = if type_of(picked) == "i64" { options[picked].key };
     if choice == "n" { picked = read_line(paint("  Reason (optional): ", "accent")); }

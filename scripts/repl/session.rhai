@@ -5,6 +5,7 @@ import "repl/look" as look;
 /// Opens the conversation that the command line asks for.
 fn open(repl) {
     if repl.model == () && config().model == () { repl.model = state.get("model"); }
+    repl.first_mode = repl.first_mode ?? repl.mode;
     let resume = if repl.flags.resume != "" { repl.flags.resume };
     let chat = agent(repl.flags.agent ?? "main").chat(#{ save: true, resume: resume });
     adopt(repl, chat);
@@ -19,6 +20,7 @@ fn start(repl) {
     look::banner(repl);
     show("");
     show_notes();
+    mention_sandbox(repl);
     mention_import();
     if repl.flags.resume != () {
         import "repl/conversation" as conversation;
@@ -76,4 +78,10 @@ private fn mention_import() {
         look::note(`You have a set-up for ${tool[1]}. To use it here, run: ${listing("brand").command} import ${tool[0]}`);
         try { state.set("mentioned import", true); } catch { }
     }
+}
+
+private fn mention_sandbox(repl) {
+    if repl.mode != "sandbox" || sandbox_problem() != () || state.get("mentioned sandbox") != () { return; }
+    look::note("Sandbox mode: edits and commands do not ask, and stay in this project. /undo takes a turn back.");
+    try { state.set("mentioned sandbox", true); } catch { }
 }

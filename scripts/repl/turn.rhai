@@ -11,8 +11,7 @@ fn take(repl, text, options) {
         if look::model_now(repl) == () { repl.draft = text; return; }
     }
     // For whoever resumes it. A mode is never restored unasked, since it may allow more than they expect.
-    let mode = if repl.mode != permissions().mode { repl.mode };
-    if conversation_state.get("mode") != mode { conversation_state.set("mode", mode); }
+    if conversation_state.get("mode") != repl.mode { conversation_state.set("mode", repl.mode); }
     let chat = repl.chat;
     follow(repl, chat.send(text, #{ agent: repl.agent, model: repl.model } + options))
 }

@@ -39,6 +39,7 @@ class Editor:
     """`rhagent acp FLAGS`, initialized. `handlers` answer its requests, and one that gives None leaves it waiting."""
 
     def __init__(self, world: World, *flags: str, **capabilities: object) -> None:
+        world.ask_by_default()
         self.world, self.session = world, ""
         self.running = world.spawn("acp", *flags, stdin=subprocess.PIPE)
         self.handlers: dict[str, Handler] = {}

@@ -62,6 +62,7 @@ class Terminal:
     """`rhagent ARGS`, started in a terminal of its own."""
 
     def __init__(self, world: World, *args: str, columns: int = 100, rows: int = 30, background: str = "") -> None:
+        world.ask_by_default()
         self.background = background
         self.master, self.slave = pty.openpty()
         self.screen = Emulator(columns, rows, self.press)

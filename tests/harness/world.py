@@ -119,6 +119,7 @@ class World:
             "GIT_CONFIG_NOSYSTEM": "1",
             **shipped,
         }
+        self.has_usual_mode = False
         self._settings: Json = {}
         self._started: list[subprocess.Popen[bytes]] = []
         self.configure(model="test:scripted", limits={"retry_base_ms": 1})
@@ -151,6 +152,14 @@ class World:
         """Merge `settings` into the home's config. None removes a key."""
         merge(self._settings, settings)
         self.home_file("config.toml", toml(self._settings))
+
+    def ask_by_default(self) -> None:
+        """Have terminals and editors start in `normal`, unless the test names a mode or sets `has_usual_mode`."""
+        config = self.home / "config.toml"
+        if not self.has_usual_mode and config.exists() and config.read_text() == toml(self._settings):
+            permissions = self._settings.get("permissions")
+            if not (isinstance(permissions, dict) and "mode" in permissions):
+                self.configure(permissions={"mode": "normal"})
 
     def provider(self, **settings: object) -> None:
         """Merge `settings` into the scripted model's provider, `[providers.test]`."""

@@ -39,14 +39,14 @@ impl Layer {
         let at_rule =
             |rule: &str, fault: Error| fault.in_file(file).at_line(line_of(&["permissions".into(), rule.into()], text));
         for rule in ["allow_write", "deny_read", "deny_write"] {
-            if let Some(error) = layer.list("permissions", rule).find_map(|glob| globset::Glob::new(glob).err()) {
+            if let Some(error) = crate::globs::glob_set(layer.list("permissions", rule), false).err() {
                 return Err(at_rule(rule, Error::config(error)).help("write a glob such as `docs/**`"));
             }
         }
         if let Some(error) = layer.list("permissions", "allow_hosts").find_map(|host| HostRule::parse(host).err()) {
             return Err(at_rule("allow_hosts", Error::config(error)));
         }
-        for rule in ["allow_shell", "deny_shell"] {
+        for rule in ["allow_shell", "allow_unconfined", "deny_shell"] {
             for prefix in layer.list("permissions", rule).filter(|prefix| is_meant_as_pattern(prefix)) {
                 let literal =
                     at_rule(rule, Error::config(format!("\"{prefix}\" is no pattern, and matches only itself")));

@@ -4,6 +4,7 @@
 
 mod brand;
 pub mod disk;
+mod globs;
 pub mod hosts;
 mod json;
 mod keys;
@@ -28,6 +29,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use brand::NAMES;
+pub use globs::glob_set;
 pub use json::read_json;
 pub use keys::Keys;
 pub use links::{git_folders, inside, rebase, resolve, trail};

@@ -4,8 +4,9 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::GlobSet;
 
+use crate::globs::glob_set;
 use crate::links::{resolve, trail};
 use crate::paths::expand;
 
@@ -22,7 +23,7 @@ pub struct PathRules {
 
 impl PathRules {
     pub fn new(rules: &[String], root: &Path) -> Result<Self, globset::Error> {
-        let (mut inside, mut absolute, mut starts) = (GlobSetBuilder::new(), GlobSetBuilder::new(), Vec::new());
+        let (mut inside, mut absolute, mut starts) = (Vec::new(), Vec::new(), Vec::new());
         for written in rules.iter().map(|rule| without_tool(rule.trim())).filter(|rule| !rule.is_empty()) {
             let rule = written.trim_start_matches("./").trim_end_matches("/**").trim_end_matches('/');
             let fixed = &rule[..rule.find(WILDCARDS).map_or(rule.len(), |at| rule[..at].rfind('/').unwrap_or(0))];
@@ -31,13 +32,13 @@ impl PathRules {
             starts.push((if is_absolute { fixed } else { fixed.trim_start_matches('/') }.to_owned(), is_whole));
             if rule.starts_with(['/', '~']) || rule.starts_with("..") {
                 let real = resolve(&expand(fixed, root));
-                add(&mut absolute, &(globset::escape(real.to_string_lossy().trim_end_matches('/')) + rest))?;
+                absolute.push(globset::escape(real.to_string_lossy().trim_end_matches('/')) + rest);
             }
             // As in a .gitignore, a bare name counts at any depth, and a leading slash means the project's top.
             let anywhere = if written.trim_end_matches('/').contains('/') { "" } else { "**/" };
-            add(&mut inside, &format!("{anywhere}{}", rule.trim_start_matches('/')))?;
+            inside.push(format!("{anywhere}{}", rule.trim_start_matches('/')));
         }
-        let globs = if starts.is_empty() { None } else { Some((inside.build()?, absolute.build()?)) };
+        let globs = if starts.is_empty() { None } else { Some((with_contents(inside)?, with_contents(absolute)?)) };
         Ok(Self { globs, starts, root: root.into() })
     }
 
@@ -79,9 +80,6 @@ fn without_tool(rule: &str) -> &str {
     inner.map_or(rule, |path| path.strip_prefix('/').filter(|rest| rest.starts_with('/')).unwrap_or(path))
 }
 
-fn add(set: &mut GlobSetBuilder, glob: &str) -> Result<(), globset::Error> {
-    for glob in [glob, &format!("{glob}/**")] {
-        set.add(GlobBuilder::new(glob).literal_separator(true).case_insensitive(cfg!(target_os = "macos")).build()?);
-    }
-    Ok(())
+fn with_contents(globs: Vec<String>) -> Result<GlobSet, globset::Error> {
+    glob_set(globs.into_iter().flat_map(|glob| [format!("{glob}/**"), glob]), cfg!(target_os = "macos"))
 }

@@ -57,6 +57,8 @@ impl Settings {
 pub struct Permissions {
     pub mode: ModeName,
     pub allow_shell: Vec<String>,
+    /// Commands that may leave the sandbox.
+    pub allow_unconfined: Vec<String>,
     pub deny_shell: Vec<String>,
     pub allow_write: Vec<String>,
     pub allow_tools: Vec<String>,
@@ -121,11 +123,17 @@ pub struct Extensions {
 
 /// Extensions define modes too, so the name is checked once they are loaded.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct ModeName(pub String);
+#[serde(transparent)]
+pub struct ModeName {
+    pub name: String,
+    /// No config names one.
+    #[serde(skip)]
+    pub is_default: bool,
+}
 
 impl Default for ModeName {
     fn default() -> Self {
-        Self(DEFAULT_MODE.into())
+        Self { name: DEFAULT_MODE.into(), is_default: true }
     }
 }
 

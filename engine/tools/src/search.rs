@@ -13,7 +13,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::{DirEntry, WalkState};
 use parking_lot::Mutex;
-use rhagent_config::Keys;
+use rhagent_config::{Keys, PathRules};
 use rhagent_core::text::{counted, decode_piece, shorten};
 use rhagent_core::{Error, FunctionTool, Output, Result, ToolContext, TypeInfo, builtin};
 use schemars::JsonSchema;
@@ -90,7 +90,8 @@ struct Search<'a> {
     form: Form,
     keys: &'a Keys,
     hidden: Hidden,
-    is_denied: &'a (dyn Fn(&Path) -> bool + Sync),
+    /// Why a rule keeps a file out of the search.
+    withheld: &'a (dyn Fn(&Path) -> Option<&'static str> + Sync),
     found: Mutex<BTreeMap<String, Found>>,
     /// How many lines or files are held in `found`.
     held: AtomicUsize,
@@ -106,8 +107,17 @@ fn search(environment: &Environment, args: &Args, context: &ToolContext) -> Resu
     let around = args.context.filter(|_| form == Form::Content).unwrap_or(0).min(MAX_CONTEXT);
     let (keys, hidden) = (&environment.config.keys, environment.hidden());
     let (root, rules) = (&context.caller.place().root, &environment.config.deny_read);
-    let is_denied = &|path: &Path| rules.covers(path, root);
-    let search = Search { scope, form, keys, hidden, is_denied, found: Mutex::default(), held: 0.into() };
+    // The gate has asked only about the rules that cover the path which was given.
+    let asking = environment.config.settings.permissions.rules.ask.iter().filter(|rule| rule.kind == "read");
+    let asking = asking.filter_map(|rule| PathRules::new(std::slice::from_ref(&rule.pattern), root).ok());
+    let unasked: Vec<PathRules> = asking.filter(|rule| !rule.covers(&scope.start, root)).collect();
+    let withheld = &|path: &Path| {
+        if rules.covers(path, root) {
+            return Some("hidden by deny_read");
+        }
+        unasked.iter().any(|rule| rule.covers(path, root)).then_some("need the user's approval (give one as path)")
+    };
+    let search = Search { scope, form, keys, hidden, withheld, found: Mutex::default(), held: 0.into() };
     search.scope.walk().build_parallel().run(|| {
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
@@ -171,8 +181,8 @@ impl Search<'_> {
             return;
         } else if !kind.is_file() {
             return scope.skip(path, "not regular files");
-        } else if (self.is_denied)(path) {
-            return scope.skip(path, "hidden by deny_read");
+        } else if let Some(reason) = (self.withheld)(path) {
+            return scope.skip(path, reason);
         } else if self.keys.files.iter().any(|file| file.file_name() == path.file_name()) && self.is_hidden(path) {
             // This is said whether or not it matches, or patterns could be used to guess a key.
             return scope.skip(path, "may hold keys");

@@ -1,5 +1,6 @@
 //! Walks a folder as git sees it, and keeps account of what the walk leaves out.
 
+use rhagent_config::glob_set;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -35,7 +36,7 @@ pub fn is_folder(entry: &DirEntry) -> bool {
 pub struct Scope {
     pub start: PathBuf,
     cwd: PathBuf,
-    glob: Option<globset::GlobMatcher>,
+    glob: Option<globset::GlobSet>,
     /// The glob began with `!`.
     excludes: bool,
     with_ignored: bool,
@@ -45,10 +46,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn new(start: &Path, cwd: &Path, glob: Option<&str>, with_ignored: bool) -> Result<Self> {
-        let compile = |glob: &str| {
-            let built = globset::GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
-            built.map(|glob| glob.compile_matcher()).map_err(|error| Error::failed(format!("bad `glob`: {error}")))
-        };
+        let compile = |glob| glob_set([glob], false).map_err(|error| Error::failed(format!("bad `glob`: {error}")));
         let excluded = glob.and_then(|glob| glob.strip_prefix('!'));
         Ok(Self {
             start: start.components().collect(),

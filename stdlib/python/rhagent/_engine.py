@@ -74,7 +74,7 @@ class Engine:
             "config": config,
             **{name: os.path.expanduser(folder) for name, folder in folders.items() if folder is not None},
             "project": project,
-            "tools": [tool.contract for tool in by_name.values()],
+            "tools": [tool._contract_for_engine for tool in by_name.values()],
             "agents": agents or {},
             "scripts": scripts or {},
             "extensions": [os.path.expanduser(file) for file in extensions],

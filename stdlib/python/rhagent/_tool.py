@@ -20,6 +20,13 @@ Gate = Literal["approve", "self", "none"] | None
 Tag = Literal["observation", "mutation"]
 
 
+class _Untagged(str):
+    """The default tag. It reads as "observation", but nobody said so."""
+
+
+UNTAGGED: Any = _Untagged("observation")
+
+
 class Mark(NamedTuple):
     """What `method(...)` declared about a function. A gate of `...` leaves the choice to its symbol."""
 
@@ -71,12 +78,17 @@ class Tool:
         self._signature, self._annotations = signature_of(fn)
 
     @property
+    def _contract_for_engine(self) -> dict[str, Any]:
+        """The gate must assume that a tool with no tag may write."""
+        return self.contract | ({"tag": "mutation"} if self._tag is UNTAGGED else {})
+
+    @property
     def contract(self) -> dict[str, Any]:
         """A fresh copy of the tool's description as JSON values. It holds no default value."""
         return {
             "version": 1,
             "name": self.name,
-            "tag": self._tag,
+            "tag": str(self._tag),
             "description": self.description,
             **describe_callable(self._signature, self._resolve_hints(), self.description),
             "gate": self._gate,

@@ -14,7 +14,7 @@ from typing import Any, cast
 from rhagent._annotations import documented
 from rhagent._loading import reject
 from rhagent._results import error_text
-from rhagent._tool import Gate, Tool, mark_of
+from rhagent._tool import UNTAGGED, Gate, Tool, mark_of
 
 __all__ = ["DEFAULT_CAP", "CliTool", "Gate", "make_cli_tool"]
 
@@ -87,5 +87,5 @@ def _declare(fn: Callable[..., Any], gate: Gate, cap: int, name: str | None) -> 
     if type(cap) is not int or not 0 < cap < 2**32:
         raise ValueError(f"tool `{name}`: cap is a positive number of lines, not {cap!r}")
     mark = mark_of(fn)
-    tag = mark.tag if mark else "observation"
+    tag = mark.tag if mark else UNTAGGED
     return CliTool(fn, name=name, description=inspect.getdoc(source) or name, gate=gate, tag=tag, cap=cap)

@@ -1,6 +1,7 @@
 //! `rhagent acp`: serves an editor with the command line's flags.
 
 use rhagent_core::Result;
+use rhagent_host::Builder;
 use serde_json::json;
 
 use super::flags::Shared;
@@ -17,6 +18,7 @@ pub struct Args {
 pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     let Shared { yes, verbose, model, effort, .. } = &session.flags;
     let flags = json!({ "agent": args.agent, "yes": yes, "verbose": verbose, "model": model, "effort": effort });
-    serve(Launcher { builder: session.builder(), flags }, &session.interrupt).await;
+    let builder = Builder { is_attended: true, ..session.builder() };
+    serve(Launcher { builder, flags }, &session.interrupt).await;
     Ok(Exit::OK)
 }

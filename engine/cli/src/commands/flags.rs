@@ -19,7 +19,7 @@ pub struct Shared {
     /// Approve every call that the policy does not deny
     #[arg(long, short, global = true, conflicts_with = "mode")]
     pub yes: bool,
-    /// The approval mode: normal, auto-edit, sandbox, accept-all, plan, or one that an extension defines
+    /// The approval mode: sandbox (a terminal's default), normal, auto-edit, plan, accept-all, or an extension's
     #[arg(long, global = true)]
     pub mode: Option<String>,
     /// Send no more requests once this much is spent in all, and exit with 3

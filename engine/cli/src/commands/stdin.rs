@@ -11,7 +11,7 @@ use crate::console;
 /// How long a pipe may stay silent before it is taken to have been left open by accident.
 const PIPE_TIMEOUT: Duration = Duration::from_millis(700);
 
-/// All of standard input as text. When `may_give_up`, a pipe that stays silent counts as empty.
+/// All of standard input as text. When `may_give_up`, a silent pipe counts as empty, unless a program prints to it.
 pub async fn read_stdin(may_give_up: bool) -> Result<String> {
     let ((spoke, has_spoken), (done, read)) = (tokio::sync::oneshot::channel(), tokio::sync::oneshot::channel());
     std::thread::spawn(move || {
@@ -20,8 +20,11 @@ pub async fn read_stdin(may_give_up: bool) -> Result<String> {
         let _ = done.send(stdin.take(MESSAGE_LIMIT as u64 + 1).read_to_end(&mut bytes).map(|_| bytes));
     });
     if may_give_up && tokio::time::timeout(PIPE_TIMEOUT, has_spoken).await.is_err() {
-        console::note("note: stdin is open but silent, so it is left out; add `-` after the prompt to wait for it");
-        return Ok(String::new());
+        if !is_fed_by_a_program() {
+            console::note("note: stdin is open but silent, so it is left out; add `-` after the prompt to wait for it");
+            return Ok(String::new());
+        }
+        console::note("note: waiting for the piped input");
     }
     let bytes = read.await.map_err(Error::failed)??;
     if bytes.len() > MESSAGE_LIMIT {
@@ -30,4 +33,12 @@ pub async fn read_stdin(may_give_up: bool) -> Result<String> {
         );
     }
     Ok(rhagent_core::text::decode(&bytes).into_owned())
+}
+
+/// Whether stdin is some process's stdout, as in a pipeline. A caller that only holds it open has it under another number.
+fn is_fed_by_a_program() -> bool {
+    let Ok(ours) = std::fs::read_link("/proc/self/fd/0") else { return false };
+    let processes = rhagent_core::disk::entries("/proc".as_ref());
+    ours.to_string_lossy().starts_with("pipe:")
+        && processes.iter().any(|process| std::fs::read_link(process.join("fd/1")).is_ok_and(|theirs| theirs == ours))
 }

@@ -132,7 +132,7 @@ fn set(session: &Session, name: &str, value: Dynamic) -> Result<()> {
     let words = || (!value.is_unit()).then(|| value.to_string());
     match name {
         "mode" => {
-            let mode = words().unwrap_or_else(|| session.engine.config().settings.permissions.mode.0.clone());
+            let mode = words().unwrap_or_else(|| session.engine.runtime().config.mode.clone());
             [session.base.clone()].into_iter().chain(session.conversation()).try_for_each(|it| it.set_mode(&mode))?;
         }
         "model" => session.base.set_model(words().as_deref()),

@@ -32,7 +32,7 @@ pub fn register(engine: &mut Engine) {
             toml::Table::deserialize(json!(fields)).is_ok_and(|table| table.try_into::<Settings>().is_ok())
         })
         .register_fn("is_regex", |text: &str| regex::Regex::new(text).is_ok())
-        .register_fn("is_glob", |text: &str| globset::Glob::new(text).is_ok())
+        .register_fn("is_glob", |text: &str| crate::globs::glob_set([text], false).is_ok())
         .register_fn("escape_glob", globset::escape)
         .register_fn("our_name", our_name)
         .register_fn("other_names", || give(Ok(Vec::from_iter(OTHER_NAMES.keys()))))

@@ -1,7 +1,7 @@
 //! Reads a contract out of a Rhai function's signature and doc comment.
 
 use super::overrides::Function;
-use crate::types::{Contract, Error, Parameter, Result, TypeInfo};
+use crate::types::{Contract, Error, Parameter, Result, Tag, TypeInfo};
 
 const MARKS: [&str; 10] =
     ["param", "returns", "gate", "tag", "cap", "tool", "replaces", "interactive", "events", "runs"];
@@ -51,7 +51,7 @@ pub fn contract_of(function: &Function, strict: bool) -> Result<Contract> {
             _ => return Err(Error::unknown("annotation", mark, MARKS)),
         }
     }
-    let mut contract = Contract::new(function.name.clone(), description, parameters, returns);
+    let mut contract = Contract::new(function.name.clone(), description, parameters, returns).tag(Tag::Mutation);
     for (mark, word) in marks {
         let one_of = |known: &[&'static str]| Error::unknown(mark, word, known.iter().copied());
         match mark {

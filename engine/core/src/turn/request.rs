@@ -33,6 +33,8 @@ impl Preamble {
         let mut facts = json!({
             "agent": worker.agent.name,
             "prompt": worker.agent.prompt,
+            "mode": mode,
+            "interactive": worker.shared.controls.has_approver(),
             "subagent": worker.id.parent.is_some(),
             "cwd": place.cwd.to_string_lossy(),
             "os": std::env::consts::OS,

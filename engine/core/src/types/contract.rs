@@ -140,7 +140,7 @@ impl Contract {
         properties.map(|properties| properties.shift_remove(name));
     }
 
-    /// Whether a tool written by a user is known to only look. Its tag alone is just the default.
+    /// Whether it only looks, and needs no approval.
     pub fn is_free_observation(&self) -> bool {
         self.tag == Tag::Observation && self.gate == Gate::None
     }

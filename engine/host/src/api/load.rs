@@ -20,6 +20,9 @@ use crate::parts::Parts;
 use crate::project::Files;
 use crate::toolbox::{self, Toolbox};
 
+/// The default mode where a person is watching, and the extension that defines it.
+const ATTENDED_MODE: &str = "sandbox";
+
 /// What a reload leaves as it is.
 pub struct Services {
     builder: Builder,
@@ -113,7 +116,12 @@ impl Services {
         let printer = builder.printer.clone().unwrap_or_else(|| Arc::new(|_, _| {}));
         let own = script::natives::PACKAGES.iter().chain(&crate::script::natives::PACKAGES);
         let packages = own.chain(builder.packages.iter().copied()).collect();
-        let mut library = Library::new(Arc::new(for_core(&environment.config)), packages, printer);
+        let (mut config, settings) = (for_core(&environment.config), &environment.config.settings);
+        let has_sandbox_mode = settings.extensions.disabled.iter().all(|name| name != ATTENDED_MODE);
+        if builder.is_attended && settings.permissions.mode.is_default && has_sandbox_mode {
+            config.mode = ATTENDED_MODE.into();
+        }
+        let mut library = Library::new(Arc::new(config), packages, printer);
         (library.given, library.functions) = (builder.scripts.clone(), builder.functions.clone());
         library.extension_files = find_files(&library.config, &builder.extensions)?;
         library.memory.get::<std::sync::OnceLock<_>>().get_or_init(|| environment);
@@ -142,7 +150,7 @@ fn for_core(config: &Config) -> CoreConfig {
         state: paths.state.clone(),
         limits: settings.limits.clone(),
         keys: config.keys.secrets.clone(),
-        mode: settings.permissions.mode.0.clone(),
+        mode: settings.permissions.mode.name.clone(),
         effort: settings.reasoning_effort.clone(),
         traces_hooks: settings.extensions.trace,
         open_store: Arc::new(move |owner| Arc::new(rhagent_config::Store::new(&paths, owner))),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::GlobSet;
 use rhagent_config::{Config, Definition, disk, expand_path, resolve};
 use rhagent_core::json::one_or_many;
 use rhagent_core::text::plain;
@@ -149,17 +149,13 @@ fn take_scope(rule: &mut Text) -> Result<Option<GlobSet>> {
     let Some(front) = frontmatter::parse(&rule.text)? else { return Ok(None) };
     let (paths, body) = (front.get("paths")?.unwrap_or_default(), front.body.to_owned());
     rule.text = body;
-    let (mut set, mut braces) = (GlobSetBuilder::new(), 0);
+    let (mut set, mut braces) = (Vec::new(), 0);
     for written in one_or_many(&paths).iter().map(plain) {
         let separates = |c: char| {
             braces += i32::from(c == '{') - i32::from(c == '}');
             c == ',' && braces == 0
         };
-        for glob in
-            written.split(separates).map(|glob| glob.trim().trim_start_matches("./")).filter(|it| !it.is_empty())
-        {
-            set.add(GlobBuilder::new(glob).literal_separator(true).build().map_err(Error::config)?);
-        }
+        set.extend(written.split(separates).map(|glob| glob.trim().to_owned()).filter(|it| !it.is_empty()));
     }
-    Ok(Some(set.build().map_err(Error::config)?).filter(|set| !set.is_empty()))
+    Ok(Some(rhagent_config::glob_set(set, false).map_err(Error::config)?).filter(|set| !set.is_empty()))
 }

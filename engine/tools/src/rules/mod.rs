@@ -9,7 +9,7 @@ use std::cell::LazyCell;
 use std::path::Path;
 
 use line::Line;
-use rhagent_config::{Config, Rule, expand_path, resolve};
+use rhagent_config::{Config, Rule, expand_path, glob_set, resolve};
 use rhagent_core::text::matches_pattern;
 use rhagent_core::{Entry, Restriction, ToolRequest};
 
@@ -63,8 +63,7 @@ fn fits(kind: &str, pattern: &str, request: &ToolRequest, line: Option<&Line>, p
 /// Whether a glob fits a path or a folder above it. Both are either absolute, or from the project's top.
 fn covers(glob: &str, path: &Path, project: &Path) -> bool {
     let path = if glob.starts_with('/') { &project.join(path) } else { path };
-    let built = globset::GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
-    let matcher = built.ok().filter(|_| glob.starts_with('/') || path.is_relative()).map(|glob| glob.compile_matcher());
+    let matcher = glob_set([glob], false).ok().filter(|_| glob.starts_with('/') || path.is_relative());
     matcher
         .is_some_and(|matcher| path.ancestors().any(|it| matcher.is_match(it) && (it == path || it != Path::new(""))))
 }

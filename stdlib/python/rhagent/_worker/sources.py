@@ -44,7 +44,7 @@ class Sources:
         contracts = []
         for name, tool in tools.items():
             try:
-                contracts.append(tool.contract)
+                contracts.append(tool._contract_for_engine)
             except Exception as error:
                 load.note(f"tool `{name}` cannot be described: {error_text(error)}")
         return {"description": description, "tools": contracts, "problems": load.problems}

@@ -15,7 +15,7 @@ from typing import Any, TypeVar, overload
 
 from rhagent._annotations import documented
 from rhagent._loading import calling_line, open_load, reject
-from rhagent._tool import MARK_ATTRIBUTE, Gate, Mark, Tag, Tool, check_declaration, mark_of
+from rhagent._tool import MARK_ATTRIBUTE, UNTAGGED, Gate, Mark, Tag, Tool, check_declaration, mark_of
 from rhagent.extension._host import log
 
 F = TypeVar("F")
@@ -41,7 +41,7 @@ def method(
 def method(
     fn: Any = None,
     *,
-    tag: Tag = "observation",
+    tag: Tag = UNTAGGED,
     gate: Gate | EllipsisType = ...,
     is_hidden: bool = False,
     activity: object = None,
@@ -69,7 +69,7 @@ class Symbol:
 
     fn: object
     name: str | None = None
-    tag: Tag = "observation"
+    tag: Tag = UNTAGGED
     is_hidden: bool = False
     activity: object = None
     gate: Gate = field(default="approve", kw_only=True)

@@ -11,8 +11,7 @@ use crate::table::{self, Table};
 
 pub fn register(add: &mut Registrar) {
     add.function("matches_glob", |path: &str, glob: &str| {
-        let glob = globset::GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
-        Ok(glob.map_err(Error::config)?.compile_matcher().is_match(path))
+        Ok(rhagent_config::glob_set([glob], false).map_err(Error::config)?.is_match(path))
     });
     add.function("parse_toml", |text: &str| {
         Ok(from_json(&toml_as_json(rhagent_config::parse_toml("TOML".as_ref(), text)?)))
