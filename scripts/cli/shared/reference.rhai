@@ -4,10 +4,10 @@ import "std/docs" as docs;
 
 // The page leaves out the shipped scripts' insides, which `rhagent doc NAME` still finds.
 private fn is_listed(entry) {
-    let module = entry.section.find_all(`^.import "(.*)"`).pop();
-    if module == () { return entry.name !in inner_natives(); }
-    module in ["context", "policy", "repl", "roster"]
-        || module.sub_string("std/".len()) in ["csv", "files", "flow", "git", "json", "text", "toml"]
+    let script = entry.section.find_all(`^.import "(.*)"`).pop();
+    if script == () { return entry.name !in inner_natives(); }
+    script in ["context", "policy", "repl", "roster"]
+        || script.sub_string("std/".len()) in ["csv", "files", "flow", "git", "json", "text", "toml"]
 }
 
 private fn inner_natives() {
@@ -36,14 +36,14 @@ fn page() {
     blocks.join("\n\n")
 }
 
-/// The text of each file by its name: one for the native functions, and one for each module.
+/// The text of each file by its name: one for the native functions, and one for each script.
 fn definition_files() {
     let stores = ["state", "project_state", "conversation_state", "run_state"].map(|it| "\nlet " + it + ": State;\n");
-    let files = #{ "rhagent.d.rhai": "module static;\n" + stores.join("") };
+    let files = #{ "rhagent.d.rhai": "script static;\n" + stores.join("") };
     for entry in catalog("functions").filter(|it| it.section != "The hooks of an extension") {
         let path = entry.section.split('"').get(1);
         let name = (path ?? "rhagent").split("/").join("-") + ".d.rhai";
-        files[name] = (files[name] ?? "module \"" + path + "\";\n") + declarations(entry);
+        files[name] = (files[name] ?? "script \"" + path + "\";\n") + declarations(entry);
     }
     files
 }
