@@ -81,7 +81,7 @@ private fn mention_import() {
 }
 
 private fn mention_sandbox(repl) {
-    if repl.mode != "sandbox" || sandbox_problem() != () || state.get("mentioned sandbox") != () { return; }
+    if repl.mode != "sandbox" || state.get("mentioned sandbox") != () || sandbox_problem() != () { return; }
     look::note("Sandbox mode: edits and commands do not ask, and stay in this project. /undo takes a turn back.");
     try { state.set("mentioned sandbox", true); } catch { }
 }

@@ -101,5 +101,5 @@ def test_every_native_function_is_described(world):
 
 
 def test_each_path_that_the_architecture_names_exists():
-    named = re.findall(r"`(\w+/(?:\w+\.rs|\w+/))`", (REPOSITORY / "docs/architecture.md").read_text())
-    assert named and [it for it in named if not (REPOSITORY / "engine" / it).exists() and "tests/" not in it] == []
+    named = re.findall(r"`(\w+/src/[\w/.]*)`", (REPOSITORY / "docs/architecture.md").read_text())
+    assert named and [it for it in named if not (REPOSITORY / "engine" / it).exists()] == []
