@@ -143,7 +143,7 @@ def test_no_key_is_written(world):
     world.run(shell(f"echo $TEST_KEY {key}"), call("write_file", path="keys.txt", content=""), flags="--yes")
     [file] = saved(world)
     assert key not in file.read_text() and "[key hidden]" in file.read_text()
-    assert records(world, "edit")[0]["before"] is None
+    assert not any(key.encode() in it.read_bytes() for it in (world.user / ".local").rglob("*") if it.is_file())
 
 
 def test_a_run_goes_on_when_it_cannot_be_saved(world):

@@ -130,7 +130,7 @@ def test_large_ignored_and_secret_files_are_left_as_they_are(world):
     world.env["OPENAI_API_KEY"] = KEY
     time.sleep(0.05)
     turn(world, shell("mv data.csv data; echo x >>large; echo x >>notes; mkdir out; touch out/a"), first=True)
-    assert on_chat(world, "rewind(1)")["left_out"] == ["data", "large", "notes"]
+    assert on_chat(world, "rewind(1)")["left_out"] == ["data", "large"] and world.read("notes").endswith(f"{KEY}\n")
     assert world.read("data") == "only copy\n" and world.exists("out/a")
     assert not any(KEY.encode() in path.read_bytes() for path in kept(world))
 
@@ -198,11 +198,13 @@ def test_old_versions_are_cleared_with_age(world):
     assert on_chat(world, "rewind(2)")["left_out"] == ["a"] and world.read("a") == "new\n"
 
 
-def test_a_turn_that_was_stored_with_no_snapshot_gives_its_edits_back(world):
-    turn(world, write("a", "x"), first=True)
-    [file] = (world.user / ".local/state").rglob("*.jsonl")
-    file.write_text("".join(line for line in file.read_text().splitlines(True) if not line.startswith('{"changes"')))
-    assert on_chat(world, "rewind(1)")["files"] == ["a"]
+def test_with_no_snapshots_an_edit_is_stored_once_and_can_be_undone_and_redone(world):
+    world.configure(limits={"snapshot_megabytes": 0})
+    world.write("a", "the old text")
+    turn(world, write("a", "x"), shell("touch b"), first=True)
+    [file] = (world.user / ".local/state").rglob("conversations/*/*.jsonl")
+    assert '{"edit"' not in file.read_text() and [it.read_bytes() for it in kept(world)].count(b"the old text") == 1
+    assert on_chat(world, "undo()")["files"] == ["a"] and world.read("a") == "the old text" and world.exists("b")
     assert on_chat(world, "redo()")["files"] == ["a"] and world.read("a") == "x"
 
 

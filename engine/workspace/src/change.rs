@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use rhagent_core::{Change, Version};
+pub use rhagent_core::{Cause, Change, Version};
 
 /// What leads from the files after `earlier` to those after `now`. Both start from the same files.
 pub fn since(earlier: &[Change], now: &[Change]) -> Vec<Change> {

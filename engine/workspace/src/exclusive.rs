@@ -45,10 +45,10 @@ impl<'a> Exclusive<'a> {
     }
 
     /// Takes changes back.
-    pub fn revert(&self, changes: &[Change]) -> Restored {
+    pub fn revert(&self, changes: &[Change], is_all_or_none: bool) -> Restored {
         let mut restored = Restored::default();
         let planned = plan_revert(self.store, changes, &mut restored);
-        self.write(planned, &|_, version| self.store.contents(version), &mut restored, false);
+        self.write(planned, &|_, version| self.store.contents(version), &mut restored, is_all_or_none);
         restored
     }
 

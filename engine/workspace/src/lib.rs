@@ -9,6 +9,7 @@ mod diff;
 mod exclusive;
 mod git;
 mod index;
+mod keys;
 mod merge;
 mod patch;
 mod restore;
@@ -17,6 +18,7 @@ mod scan;
 mod store;
 mod tracker;
 mod unified;
+mod watch;
 
 pub use change::{Change, since};
 pub use copy::WorkingCopy;

@@ -25,7 +25,7 @@ impl<'a> Merge<'a> {
     /// Works out what `changes` come to, given what is at their paths now. It fails on a conflict.
     pub fn plan(copy: &'a WorkingCopy, changes: Vec<Change>) -> Result<Self> {
         let (mut merge, mut conflicts) = (Self { copy, planned: Vec::new(), bytes: HashMap::new() }, Vec::new());
-        for Change { path, before: base, after: ours } in changes {
+        for Change { path, before: base, after: ours, .. } in changes {
             let theirs = copy.store.look(&path, true)?;
             let is_untouched = || {
                 let now = path.symlink_metadata().ok().map(|about| Stamp::of(&about));

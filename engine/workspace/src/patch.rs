@@ -20,16 +20,17 @@ pub fn patch(copy: &WorkingCopy, changes: &[Change]) -> Result<String> {
     for side in ["a", "b"] {
         fs::create_dir(folder.path().join(side))?;
     }
-    for Change { path, before, after } in changes {
+    for Change { path, before, after, .. } in changes {
         for (side, version) in [("a", before), ("b", after)] {
             let Some(version) = version.as_ref().filter(|version| !version.is_folder()) else { continue };
             let name = path.strip_prefix(&store.root).unwrap_or(path).display();
             // A patch with a mask in a key's place would destroy the key.
             let cause = format!("{name} is over 10 MB or holds a key");
-            let lost =
-                |_| Error::failed(format!("no patch can be made that would hold a key or a large file: {cause}"));
-            let (bytes, file) =
-                (store.contents(version).map_err(lost)?, rebase(path, &store.root, &folder.path().join(side)));
+            let lost = || Error::failed(format!("no patch can be made that would hold a key or a large file: {cause}"));
+            let (bytes, file) = (
+                store.contents(version).ok().filter(|it| !store.config.keys.is_in(it)).ok_or_else(lost)?,
+                rebase(path, &store.root, &folder.path().join(side)),
+            );
             file.parent().into_iter().try_for_each(fs::create_dir_all)?;
             if version.is_link() {
                 std::os::unix::fs::symlink(std::ffi::OsStr::from_bytes(&bytes), file)?;

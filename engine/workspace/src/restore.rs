@@ -12,7 +12,7 @@ use rhagent_config::disk;
 
 pub use rhagent_core::Restored;
 
-use crate::change::{Change, Version, by_path};
+use crate::change::{Cause, Change, Version, by_path};
 use crate::store::Store;
 
 /// Gives the bytes that a path is to hold.
@@ -48,11 +48,16 @@ pub(crate) fn plan_revert(store: &Store, changes: &[Change], restored: &mut Rest
         if wanted.as_ref().is_some_and(|it| !it.is_folder() && store.contents(it).is_err()) {
             restored.left_out.push(path.into());
         } else if *wanted != now {
-            planned.push(Change { path: path.into(), before: now.clone(), after: wanted.clone() });
+            planned.push(Change {
+                path: path.into(),
+                before: now.clone(),
+                after: wanted.clone(),
+                cause: changes[0].cause,
+            });
         }
     }
     // A file that was moved, and cannot go back since its old name is taken, is the only copy.
-    planned.retain(|Change { path, before, after }| {
+    planned.retain(|Change { path, before, after, .. }| {
         let hash = before.as_ref().and_then(|it| it.sha256.as_ref());
         let stays = after.is_none() && hash.is_some_and(|hash| homeless.contains(hash));
         restored.clashes.extend(stays.then(|| path.clone()));
@@ -68,7 +73,7 @@ pub(crate) fn write_all(store: &Store, planned: Vec<Change>, contents: Contents,
     for mut change in planned {
         if change.before.is_some() && (change.after.is_none() || is_folder(&change.before) != is_folder(&change.after))
         {
-            removals.push(Change { path: change.path.clone(), before: change.before.take(), after: None });
+            removals.push(Change::new(change.path.clone(), change.before.take(), None));
         }
         writes.extend(change.after.is_some().then_some(change));
     }
@@ -103,7 +108,7 @@ pub(crate) fn is_direct(path: &Path) -> bool {
     nearest.is_some_and(|folder| folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder))
 }
 
-fn write(contents: Contents, Change { path, before, after }: &Change) -> io::Result<()> {
+fn write(contents: Contents, Change { path, before, after, cause }: &Change) -> io::Result<()> {
     let Some(after) = after else { return fs::remove_file(path).or_else(|_| fs::remove_dir(path)) };
     if after.is_folder() {
         // What is to go into it must still be written.
@@ -114,8 +119,8 @@ fn write(contents: Contents, Change { path, before, after }: &Change) -> io::Res
     match before {
         Some(before) if !before.is_link() && !after.is_link() => {
             if before.sha256 != after.sha256 || after.is_left_out() {
-                // Its other names must not change with it, and its owner may have made it read-only.
-                if path.metadata()?.nlink() > 1 || disk::rewrite(path, &bytes).is_err() {
+                // Its other names change with it only if they did in the edit. Its owner may have made it read-only.
+                if (path.metadata()?.nlink() > 1 && *cause != Cause::Edit) || disk::rewrite(path, &bytes).is_err() {
                     disk::write_atomic(path, &bytes, disk::Access::Unchanged)?;
                 }
             }

@@ -16,6 +16,7 @@ use rhagent_core::text::sha256;
 
 use crate::change::Version;
 use crate::index::Index;
+use crate::keys;
 
 pub(crate) const LARGEST_FILE: u64 = 10 << 20;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -75,23 +76,21 @@ impl Store {
         bytes.map_or(Ok(Version::LEFT_OUT), |bytes| self.version_of(&bytes, about.mode(), keep))
     }
 
-    pub(crate) fn version_of(&self, bytes: &[u8], mode: u32, keep: bool) -> io::Result<Version> {
-        if self.config.keys.is_in(bytes) {
-            return Ok(Version::LEFT_OUT);
-        }
+    pub fn version_of(&self, bytes: &[u8], mode: u32, keep: bool) -> io::Result<Version> {
         let hash = sha256(bytes);
         if keep && self.renew(&hash).is_err() {
-            disk::write_atomic(&self.object(&hash), bytes, Access::Private)?;
+            disk::write_atomic(&self.object(&hash), &keys::hide(&self.config.keys, bytes), Access::Private)?;
             self.added.fetch_add(bytes.len() as u64, std::sync::atomic::Ordering::Relaxed);
         }
         Ok(Version { mode, sha256: Some(hash) })
     }
 
-    pub(crate) fn contents(&self, version: &Version) -> io::Result<Vec<u8>> {
+    pub fn contents(&self, version: &Version) -> io::Result<Vec<u8>> {
         let hash =
             version.sha256.as_ref().filter(|hash| hash.len() == 64 && hash.is_ascii()).ok_or(ErrorKind::NotFound)?;
         // Nothing is synced to disk, so a power cut can leave an object empty.
-        fs::read(self.object(hash)).ok().filter(|bytes| sha256(bytes) == *hash).ok_or(ErrorKind::NotFound.into())
+        let bytes = keys::reveal(&self.config.keys, &fs::read(self.object(hash))?);
+        if sha256(&bytes) == *hash { Ok(bytes) } else { Err(ErrorKind::NotFound.into()) }
     }
 
     /// Restarts the time for which an object is kept.

@@ -11,7 +11,7 @@ use std::time::UNIX_EPOCH;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::change::{Change, Version};
+use crate::change::{Cause, Change, Version};
 use crate::index::Stamp;
 use crate::scan::{Scan, now_ns, scan, scan_project};
 use crate::store::Store;
@@ -28,6 +28,7 @@ type Edit = (u64, Option<Version>, u64);
 pub struct Tracker {
     id: u64,
     pub store: Store,
+    pub(crate) follows_commands: bool,
     /// When each command began and ended.
     periods: Mutex<Vec<(u64, u64)>>,
     /// The scan before the first command, and when it began.
@@ -36,16 +37,16 @@ pub struct Tracker {
     edited: Mutex<HashMap<PathBuf, Option<Version>>>,
 }
 
-impl rhagent_core::Tracker for Tracker {
-    fn has_baseline(&self) -> bool {
+impl Tracker {
+    pub fn has_baseline(&self) -> bool {
         self.baseline.get().is_some()
     }
 
-    fn is_used(&self) -> bool {
+    pub fn is_used(&self) -> bool {
         !self.periods.lock().is_empty() || !self.edited.lock().is_empty()
     }
 
-    fn take_baseline(&self, cancel: &CancellationToken) -> io::Result<()> {
+    pub fn take_baseline(&self, cancel: &CancellationToken) -> io::Result<()> {
         let mut outcome = Ok(());
         self.baseline.get_or_init(|| {
             let began = now_ns();
@@ -58,17 +59,17 @@ impl rhagent_core::Tracker for Tracker {
         outcome
     }
 
-    fn begin_command(&self) -> usize {
+    pub fn begin_command(&self) -> usize {
         let mut periods = self.periods.lock();
         periods.push((now_ns() - LAG_NS, u64::MAX));
         periods.len() - 1
     }
 
-    fn end_command(&self, number: usize) {
+    pub fn end_command(&self, number: usize) {
         self.periods.lock()[number].1 = now_ns();
     }
 
-    fn before_edit(&self, files: &[PathBuf]) -> (Vec<PathBuf>, Vec<Change>) {
+    pub fn before_edit(&self, files: &[PathBuf]) -> (Vec<PathBuf>, Vec<Change>) {
         let missing = files.iter().flat_map(|file| file.ancestors().skip(1).take_while(|folder| !folder.exists()));
         let paths: Vec<PathBuf> = files.iter().cloned().chain(missing.map(PathBuf::from)).collect();
         let (mut edited, mut changes) = (self.edited.lock(), Vec::new());
@@ -89,13 +90,13 @@ impl rhagent_core::Tracker for Tracker {
         (paths, changes)
     }
 
-    fn start_from(&self, path: &Path, unsaved: &[u8]) {
+    pub fn start_from(&self, path: &Path, unsaved: &[u8]) {
         if let Some(Some(version)) = self.edited.lock().get_mut(path) {
             *version = self.store.version_of(unsaved, version.mode, true).unwrap_or(Version::LEFT_OUT);
         }
     }
 
-    fn after_edit(&self, paths: Vec<PathBuf>) -> Vec<Change> {
+    pub fn after_edit(&self, paths: Vec<PathBuf>) -> Vec<Change> {
         let mut edited = self.edited.lock();
         let change = |path: PathBuf| {
             let now = self.store.look(&path, false).unwrap_or(Some(Version::LEFT_OUT));
@@ -105,12 +106,12 @@ impl rhagent_core::Tracker for Tracker {
                 all.clear();
             }
             all.insert(change.path.clone(), (self.id, change.after.clone(), now_ns()));
-            Some(change)
+            Some(Change { cause: Cause::Edit, ..change })
         };
         paths.into_iter().filter_map(change).collect()
     }
 
-    fn finish(&self) -> Vec<Change> {
+    pub fn remaining_changes(&self) -> Vec<Change> {
         let edited = std::mem::take(&mut *self.edited.lock());
         let before = self.baseline().map(|scan| &scan.index);
         let after =
@@ -140,11 +141,10 @@ impl rhagent_core::Tracker for Tracker {
         self.store.sweep_if_due();
         changes
     }
-}
 
-impl Tracker {
-    pub fn new(store: Store) -> Self {
+    pub fn new(store: Store, follows_commands: bool) -> Self {
         Self {
+            follows_commands,
             id: fastrand::u64(..),
             store,
             periods: Mutex::default(),

@@ -1,6 +1,5 @@
 //! A conversation: the one handle by which every front end sends, steers and answers.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -10,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::replay;
 use super::run::Run;
-use crate::gate::changes;
 use crate::records::history::History;
 use crate::records::log::{Log, LoggedValues};
 use crate::records::transcript::{Record, Transcript};
@@ -74,16 +72,6 @@ struct State {
     turns: Vec<(CancellationToken, Arc<Inbox>)>,
 }
 
-/// What [`Conversation::undo`] took back.
-#[derive(Debug, Clone, serde::Serialize)]
-#[non_exhaustive]
-pub struct Undone {
-    /// The turn's prompt.
-    pub prompt: String,
-    /// The files that were restored or removed.
-    pub files: Vec<PathBuf>,
-}
-
 impl Conversation {
     fn of(source: Source, controls: Controls, mut history: History, log: Log) -> Self {
         history.cache_key = log.id().unwrap_or_default();
@@ -106,7 +94,8 @@ impl Conversation {
     /// Opens a saved conversation, or with no id the project's latest.
     pub fn resume(source: Source, below: &Controls, id: Option<&str>) -> Result<Self> {
         let runtime = source();
-        let (transcript, records) = Transcript::open(&runtime.config, id)?;
+        let (transcript, mut records) = Transcript::open(&runtime.config, id)?;
+        let unrecorded = runtime.project.as_ref().map(|it| it.resume(&transcript.path, &mut records));
         let (mut history, mut log) = (History::default(), Log::of(Some(transcript)));
         for mut record in records {
             if let Record::Spent { usage, model: None, cost } = &mut record {
@@ -115,6 +104,10 @@ impl Conversation {
             }
             log.remember(&record);
             history.apply(record);
+        }
+        if let Some(changes) = unrecorded.filter(|changes| !changes.is_empty()) {
+            // On a full disk, the turn must still be there to take back.
+            let _ = log.record(&Record::Changes(changes), &runtime.config);
         }
         history.settle();
         let last_model = history.model.clone();
@@ -217,17 +210,6 @@ impl Conversation {
     /// Outside a Tokio runtime.
     pub fn compact(&self, options: RunOptions) -> Result<Run> {
         self.start(None, options)
-    }
-
-    /// Takes back the last turn and the file tools' edits in it. It changes nothing if a file has changed since.
-    ///
-    /// [`rewind`](Self::rewind) also takes back what commands did.
-    pub fn undo(&self) -> Result<Undone> {
-        let (mut history, mut log) = (self.idle()?, self.log.lock());
-        let prompt = history.prompts().last().ok_or_else(|| Error::failed("there is no turn to undo"))?.to_owned();
-        let files = (self.source)().project.as_ref().map_or(Ok(Vec::new()), |it| it.undo(log.last_edits()))?;
-        history.apply(Record::Undo {});
-        log.record(&Record::Undo {}, &self.config()).map(|()| Undone { prompt, files })
     }
 
     /// A copy that goes its own way from here. It fails during a turn.
@@ -370,7 +352,9 @@ impl Conversation {
                         None => steps::run(shared.clone(), id, &mut history, job).await,
                     };
                     entry.into_iter().for_each(|entry| state.lock().mark = entry.mark);
-                    changes::end_turn(&ended.0).await;
+                    if let Some(tracker) = shared.tracker.clone().filter(|_| shared.options.scope.tracker.is_none()) {
+                        tracker.finish(ended.0.clone()).await;
+                    }
                     ended
                 }
                 None => {

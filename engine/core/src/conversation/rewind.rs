@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::handle::Conversation;
 use crate::records::transcript::Record;
-use crate::types::{Error, Restored, Result};
+use crate::types::{Cause, Change, Error, Restored, Result};
 
 /// What [`Conversation::rewind`] takes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +45,16 @@ pub struct Rewound {
     pub left_out: Vec<PathBuf>,
 }
 
+/// What [`Conversation::undo`] took back.
+#[derive(Debug, Clone, serde::Serialize)]
+#[non_exhaustive]
+pub struct Undone {
+    /// The turn's prompt.
+    pub prompt: String,
+    /// The files that were restored or removed.
+    pub files: Vec<PathBuf>,
+}
+
 impl Rewound {
     fn new(prompt: String, restored: &Restored) -> Self {
         Self { prompt, files: restored.files(), clashes: restored.clashes.clone(), left_out: restored.left_out.clone() }
@@ -65,6 +75,24 @@ impl Conversation {
 
     /// Takes back the last `turns` turns, whether tools or commands changed the files. Others' work stays.
     pub fn rewind(&self, turns: usize, what: Rewind) -> Result<Rewound> {
+        self.take_back(turns, what, &|_| true, false)
+    }
+
+    /// Takes back the last turn and the file tools' edits in it. It changes nothing if a file has changed since.
+    ///
+    /// [`rewind`](Self::rewind) also takes back what commands did.
+    pub fn undo(&self) -> Result<Undone> {
+        let Rewound { prompt, files, .. } = self.take_back(1, Rewind::Both, &|it| it.cause == Cause::Edit, true)?;
+        Ok(Undone { prompt, files })
+    }
+
+    fn take_back(
+        &self,
+        turns: usize,
+        what: Rewind,
+        is_wanted: &dyn Fn(&Change) -> bool,
+        is_all_or_none: bool,
+    ) -> Result<Rewound> {
         let (mut history, mut log, runtime) = (self.idle()?, self.log.lock(), self.runtime());
         let count = history.prompts().len();
         let prompt = count.checked_sub(turns).and_then(|first| history.prompts().nth(first)).map(String::from);
@@ -73,8 +101,13 @@ impl Conversation {
             _ => Error::failed(format!("cannot go back {turns} turns; give 1 to {count}")),
         })?;
         let project = runtime.project.as_ref().filter(|_| what != Rewind::Conversation);
-        let restored =
-            project.map(|it| it.revert(&log.changes(turns), &log.edits_without_changes(turns))).unwrap_or_default();
+        let changes: Vec<Change> = log.changes(turns).into_iter().filter(is_wanted).collect();
+        let restored = project.map(|it| it.revert(&changes, is_all_or_none)).unwrap_or_default();
+        let clash = restored.clashes.first().map(|file| (file, "this file has changed since it was edited"));
+        let fault = clash.or(restored.left_out.first().map(|file| (file, "this file cannot be restored")));
+        if let Some((file, why)) = fault.filter(|_| is_all_or_none) {
+            return Err(Error::failed(format!("nothing was undone, since {why}")).in_file(file));
+        }
         let rewound = Rewound::new(prompt, &restored);
         let record = Record::Rewind {
             turns: if what == Rewind::Files { 0 } else { turns },
@@ -90,7 +123,7 @@ impl Conversation {
     pub fn redo(&self) -> Result<Rewound> {
         let (mut history, mut log) = (self.idle()?, self.log.lock());
         let changes = log.last_rewind().ok_or_else(|| Error::failed("there is no rewind to take back"))?;
-        let restored = self.runtime().project.as_ref().map(|it| it.revert(changes, &[])).unwrap_or_default();
+        let restored = self.runtime().project.as_ref().map(|it| it.revert(changes, false)).unwrap_or_default();
         let rewound = Rewound::new(String::new(), &restored);
         history.apply(Record::Redo {});
         log.record(&Record::Redo {}, &self.config()).map(|()| rewound)

@@ -8,7 +8,6 @@
 
 pub mod approval;
 pub mod calls;
-pub mod changes;
 pub mod direct;
 pub mod grants;
 pub mod live;

@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::approval;
-use super::changes::{self, Watch};
 use super::live::LiveOutput;
 use super::order::Position;
 use super::verdict::{self, Call, Judge, Verdict};
 use crate::runtime::hooks::{Hook, HookData};
+use crate::runtime::traits::Watch;
 use crate::runtime::worker::Worker;
 use crate::types::{Confinement, Error, ErrorKind, EventKind, Output, Result, ToolContext, ToolRequest};
 
@@ -164,10 +164,12 @@ impl Admitted {
 
     async fn call(&self, verdict: &Verdict, confinement: Option<Confinement>) -> Result<Output> {
         self.end_watch().await;
-        let watch = changes::before(&self.worker, verdict, confinement.as_ref()).await;
-        *self.watch.lock() = watch;
         let approved_command = verdict.request.effects.command.clone().filter(|_| verdict.needs_approval);
         let context = ToolContext { confinement, approved_command, ..self.context.clone() };
+        if let Some(tracker) = self.worker.shared.tracker.clone() {
+            let watch = tracker.watch(&verdict.entry, &verdict.request, &context).await?;
+            *self.watch.lock() = watch;
+        }
         verdict.entry.tool.call(verdict.request.args.clone(), &context).await
     }
 
@@ -178,7 +180,7 @@ impl Admitted {
     async fn end_watch(&self) {
         let watch = self.watch.lock().take();
         if let Some(watch) = watch {
-            changes::after(&self.worker, watch).await;
+            watch.await;
         }
     }
 

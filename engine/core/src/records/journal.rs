@@ -190,7 +190,7 @@ impl Journal {
 
     pub fn record(&self, key: &str, record: &Record) {
         match record {
-            Record::Edit(_) | Record::Changes(_) | Record::Subagent { .. } | Record::Decision { .. } => {}
+            Record::Changes(_) | Record::Subagent { .. } | Record::Decision { .. } => {}
             Record::Spent { .. } => self.state.lock().unwritten.entry(key.into()).or_default().push(json!(record)),
             _ => self.write(key, Some(json!(record)), None),
         }

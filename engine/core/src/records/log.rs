@@ -1,4 +1,4 @@
-//! What a conversation keeps beside its messages: its file, its spending, its edits and extensions' values.
+//! What a conversation keeps beside its messages: its file, its spending, its changes to files and extensions' values.
 
 use std::sync::{Arc, Weak};
 
@@ -14,7 +14,6 @@ use crate::types::{Arguments, Change, CoreConfig, Error, Memory, Result, ValueMa
 /// What it takes to undo a turn.
 #[derive(Clone)]
 struct Turn {
-    edits: Vec<Value>,
     changes: Vec<Change>,
     values_before: ValueMap,
 }
@@ -64,10 +63,9 @@ impl Log {
         match record {
             Record::Turn { .. } => {
                 let values_before = self.values_at_send.take().unwrap_or_else(|| self.values.clone());
-                self.turns.push(Turn { edits: Vec::new(), changes: Vec::new(), values_before });
+                self.turns.push(Turn { changes: Vec::new(), values_before });
                 self.rewinds.clear();
             }
-            Record::Edit(edit) => self.turns.last_mut().into_iter().for_each(|turn| turn.edits.push(edit.clone())),
             Record::Changes(changes) => self.add_changes(changes),
             Record::Undo {} => {
                 self.turns.pop().into_iter().for_each(|turn| self.values = turn.values_before);
@@ -109,10 +107,6 @@ impl Log {
         self.transcript.as_ref().map(|transcript| transcript.id.clone())
     }
 
-    pub fn last_edits(&self) -> &[Value] {
-        self.turns.last().map_or(&[], |turn| &turn.edits)
-    }
-
     fn add_changes(&mut self, changes: &[Change]) {
         self.turns.last_mut().into_iter().for_each(|turn| turn.changes.extend_from_slice(changes));
     }
@@ -124,10 +118,6 @@ impl Log {
     /// What the last few turns did to files, oldest first.
     pub fn changes(&self, turns: usize) -> Vec<Change> {
         self.last_turns(turns).flat_map(|turn| turn.changes.clone()).collect()
-    }
-
-    pub fn edits_without_changes(&self, turns: usize) -> Vec<Value> {
-        self.last_turns(turns).filter(|turn| turn.changes.is_empty()).flat_map(|turn| turn.edits.clone()).collect()
     }
 
     /// What the last rewind did to files, if it can still be taken back.

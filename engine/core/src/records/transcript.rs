@@ -48,7 +48,7 @@ pub enum Record {
         text: String,
         replaces: usize,
     },
-    /// One write by a file tool, in the form that the project gave it.
+    /// One write by a file tool, as 0.1 and 0.2 stored it. The project turns it into `Changes`.
     Edit(Value),
     /// The gate's word on a call, and whose it was: a rule, a mode, an extension, a grant or the user.
     Decision {
@@ -75,7 +75,7 @@ pub enum Record {
     },
     /// The versions of files that the model has read, so that it cannot overwrite a later change after a resume.
     Seen(SeenFiles),
-    /// The last turn was taken back.
+    /// The last turn was taken back, by 0.1 or 0.2.
     Undo {},
     /// What the turn did to files. Their contents are in the snapshot store.
     Changes(Vec<Change>),
@@ -92,7 +92,7 @@ pub enum Record {
 
 pub struct Transcript {
     pub id: String,
-    path: PathBuf,
+    pub path: PathBuf,
     project: String,
     /// Opened by the first record, so that an empty conversation leaves nothing behind.
     file: Option<File>,

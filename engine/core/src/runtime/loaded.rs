@@ -1,7 +1,7 @@
 //! Everything that was loaded, as of one moment. A run keeps the one it began with, so a reload never reaches it.
 
 use std::any::Any;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,9 +12,9 @@ use super::hooks::{Hook, HookContext, HookData, Ruling};
 use super::options::{MAIN, RunOptions};
 use super::traits::{Toolbox, Tracker, Workplace};
 use crate::records::budget::Budget;
+use crate::records::transcript::Record;
 use crate::types::{
-    Agent, Change, CoreConfig, Error, EventKind, FileChange, Memory, Models, Registry, Restored, Result, ServedModel,
-    ToolRequest,
+    Agent, Change, CoreConfig, Error, EventKind, Memory, Models, Registry, Restored, Result, ServedModel, ToolRequest,
 };
 
 pub struct Runtime {
@@ -38,16 +38,14 @@ pub struct Runtime {
 /// The project's files, as conversations take changes back and subagents copy them.
 #[async_trait]
 pub trait Project: Send + Sync {
-    fn tracker(&self) -> Arc<dyn Tracker>;
+    /// For one turn of the conversation that is saved in `file`. Without `commands` it follows only edits.
+    fn tracker(&self, file: Option<&Path>, commands: bool) -> Arc<dyn Tracker>;
 
-    /// What a transcript keeps of one write by a file tool.
-    fn describe_edit(&self, change: FileChange<'_>) -> Value;
+    /// Brings a saved conversation's records of files up to date. Gives what a turn that was killed had changed.
+    fn resume(&self, file: &Path, records: &mut [Record]) -> Vec<Change>;
 
-    /// Restores every file that these edits changed, or none.
-    fn undo(&self, edits: &[Value]) -> Result<Vec<PathBuf>>;
-
-    /// Takes back changes, and the edits of turns that recorded none.
-    fn revert(&self, changes: &[Change], edits: &[Value]) -> Restored;
+    /// Takes back changes. With `is_all_or_none`, it changes nothing unless it can take back every one.
+    fn revert(&self, changes: &[Change], is_all_or_none: bool) -> Restored;
 
     fn diff(&self, changes: &[Change]) -> String;
 

@@ -1,8 +1,7 @@
 //! What the loop asks of whoever supplies its tools and watches its files.
 
 use std::any::Any;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::records::journal::Entry as JournalEntry;
 use crate::types::{
-    Agent, Arguments, Caller, Change, Confinement, Contract, Entry, Loaded, Origin, Output, Place, Result, ToolContext,
+    Agent, Arguments, Caller, Confinement, Contract, Entry, Loaded, Origin, Output, Place, Result, ToolContext,
     ToolRequest,
 };
 
@@ -59,32 +58,20 @@ pub trait Toolbox: Send + Sync {
     }
 }
 
-/// Works out what one turn changes in the project. Its functions may block.
-pub trait Tracker: Send + Sync {
-    fn has_baseline(&self) -> bool;
+/// Ends the watch over one call when it is awaited.
+pub type Watch = futures::future::BoxFuture<'static, ()>;
 
-    /// Whether [`finish`](Self::finish) has anything to do.
-    fn is_used(&self) -> bool;
-
-    /// Scans the project, unless this turn has. Only the call that tried gets the error.
-    fn take_baseline(&self, cancel: &CancellationToken) -> io::Result<()>;
-
-    /// Notes that a command begins. Gives the number to end it by.
-    fn begin_command(&self) -> usize;
-
-    fn end_command(&self, number: usize);
-
-    /// Looks at files that are about to be edited, and at the folders that they lack. Gives the paths for
-    /// [`after_edit`](Self::after_edit), and what this turn's commands have done to them so far.
-    fn before_edit(&self, files: &[PathBuf]) -> (Vec<PathBuf>, Vec<Change>);
+/// Works out what one turn changes in the project, and has the caller record that.
+#[async_trait]
+pub trait Tracker: Any + Send + Sync {
+    /// Looks at what a call is about to change. An error keeps the call from running.
+    async fn watch(self: Arc<Self>, _: &Entry, _: &ToolRequest, _: &ToolContext) -> Result<Option<Watch>>;
 
     /// The edit under way began from text that the user had not saved. A rewind must give that back.
     fn start_from(&self, path: &Path, unsaved: &[u8]);
 
-    fn after_edit(&self, paths: Vec<PathBuf>) -> Vec<Change>;
-
-    /// What commands have changed, beyond what was given out already.
-    fn finish(&self) -> Vec<Change>;
+    /// Records what the turn's commands have changed.
+    async fn finish(self: Arc<Self>, caller: Arc<dyn Caller>);
 }
 
 /// A private copy of the project, in which a run can work.
@@ -101,11 +88,6 @@ pub trait Workplace: Any + Send + Sync {
     /// Records an entry as done, with the changes that it left.
     async fn finish(&self, entry: &JournalEntry, value: Value);
 
-    /// Applies a subagent's work if it is whole. Gives what its parent is told, and what changed in the project.
-    async fn merge(
-        &self,
-        parent: &dyn Caller,
-        tracker: Option<Arc<dyn Tracker>>,
-        is_whole: bool,
-    ) -> (String, Vec<Change>);
+    /// Applies a subagent's work if it is whole, as a part of its parent's turn. Gives what the parent is told.
+    async fn merge(&self, parent: &dyn Caller, tracker: Option<Arc<dyn Tracker>>, is_whole: bool) -> String;
 }

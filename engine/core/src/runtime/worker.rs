@@ -72,7 +72,11 @@ impl Shared {
         let conversation = outermost.lock().id();
         let conversation = conversation
             .unwrap_or_else(|| memory.get::<OnceLock<Unsaved>>().get_or_init(|| Unsaved(random_id())).0.clone());
-        let own_tracker = || runtime.project.as_ref().filter(|_| log.lock().takes_snapshots).map(|it| it.tracker());
+        let own_tracker = || {
+            let (log, project) = (log.lock(), runtime.project.as_ref()?);
+            let file = log.transcript.as_ref().map(|transcript| &*transcript.path);
+            (log.takes_snapshots || file.is_some()).then(|| project.tracker(file, log.takes_snapshots))
+        };
         let tracker = options.scope.tracker.clone().or_else(own_tracker);
         Arc::new(Self {
             tracker: tracker.filter(|_| place.root == config.root),
@@ -226,7 +230,7 @@ impl Worker {
 
     /// Writes to its own conversation. What a hook's work spends or edits is written to the hook's too.
     pub fn write(&self, record: &Record) {
-        let is_passed_up = matches!(record, Record::Spent { .. } | Record::Edit(_) | Record::Changes(_));
+        let is_passed_up = matches!(record, Record::Spent { .. } | Record::Changes(_));
         let outer = self.shared.options.scope.logs.iter().filter(|_| is_passed_up);
         for log in outer.chain([&self.shared.log]).filter_map(Weak::upgrade) {
             let written = log.lock().record(record, &self.runtime().config);

@@ -1,5 +1,6 @@
 //! What a worker offers the tools that it calls.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,7 +12,7 @@ use crate::gate::verdict::Call;
 use crate::records::transcript::Record;
 use crate::runtime::worker::Worker;
 use crate::types::{
-    Answer, Arguments, Caller, Contract, FileChange, Memory, Output, Place, Question, Result, Stores, ToolContext,
+    Answer, Arguments, Caller, Change, Contract, Memory, Output, Place, Question, Result, Stores, ToolContext,
 };
 
 #[async_trait]
@@ -67,13 +68,13 @@ impl Caller for Worker {
         self.notice(level, text);
     }
 
-    fn record_change(&self, change: FileChange<'_>) {
-        if let Some((tracker, typed)) = self.shared.tracker.as_ref().zip(change.before.filter(|_| change.was_unsaved)) {
-            tracker.start_from(change.path, typed);
+    fn record_changes(&self, changes: Vec<Change>) {
+        if !changes.is_empty() {
+            self.write(&Record::Changes(changes));
         }
-        // A workspace is gone by the time that anyone could undo it.
-        if let Some(project) = self.runtime().project.as_ref().filter(|_| self.shared.place.copy.is_none()) {
-            self.write(&Record::Edit(project.describe_edit(change)));
-        }
+    }
+
+    fn edited_unsaved(&self, path: &Path, unsaved: &[u8]) {
+        self.shared.tracker.iter().for_each(|tracker| tracker.start_from(path, unsaved));
     }
 }

@@ -7,7 +7,6 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::steps::{self, Assignment};
-use crate::gate::changes;
 use crate::gate::verdict::as_denial;
 use crate::records::budget::Budget;
 use crate::records::history::History;
@@ -65,11 +64,7 @@ pub async fn run(parent: &Worker, agent: String, task: String, context: &ToolCon
             if shared.blocked.load(Relaxed) {
                 parent.shared.block();
             }
-            // As part of the parent's turn, so that a rewind takes it back.
-            let (told, changes) =
-                workspace.merge(parent, parent.shared.tracker.clone(), result.status == Status::Ok).await;
-            changes::record(parent, changes);
-            told
+            workspace.merge(parent, parent.shared.tracker.clone(), result.status == Status::Ok).await
         }
         _ => String::new(),
     };

@@ -19,6 +19,10 @@ pub struct Version {
 impl Version {
     pub const LEFT_OUT: Self = Self { mode: 0o100_000, sha256: None };
 
+    pub fn new(mode: u32, sha256: String) -> Self {
+        Self { mode, sha256: Some(sha256) }
+    }
+
     pub fn of_folder(about: &std::fs::Metadata) -> Self {
         Self { mode: std::os::unix::fs::MetadataExt::mode(about), sha256: None }
     }
@@ -43,12 +47,36 @@ pub struct Change {
     pub path: PathBuf,
     pub before: Option<Version>,
     pub after: Option<Version>,
+    #[serde(default, skip_serializing_if = "Cause::is_command")]
+    pub cause: Cause,
+}
+
+/// What is known of who made a change.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// A file tool or an `apply` wrote it.
+    Edit,
+    /// It was seen after a command had run, so someone else may have made it meanwhile.
+    #[default]
+    #[serde(other)]
+    Command,
+}
+
+impl Cause {
+    fn is_command(&self) -> bool {
+        *self == Self::Command
+    }
 }
 
 impl Change {
     /// Says that something changed at or below `path` which cannot be taken back.
     pub fn unknown(path: &Path) -> Self {
-        Self { path: path.into(), before: Some(Version::LEFT_OUT), after: Some(Version::LEFT_OUT) }
+        Self::new(path.into(), Some(Version::LEFT_OUT), Some(Version::LEFT_OUT))
+    }
+
+    pub fn new(path: PathBuf, before: Option<Version>, after: Option<Version>) -> Self {
+        Self { path, before, after, cause: Cause::Command }
     }
 
     /// Whether what is there must be removed before the new thing can be made.
@@ -58,7 +86,7 @@ impl Change {
     }
 
     pub fn between(path: PathBuf, before: Option<Version>, after: Option<Version>) -> Option<Self> {
-        (before != after || after.as_ref().is_some_and(Version::is_left_out)).then_some(Self { path, before, after })
+        (before != after || after.as_ref().is_some_and(Version::is_left_out)).then(|| Self::new(path, before, after))
     }
 }
 

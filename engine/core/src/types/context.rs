@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Arguments, Confinement, Contract, Memory, Output, Question, Result, Stores};
+use super::{Answer, Arguments, Change, Confinement, Contract, Memory, Output, Question, Result, Stores};
 
 type OutputSink = Arc<dyn Fn(&[u8]) + Send + Sync>;
 
@@ -25,18 +25,6 @@ impl Place {
     pub fn new(root: PathBuf, cwd: PathBuf) -> Self {
         Self { root, cwd, copy: None }
     }
-}
-
-/// One write by a file tool, with what it takes to undo it.
-pub struct FileChange<'a> {
-    pub path: &'a Path,
-    pub before: Option<&'a [u8]>,
-    /// `None` if it was removed.
-    pub after: Option<&'a [u8]>,
-    /// Its mode before.
-    pub mode: Option<u32>,
-    /// `before` was in an editor, and never on the disk.
-    pub was_unsaved: bool,
 }
 
 /// The run that a call belongs to, as a tool may use it.
@@ -59,7 +47,10 @@ pub trait Caller: Send + Sync {
     async fn dispatch(self: Arc<Self>, agent: String, task: String, context: &ToolContext) -> Result<Output>;
     async fn ask(&self, question: Question) -> Answer;
     fn notice(&self, level: &str, text: &str);
-    fn record_change(&self, change: FileChange<'_>);
+    /// Writes down what the turn did to files, so that it can be taken back.
+    fn record_changes(&self, changes: Vec<Change>);
+    /// The edit under way began from text that was in an editor, and never on the disk.
+    fn edited_unsaved(&self, path: &Path, unsaved: &[u8]);
 }
 
 /// What a tool may know and do beyond its arguments.

@@ -29,9 +29,9 @@ mod values;
 
 pub use agent::{Agent, Origin, ToolSet};
 pub use buffers::Buffers;
-pub use change::{Change, Restored, Version};
+pub use change::{Cause, Change, Restored, Version};
 pub use config::{CoreConfig, DEFAULT_MODE, project_key};
-pub use context::{Caller, FileChange, Place, ToolContext};
+pub use context::{Caller, Place, ToolContext};
 pub use contract::{Contract, Gate, Parameter, ParameterKind, Tag, TypeInfo};
 pub use effects::{Confinable, Effects, Part, Target};
 pub use entry::Entry;

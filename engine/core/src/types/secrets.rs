@@ -28,6 +28,11 @@ impl Secrets {
         })
     }
 
+    /// Every known key, longest first.
+    pub fn all(&self) -> Vec<String> {
+        self.0.read().clone()
+    }
+
     /// Whether a file's bytes hold a known key.
     pub fn is_in(&self, bytes: &[u8]) -> bool {
         self.0.read().iter().any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())

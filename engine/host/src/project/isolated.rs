@@ -1,5 +1,6 @@
 //! Puts runs in a workspace. A subagent's work in one is merged when it is done, and never lost.
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -61,32 +62,16 @@ impl Workplace for Workspace {
         self.finish(entry, value).await;
     }
 
-    async fn merge(
-        &self,
-        parent: &dyn Caller,
-        tracker: Option<Arc<dyn Tracker>>,
-        is_whole: bool,
-    ) -> (String, Vec<Change>) {
-        let mut changes = Vec::new();
-        (self.hand_over(parent, tracker, is_whole, &mut changes).await, changes)
-    }
-}
-
-impl Workspace {
-    async fn hand_over(
-        &self,
-        parent: &dyn Caller,
-        tracker: Option<Arc<dyn Tracker>>,
-        is_whole: bool,
-        changes: &mut Vec<Change>,
-    ) -> String {
+    async fn merge(&self, parent: &dyn Caller, tracker: Option<Arc<dyn Tracker>>, is_whole: bool) -> String {
         let names = |files: &[PathBuf]| {
             let name = |file: &PathBuf| file.strip_prefix(&parent.place().root).unwrap_or(file).display().to_string();
             let more = if files.len() > MAX_NAMED { " and more" } else { "" };
             files.iter().take(MAX_NAMED).map(name).collect::<Vec<_>>().join(", ") + more
         };
         let why = if is_whole {
-            match self.apply_tracked(tracker, changes).await {
+            let (applied, changes) = self.apply_tracked(tracker).await;
+            parent.record_changes(changes);
+            match applied {
                 Ok(files) if files.is_empty() => return "; it changed no file".into(),
                 Ok(files) => return format!("; its changes are merged into {}", names(&files)),
                 Err(error) => error.to_string(),
@@ -103,9 +88,13 @@ impl Workspace {
         parent.notice("warning", &format!("a subagent's work was not merged; it stays until you delete {whole}"));
         format!("; {why}. It changed {changed}. Its version of the project is in {folder}")
     }
+}
 
-    /// As part of the parent's turn, so that a rewind takes it back.
-    async fn apply_tracked(&self, tracker: Option<Arc<dyn Tracker>>, made: &mut Vec<Change>) -> Result<Vec<PathBuf>> {
+impl Workspace {
+    /// Also gives the changes by which a rewind takes it back.
+    async fn apply_tracked(&self, tracker: Option<Arc<dyn Tracker>>) -> (Result<Vec<PathBuf>>, Vec<Change>) {
+        let tracker =
+            tracker.and_then(|it| (it as Arc<dyn Any + Send + Sync>).downcast::<rhagent_workspace::Tracker>().ok());
         let changes = Arc::new(Mutex::new(Vec::new()));
         let seen = changes.clone();
         let own = tracker.clone();
@@ -116,7 +105,6 @@ impl Workspace {
             }
         };
         let applied = self.apply_watched(before, after).await;
-        *made = std::mem::take(&mut *changes.lock());
-        applied
+        (applied, std::mem::take(&mut *changes.lock()))
     }
 }

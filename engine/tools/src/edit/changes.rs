@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use rhagent_config::disk;
 use rhagent_core::seen::{self, Version};
-use rhagent_core::{Error, FileChange, Output, Result, ToolContext};
+use rhagent_core::{Error, Output, Result, ToolContext};
 
 use super::text::Text;
 use crate::Environment;
@@ -228,14 +228,9 @@ impl<'a> Changes<'a> {
             // Commands change scratch files freely, which must not stand in the way of undoing a turn.
             return self.environment.storage.sweep_if_due(0);
         }
-        let (before, after) = (file.before(), file.contents());
-        self.context.caller.record_change(FileChange {
-            path,
-            before,
-            after,
-            mode: file.old_mode(),
-            was_unsaved: file.was_unsaved,
-        });
+        if let Some(unsaved) = file.before().filter(|_| file.was_unsaved) {
+            self.context.caller.edited_unsaved(path, unsaved);
+        }
     }
 
     /// Takes back the first `count` writes. Returns words on any that could not be.
