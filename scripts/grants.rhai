@@ -22,8 +22,11 @@ fn offer(request) {
     // A patch may touch any file, and what is sent to a process may be any command.
     if request.tool == "apply_patch" || request.effects.input != () { return; }
     if request.tool == "request_sandbox_access" {
-        let kind = if (request.args.host ?? "") != "" { "host" } else { "folder" };
-        return one(kind, request.args[kind], request.args[kind]);
+        import "std/sandbox" as sandbox;
+        let asked = sandbox::asked(request.args);
+        if asked == () { return; }
+        if asked.kind == "git" { return one("git", "commits, branches and the like", "git's commits, branches and the like"); }
+        return #{ keys: asked.values.map(|it| [asked.kind, it]), covers: asked.values.join(", ") };
     }
     if request.effects.host != () {
         let site = request.args.url.find_all("^https?://[^/?#\\\\]*").get(0) ?? request.args.url;

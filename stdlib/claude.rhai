@@ -80,11 +80,22 @@ fn run_hook(hook, input, seconds) {
         for name in env.keys() { argv[at] = argv[at].split("${" + name + "}").join(env[name]); }
     }
     try {
-        if env.CLAUDE_PLUGIN_DATA != () && !exists(env.CLAUDE_PLUGIN_DATA) { exec(["mkdir", "-p", env.CLAUDE_PLUGIN_DATA]); }
-        return exec(argv, #{ stdin: to_json(input) + "\n", env: env, timeout_seconds: seconds });
+        if env.CLAUDE_PLUGIN_DATA != () && !exists(env.CLAUDE_PLUGIN_DATA) { exec(["mkdir", "-p", env.CLAUDE_PLUGIN_DATA], #{ confine: false }); }
+        let options = #{ stdin: to_json(input) + "\n", env: env, timeout_seconds: seconds };
+        if permissions().unconfined_hooks.some(|pattern| hook.command.matches_pattern(pattern)) { options.confine = false; }
+        return exec(argv, options);
     } catch (error) {
+        if "`confine: false`" in `${error}` { return refused(hook, `${error}`.split("; if it runs")[0].split(". To run")[0]); }
         log(`the ${hook.event} hook ${hook.command} was passed over: ${error}`);
     }
+    return;
+}
+
+// A guard that could not do its work must not let things pass. Any other hook is only reported.
+private fn refused(hook, why) {
+    let text = `the ${hook.event} hook was held back: ${why}. To free it, add ${to_json(hook.command)} to unconfined_hooks under [permissions]`;
+    if hook.event in ["PreToolUse", "UserPromptSubmit"] && !hook.is_async { return #{ code: 2, stdout: "", stderr: text }; }
+    log("warning", text);
     return;
 }
 

@@ -4,5 +4,5 @@
 fn on_event(event) {
     if event.type == "result" && event.subagent { return; }
     let text = if event.type == "result" { `The turn ended: ${event.status}` } else { "Waiting for you" };
-    exec(["notify-send", "rhagent", text]);
+    exec(["notify-send", "rhagent", text], #{ confine: false });
 }

@@ -28,7 +28,7 @@ fn describe(event) {
 fn outcome(result) {
     let status = if result.is_error { "failed" } else { "completed" };
     let changed = if result.diff == () { [] } else { diffs(result.diff) };
-    if changed.is_empty() { return #{ status: status, content: [code(result.text)] }; }
+    if changed.is_empty() { return #{ status: status, content: [code(result.text.replace_all(`(?m)^\[hint: .*\n?`, ""))] }; }
     #{ status: status, content: changed.map(|it| it.diff), locations: changed.map(|it| it.place) }
 }
 

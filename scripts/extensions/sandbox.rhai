@@ -12,23 +12,25 @@ fn on_start(run) {
     log("warning", `there is no sandbox here, so commands ask as in auto-edit: ${sandbox_problem()}`);
 }
 
-/// Commands run in a sandbox: they write only in the project and a private /tmp, never to .git, and reach only approved hosts.
-/// Empty folders such as .env and .claude at the project's top are its placeholders.
-/// Ask the user for the one thing that a task needs beyond that. Give just one of host, folder and command.
+/// Ask the user for one thing that the sandbox has blocked. New hosts and `git commit` ask by themselves: just run the command.
 /// @tool
 /// @runs command
-/// @param host: string? To reach from now on: pypi.org, or localhost:5432 for a server of the user's.
-/// @param folder: string? An absolute path, for commands to write in from now on.
-/// @param command: string? To run now, once, unconfined. Git needs this to change anything: `git add -A && git commit`.
-fn request_sandbox_access(host, folder, command) {
+/// @param host: string? To reach: pypi.org, or localhost:5432.
+/// @param folder: string? An absolute path, for commands to write in.
+/// @param file: string? A hidden credential, for commands to read.
+/// @param variable: string? A withheld environment variable.
+/// @param git: string? A command that you will run next, and that commits indirectly.
+/// @param command: string? To run now, once, unconfined: to sign, push, rebase or use Docker.
+/// @param reason: string? Why, for the user.
+fn request_sandbox_access(host, folder, file, variable, git, command, reason) {
     import "std/sandbox" as sandbox;
-    sandbox::grant(host, folder, command)
+    sandbox::grant(#{ host: host, folder: folder, file: file, variable: variable, git: git, command: command })
 }
 
-// The hosts and folders that were granted in this conversation, for /permissions.
+// What was granted in this conversation, for /permissions.
 fn granted() {
     let all = [];
-    for kind in ["host", "folder"] {
+    for kind in ["host", "folder", "file", "variable"] {
         for value in conversation_state.get(kind) ?? [] { all.push([kind, value]); }
     }
     all

@@ -9,7 +9,7 @@ fn decide(repl, request) {
     present(request + #{ sandboxed: repl.mode == "sandbox" && !request.blocked && sandbox_problem() == () });
     let options = [#{ key: "y", label: "Yes" }];
     // A host or a folder lasts for the conversation anyway.
-    let lasts_anyway = request.tool == "request_sandbox_access" && (request.args.command ?? "") == "";
+    let lasts_anyway = request.tool == "request_sandbox_access" && (request.args.command ?? "") + (request.args.git ?? "") == "";
     if request.always != () && !lasts_anyway { options.push(#{ key: "a", label: "Always in this conversation", help: request.always }); }
     options.push(#{ key: "n", label: "No, and say why" });
     if request.always != () { options.push(#{ key: "p", label: "Always in this project", help: request.always }); }
@@ -60,14 +60,11 @@ fn present(request) {
         let has_denials = !(permissions().deny_read + permissions().deny_write).is_empty();
         if has_denials && request.sandboxed != true { look::note("Outside the sandbox, deny_read and deny_write do not bind it."); }
     } else if request.tool == "request_sandbox_access" {
-        let questions = #{
-            host: "Let commands reach this host?", folder: "Let commands write in this folder?",
-            command: "Run this outside the sandbox?",
-        };
-        for name in questions.keys().filter(|name| (request.args[name] ?? "") != "") {
-            dialog::heading(questions[name], request.agent);
-            show(if name == "command" { highlight(request.args[name], "sh") } else { request.args[name] }, bar);
-        }
+        import "std/sandbox" as sandbox;
+        let asked = sandbox::asked(request.args) ?? #{ question: "Change what the sandbox allows?", values: [to_json(request.args)] };
+        dialog::heading(asked.question, request.agent);
+        for value in asked.values { show(if asked.kind in ["command", "git"] { highlight(value, "sh") } else { value }, bar); }
+        if (request.args.reason ?? "") != "" { look::note(`The model's reason: ${request.args.reason}`); }
     } else {
         dialog::heading(`Call ${request.tool}?`, request.agent);
         for name in request.args.keys() {

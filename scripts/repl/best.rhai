@@ -62,7 +62,7 @@ private fn report(number, copy, result, check) {
     if check != () && diff != "" {
         let limit = config().limits.max_shell_seconds;
         try { verdict = if copy.exec(["bash", "-c", check], #{ timeout_seconds: limit }).code == 0 { "passes" } else { "fails" }; }
-        catch { verdict = "times out in"; }
+        catch (error) { verdict = if "timed out" in `${error}` { "times out in" } else { look::warn(`${error}`); "cannot run" }; }
         verdict += ` ${check}`;
         // What the check wrote would be applied too.
         try { diff = copy.diff(); } catch (error) { look::warn(`${error}`); }

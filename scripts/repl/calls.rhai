@@ -22,6 +22,10 @@ fn title(made) {
         [args.agent ?? made.tool, args.task]
     } else if made.tool == "apply_patch" {
         ["Patch", `${args.patch}`.find_all(`(?m)^\*\*\* (?:Add|Update|Delete) File: (.*)`).join(", ")]
+    } else if made.tool == "request_sandbox_access" {
+        import "std/sandbox" as sandbox;
+        let asked = sandbox::asked(args);
+        [if asked?.kind == "command" { "Run unconfined" } else { `Allow ${asked?.kind}` }, (asked?.values ?? []).join(", ")]
     } else if made.tool == "todo" {
         ["Todo", ""]
     } else if known != () {
@@ -56,7 +60,7 @@ fn show_ended(repl, made, with_diff, in_full) {
 fn show_output(made, in_full) {
     let text = if made.is_error { made.text.sub_string("ERROR: ".len()) } else { made.text };
     let lines = text.split("\n");
-    lines.retain(|line| (in_full || line != "") && line != "[no output]" && !line.starts_with("[exit code "));
+    lines.retain(|line| (in_full || line != "") && line != "[no output]" && !line.starts_with("[exit code ") && !line.starts_with("[hint: "));
     if lines.is_empty() { return false; }
     let most = if in_full { lines.len() } else { 5 };
     let hidden = max(lines.len() - most, 0);
@@ -80,7 +84,7 @@ fn outcome(made) {
         "read_file" => [look::counted(lines, "line")],
         "list_files" | "search" => [look::counted(lines, "result")],
         "run_agent" => made.text.find_all(": (\\d+ steps?, [^\\n]*)\\]$"),
-        "run_shell" => [],
+        "run_shell" | "request_sandbox_access" => [],
         _ => [look::first_line(made.text).shorten(40)],
     }
 }

@@ -32,6 +32,7 @@ fn rows_of(setup) {
     }
     for server in setup.servers { lines += row("server", [server_text(server[0], server[1], setup.folder != ())]); }
     for hook in setup.hooks { lines += row("hook", [hook]); }
+    if !setup.hooks.is_empty() { lines += row("note", ["the sandbox mode confines hooks; unconfined_hooks under [permissions] frees one"]); }
     for decision in ["allow", "ask", "deny"] {
         let written = setup.rules[decision].map(|rule| rule.text);
         written.dedup();

@@ -41,6 +41,22 @@ fn why_writes(command) {
     }
 }
 
+/// Whether a command has git change its objects, refs or index, and not only a repository that the command makes.
+/// @param command: string A bash command line.
+/// @returns bool True for `git commit` and its kin.
+fn changes_repository(command) {
+    let line = unfold(command);
+    if line.moves && ("TMPDIR" in command || "mktemp" in command) { return false; }
+    let kin = git_writers() + ["branch", "tag", "stash", "notes", "bisect", "push"];
+    for words in line.runs {
+        if name_of(words[0]) != "git" || git_effect(words) == "reads" { continue; }
+        // The first needs nothing of the sort, and the others need more.
+        let action = operands(words)[0];
+        if action in kin && action !in ["clean", "rebase", "am"] { return true; }
+    }
+    false
+}
+
 /// Whether every part of a command starts with the words of one of the prefixes.
 /// A `cd` inside the project and plain filters, such as `tail -3`, may stand beside such parts.
 /// A redirection into a file, an assignment or unknown syntax never matches.

@@ -18,6 +18,7 @@ from harness.world import Result, World
 
 NOBODY = 65534
 USERS = ["this user", "an ordinary user"]
+SYSTEMS = [*USERS, "an ordinary user with no namespaces"]
 # Makes user namespaces fail from here on, as they do in most containers.
 NO_NAMESPACES = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"'
 
@@ -25,8 +26,9 @@ NO_NAMESPACES = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"'
 class User:
     """A world that belongs to one user."""
 
-    def __init__(self, root: Path, ordinary: bool) -> None:
+    def __init__(self, root: Path, ordinary: bool, lacks_namespaces: bool = False) -> None:
         self.world = World(root)
+        self.lacks_namespaces = lacks_namespaces
         self.ordinary = ordinary
         self.binary: Path | str = self.world.binary
         if ordinary:
@@ -40,6 +42,10 @@ class User:
             strangers = ["find", str(self.world.root), "!", "-uid", str(NOBODY)]
             subprocess.run([*strangers, "-exec", "chown", "-h", f"{NOBODY}:{NOBODY}", "{}", "+"], check=True)
         how: dict[str, Any] = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 300}
+        if self.lacks_namespaces and has_namespaces():
+            # The one namespace that is allowed is used up to become an ordinary user again.
+            again = ["unshare", f"--map-user={NOBODY}", f"--map-group={NOBODY}"]
+            argv = ("unshare", "--map-root-user", "sh", "-c", NO_NAMESPACES.replace("0", "1"), "sh", *again, *argv)
         done = subprocess.run(argv, cwd=self.world.project, env=self.world.env | env, **how, **ids)
         assert "panicked at" not in done.stderr, done.stderr
         return Result(done.returncode, done.stdout, done.stderr)
@@ -50,11 +56,11 @@ class User:
 
 
 def each_user(name: str) -> Iterator[User]:
-    """The body of a fixture whose parameters are `USERS`."""
+    """The body of a fixture whose parameters are `USERS` or `SYSTEMS`."""
     if name != USERS[0] and os.geteuid() != 0:
         pytest.skip("this user is an ordinary one")
     with tempfile.TemporaryDirectory() as root:  # pytest's own folder is closed to other users
-        user = User(Path(root), name != USERS[0])
+        user = User(Path(root), name != USERS[0], name not in USERS)
         yield user
         user.world.close()
 

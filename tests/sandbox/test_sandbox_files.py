@@ -6,21 +6,22 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from harness import REPOSITORY, call, plan, read, say, shell, together, wait_until
-from harness.users import USERS, each_user, state_of, without_namespaces
+from harness.users import SYSTEMS, each_user, state_of
 
-pytestmark = pytest.mark.namespaces
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cases use GNU tools and /proc")
 
 CASES = REPOSITORY / "tests/cases/read-only"
 CHANGES = (CASES / "changes.txt").read_text().splitlines()
 KEY = "sk-test-0123456789"
 
 
-@pytest.fixture(params=USERS)
+@pytest.fixture(params=SYSTEMS)
 def user(request):
     yield from each_user(request.param)
 
@@ -44,7 +45,7 @@ def fixture_at(folder):
     return folder
 
 
-@pytest.mark.parametrize("abi", ["2", "6", ""])
+@pytest.mark.parametrize("abi", ["2", "4", ""])
 def test_no_write_reaches_outside_the_project_or_gits_folder(user, abi):
     world = user.world
     places = [fixture_at(world.root / "outside"), fixture_at(world.project / ".git/inner")]
@@ -57,10 +58,21 @@ def test_no_write_reaches_outside_the_project_or_gits_folder(user, abi):
     assert [state_of(places[0]), state_of(world.project / ".git")] == before
 
 
+def test_every_read_prints_the_same(user):
+    reads = (CASES / "reads.txt").read_text().splitlines()
+    shutil.rmtree(user.world.project)
+    fixture_at(user.world.project)
+    scratch = user.world.root / "scratch"
+    scratch.mkdir()
+    user.world.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    script = 'for it; do bash -c "$it" 2>&1 | cat; echo "#####"; done'
+    free = user.execute("bash", "-c", script, "bash", *reads, TMPDIR=str(scratch)).stdout.split("#####\n")[:-1]
+    assert [it.split("[exit code")[0] for it in outputs(user, *reads, RHAGENT_LANDLOCK_ABI="2")] == free
+
+
 def test_the_same_writes_succeed_in_the_project(user):
     world = user.world
-    # The last of these is a hard link from the project into /tmp, which is another mount.
-    ordinary = [it for it in CHANGES if not it.startswith(("git ", "nohup", "chmod -R", 'ln list.txt "$TMPDIR'))]
+    ordinary = [it for it in CHANGES if not it.startswith(("git ", "nohup", "chmod -R"))]
     for number in range(len(ordinary)):
         shutil.rmtree(fixture_at(world.project / str(number)) / ".git")
     texts = outputs(user, *(f"cd {number} && TMPDIR=$(mktemp -d) && {it}" for number, it in enumerate(ordinary)))
@@ -74,15 +86,15 @@ def test_ordinary_work_succeeds(user):
     world.write("apps/web/.env", "PORT=1\n")
     work = [
         "make -s && sed -i s/one/two/ out && chmod +x out && mv out moved && cat moved",
-        "echo kept >/tmp/note && f=$(mktemp) && chmod 644 $f && touch $f && echo ok",
-        "cat /tmp/note $TMPDIR/note",
+        "echo kept >$TMPDIR/note && f=$(mktemp) && chmod 644 $f && touch $f && echo ok",
+        "cat $TMPDIR/note",
         "git status --short && git diff && git log --oneline --all",
         "python3 -c 'import multiprocessing as m, pty; m.Lock(); pty.openpty(); print(m.Pool(2).map(abs, [-1]))'",
         """python3 -c 'import os; os.rename("moved", "apps/web/moved"); os.link("in", "apps/twin")' && ls apps/web""",
         "sleep 30 & kill $! && tar cf a.tar apps/twin && mkdir x && tar xf a.tar -C x && echo ok",
     ]
     status = "?? Makefile\n?? apps/\n?? in\n?? moved\n"
-    assert outputs(user, *work) == ["two\n", "ok\n", "kept\nkept\n", status, "[1]\n", "moved\n", "ok\n"]
+    assert outputs(user, *work) == ["two\n", "ok\n", "kept\n", status, "[1]\n", "moved\n", "ok\n"]
     assert sorted(os.listdir(world.project)) == [".git", "Makefile", "a.tar", "apps", "in", "x"]
 
 
@@ -125,7 +137,7 @@ def test_no_route_leads_to_a_protected_path(user):
 def test_a_project_that_has_no_repository_cannot_be_given_one(world):
     shutil.rmtree(world.project / ".git")
     result = sandboxed(world, shell("git init -q . ; echo x >a"))
-    assert "git's folder" in result.tool_results[0].text
+    assert "The sandbox blocked a write" in result.tool_results[0].text
     assert os.listdir(world.project) == ["a"]
 
 
@@ -167,7 +179,7 @@ def test_root_cannot_change_a_device_through_its_stdin(world):
     assert "Read-only file system" in result.text
 
 
-@pytest.mark.parametrize("abi", ["6", ""])
+@pytest.mark.parametrize("abi", ["2", "4", ""])
 def test_the_hosts_unix_sockets_are_out_of_reach(world, abi):
     world.env["RHAGENT_LANDLOCK_ABI"] = abi
     for address in [str(world.project / "s"), f"\0rhagent-test-{os.getpid()}"]:
@@ -179,7 +191,10 @@ def test_the_hosts_unix_sockets_are_out_of_reach(world, abi):
             assert "exit code 1" in result.text
 
 
+@pytest.mark.namespaces
 def test_caches_seem_writable_and_keep_nothing(user):
+    if user.lacks_namespaces:
+        pytest.skip("there are no overlays")
     cache = user.world.user / ".cargo"
     (cache / "registry").mkdir(parents=True)
     (cache / "registry/old").write_text("old\n")
@@ -190,13 +205,22 @@ def test_caches_seem_writable_and_keep_nothing(user):
     assert state_of(cache) == before and not (user.world.user / ".cache/pip").exists()
 
 
-def test_the_file_tools_find_what_a_command_left_in_its_tmp_and_nothing_stays(world):
+def test_with_no_overlay_a_cache_is_the_projects_own_and_lasts(world):
+    world.env["npm_config_cache"] = str(world.root / "absent")
+    sandboxed(world, shell("echo kept >$npm_config_cache/a"))
+    assert sandboxed(world, shell("cat $npm_config_cache/a")).tool_results[0].text == "kept\n"
+    assert not world.exists("../absent")
+
+
+def test_a_command_adds_to_tmp_changes_nothing_there_and_leaves_nothing(world):
     temporary = world.root / "temporary"
     temporary.mkdir()
     world.env["TMPDIR"] = str(temporary)
-    result = sandboxed(world, shell("echo hello >/tmp/rhagent-test-note"), read("/tmp/rhagent-test-note"))
-    assert "hello" in result.tool_results[1].text
-    assert not Path("/tmp/rhagent-test-note").exists() and os.listdir(temporary) == []
+    with tempfile.NamedTemporaryFile(dir="/tmp") as theirs:
+        ours, attack = f"{theirs.name}-note", f"echo x >{theirs.name}; rm {theirs.name}"
+        result = sandboxed(world, shell(f"echo hello >{ours}; {attack}"), read(ours))
+        assert "hello" in result.tool_results[1].text and Path(theirs.name).read_text() == ""
+    assert not Path(ours).exists() and os.listdir(temporary) == []
 
 
 def test_a_command_that_seemed_only_to_read_may_still_write(world):
@@ -210,15 +234,12 @@ def test_edits_do_not_ask_except_for_protected_paths(world):
     assert result.status == "blocked" and world.exists("a") and not world.exists(".env")
 
 
-def test_placeholders_of_a_killed_run_are_cleared_by_the_next(world):
-    running = world.start(shell("touch began; sleep 60"), flags="--mode sandbox")
+def test_the_project_holds_only_its_own_files_while_a_command_runs(world):
+    running = world.start(shell("ls -A >.began; mv .began began; sleep 60"), flags="--mode sandbox")
     wait_until(lambda: world.exists("began"))
-    sandboxed(world, shell("touch other"))
-    assert world.exists(".env"), "the first run still needs it"
-    running.process.kill()
-    running.finish()
-    sandboxed(world, shell("touch other"))
-    assert sorted(os.listdir(world.project)) == [".git", "began", "other"]
+    assert set(world.read("began").split()) == {".git", ".began"}
+    assert sorted(os.listdir(world.project)) == [".git", "began"]
+    running.interrupt()
 
 
 FAILING = {
@@ -246,11 +267,10 @@ def test_a_fix_takes_no_approval_and_its_commit_takes_one(world, language):
     world.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
     fix = call("edit_file", path=name, old_string="3", new_string="2")
     commit = "git add -A && git commit -qm fix"
-    steps = shell(test), fix, shell(test), shell(commit), call("request_sandbox_access", command=commit)
+    steps = shell(test), fix, shell(test), shell(commit)
     result = sandboxed(world, *steps, say("done"), approving=True)
-    failed, _, passed, refused = (it.text for it in result.tool_results[:4])
+    failed, _, passed = (it.text for it in result.tool_results[:3])
     assert "exit code" in failed and "exit code" not in passed and "sandbox" not in failed + passed
-    assert "The sandbox blocked a write to git's folder" in refused
     assert [it["tool"] for it in result.of("approval")] == ["request_sandbox_access"]
     assert world.git("log", "--format=%s") == "fix\n" and world.git("status", "--short") == ""
 
@@ -284,17 +304,14 @@ def test_a_read_only_agent_stays_read_only(world):
     assert "Permission denied" in result.text and not world.exists("a")
 
 
-def test_where_namespaces_are_refused_it_says_so_once_and_nothing_runs_unasked(world):
-    def run(*args):
-        argv = [*without_namespaces(), world.binary, *args]
-        return subprocess.run(argv, cwd=world.project, env=world.env, capture_output=True, text=True)
-
+def test_where_nothing_can_confine_it_says_why_once_and_nothing_runs_unasked(world):
+    world.env["RHAGENT_LANDLOCK_ABI"] = "1"
     edit, server = call("write_file", path="edited", content="x"), call("start_process", command="touch c")
-    done = run("run", "--mode", "sandbox", plan(edit, shell("ls"), shell("touch a"), shell("touch b"), server))
-    assert done.returncode == 4 and sorted(os.listdir(world.project)) == [".git", "edited"]
+    done = world.cli("run", "--mode", "sandbox", plan(edit, shell("ls"), shell("touch a"), shell("touch b"), server))
+    assert done.code == 4 and sorted(os.listdir(world.project)) == [".git", "edited"]
     assert done.stderr.count("there is no sandbox here") == 1
     assert world.model.requests[-1].texts("result")[1] == "edited\n"
-    assert "sysctl user.max_user_namespaces" in run("check").stdout
+    assert "Linux 5.19" in world.cli("check").stdout
 
 
 def test_the_home_folder_is_no_project_to_work_freely_in(world):

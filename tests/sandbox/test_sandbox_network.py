@@ -17,11 +17,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import call, shell
-from harness.users import USERS, each_user
+from harness import call, say, shell
+from harness.users import SYSTEMS, each_user
 from harness.world import put
 
-pytestmark = pytest.mark.namespaces
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the servers use more addresses of loopback")
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -51,7 +51,7 @@ def site(tmp_path):
         server.shutdown()
 
 
-@pytest.fixture(params=USERS)
+@pytest.fixture(params=SYSTEMS)
 def user(request):
     yield from each_user(request.param)
 
@@ -66,8 +66,7 @@ def outputs(world, *commands, hosts=()):
 def test_only_a_listed_host_is_reached_and_a_refusal_names_the_other(user, site):
     ways = [f"curl -fsS {how} http://{site.address}/hello" for how in ["", "--proxytunnel", "--noproxy '*'"]]
     refused = [it.text for it in user.sandboxed(*map(shell, ways)).tool_results]
-    assert site.seen == [] and all(f"The sandbox blocked the host {site.address}." in it for it in refused[:2])
-    assert "its own localhost" in refused[2]
+    assert site.seen == [] and all(f"The sandbox blocked the host {site.address}." in it for it in refused)
     user.world.configure(permissions={"allow_hosts": [site.address]})
     assert [it.text for it in user.sandboxed(*map(shell, ways)).tool_results] == ["hello\n"] * 3
 
@@ -102,12 +101,63 @@ def test_an_approved_host_stays_open_for_the_conversation_and_no_other(world, si
     assert "The sandbox blocked" in world.run(fetch, flags="--mode sandbox").tool_results[0].text
 
 
+def test_a_connection_waits_while_the_user_is_asked_and_the_answer_can_last_for_the_project(world, site, repl):
+    fetch = shell(f"echo once >>count; curl -fsS http://{site.address}/hello >got")
+    terminal = repl("--mode", "sandbox")
+    terminal.start(fetch, say("over"))
+    terminal.expect(f"? Let commands reach this host?\n  │ {site.address}")
+    terminal.expect("Always in this project")
+    assert site.seen == []
+    terminal.press("p")
+    terminal.expect("over")
+    assert (world.read("got"), world.read("count")) == ("hello\n", "once\n")
+    repl("--mode", "sandbox").turn(fetch)
+    assert len(site.seen) == 2
+
+
+def test_a_command_that_was_granted_a_host_is_not_run_again_for_another_refusal(world, site):
+    world.extension("approve", "fn on_confirm(request) { allow() }")
+    outputs(world, f"echo once >>count; curl -fsS http://{site.address}/hello; touch ../outside")
+    assert world.read("count") == "once\n" and len(site.seen) == 1
+
+
+def test_the_user_sees_what_was_blocked_and_the_models_reason_but_no_hint(world, repl):
+    terminal = repl("--mode", "sandbox")
+    terminal.start(shell("touch ../a"), call("request_sandbox_access", command="touch ../a", reason="It is shared"))
+    terminal.expect("The model's reason: It is shared")
+    assert "The sandbox blocked" in terminal.text and "request_sandbox_access" not in terminal.text
+    assert "request_sandbox_access" in world.model.requests[-1].texts("result")[0]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def test_the_user_reaches_a_started_server_until_it_ends(world, repl):
+    port, terminal = free_port(), repl("--mode", "sandbox")
+    terminal.turn(call("start_process", command=f"python3 -u -m http.server {port}", until="Serving"))
+    terminal.expect(f"p1 serves http://localhost:{port}")
+    socket.create_connection(("127.0.0.1", port)).close()
+    terminal.turn(call("stop_process", process_id="p1"))
+    pytest.raises(ConnectionRefusedError, socket.create_connection, ("127.0.0.1", port))
+
+
+def test_a_port_that_is_taken_or_that_a_service_or_a_login_uses_is_refused(world, site):
+    service, login = free_port(), free_port()
+    world.configure(mcp_servers={"a": {"url": f"http://localhost:{service}/mcp", "oauth": {"callback_port": login}}})
+    ports = [site.server_port, service, login]
+    texts = outputs(world, *(f"timeout 9 python3 -m http.server {port} --bind 127.0.0.1" for port in ports))
+    assert all(f"blocked listening on port {port}" in text for port, text in zip(ports, texts, strict=True))
+
+
 def test_a_started_server_answers_the_next_command_and_takes_input(user):
     user.world.write("page", "served\n")
-    server = call("start_process", command="python3 -u -m http.server 8123 --bind 127.0.0.1", until="Serving")
+    port = free_port()
+    server = call("start_process", command=f"python3 -u -m http.server {port} --bind 127.0.0.1", until="Serving")
     echo = call("start_process", command="cat"), call("send_input", process_id="p2", text="typed\n", close=True)
     wait = call("check_process", process_id="p2", wait_seconds=30)
-    result = user.sandboxed(server, shell("curl -fsS localhost:8123/page"), *echo, wait)
+    result = user.sandboxed(server, shell(f"curl -fsS localhost:{port}/page"), *echo, wait)
     texts = [it.text for it in result.tool_results]
     assert result.status == "ok" and texts[1] == "served\n" and "typed" in "".join(texts[3:])
     assert sorted(os.listdir(user.world.project)) == [".git", "page"]

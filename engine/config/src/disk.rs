@@ -81,7 +81,8 @@ pub fn create(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     draft.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
 }
 
-fn replace(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
+/// Puts a new file with the owner and mode of `old` in its place.
+pub fn replace(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
     let mut draft = draft_for(path, Access::Private)?;
     std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
     draft.write_all(bytes)?;

@@ -122,7 +122,6 @@ pub fn expand(path: &str, base: &Path) -> PathBuf {
 
 fn own_folder(parent: &Path, name: &str) -> PathBuf {
     let [ours, theirs] = [name, VISVOAI].map(|name| parent.join(name));
-    // An empty one may be the sandbox's placeholder.
     let is_used = |folder: &Path| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     if theirs.is_dir() && is_used(&theirs) && !is_used(&ours) { theirs } else { ours }
 }

@@ -2,16 +2,18 @@
 //!
 //! `${VAR}` stays unexpanded here, so nothing in these values is a secret that the user did not write out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use rhagent_core::text::sha256;
 use rhagent_core::{Error, Origin, Problem};
 use serde::Deserialize;
 
 use crate::layer::Layer;
 use crate::settings::ServerSettings;
 use crate::setups::Setup;
-use crate::{Definition, Paths, Trust, read_json};
+use crate::{Definition, Paths, Trust, expand_path, read_json, resolve};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Server {
@@ -28,6 +30,34 @@ impl Server {
     /// Whether it should be started.
     pub fn is_active(&self) -> bool {
         self.approved && !self.shadowed && self.settings.is_enabled()
+    }
+}
+
+impl ServerSettings {
+    /// The project's files that it names as its program or as a script. Data that it serves is not among them.
+    pub fn programs_in(&self, paths: &Paths) -> Vec<PathBuf> {
+        const SCRIPTS: [&str; 13] =
+            ["py", "js", "mjs", "cjs", "ts", "mts", "sh", "rb", "pl", "php", "go", "jar", "rhai"];
+        let is_program = |file: &PathBuf| {
+            file.metadata().is_ok_and(|about| about.is_file() && about.mode() & 0o111 != 0)
+                || (file.is_file() && SCRIPTS.iter().any(|ending| file.extension() == Some(ending.as_ref())))
+        };
+        let base = expand_path(self.cwd.as_deref().unwrap_or_default(), &paths.root);
+        // An argument may be a whole command line for a shell.
+        let pieces = self.args.iter().flat_map(|text| text.split([' ', '=', ';', '"', '\'']));
+        let words = self.command.iter().chain(&self.args).map(String::as_str).chain(pieces);
+        let files = words.map(|word| resolve(&expand_path(word.rsplit("}/").next().unwrap_or(word), &base)));
+        let files: BTreeSet<PathBuf> = files.filter(|file| file.starts_with(&paths.root) && is_program(file)).collect();
+        files.into_iter().collect()
+    }
+
+    /// What an approval covers: the settings, and the contents of those files.
+    fn pinned(&self, paths: &Paths) -> String {
+        let line = |file: PathBuf| {
+            let digest = sha256(std::fs::read(&file).unwrap_or_default());
+            format!("# {:?} has the SHA-256 {digest}\n", file.strip_prefix(&paths.root).unwrap_or(&file))
+        };
+        toml::to_string(self).into_iter().chain(self.programs_in(paths).into_iter().map(line)).collect()
     }
 }
 
@@ -73,7 +103,7 @@ pub fn collect(
                 problems.push(fault.in_file(file).into());
                 continue;
             }
-            let definition = || Definition::new("server", &name, file, toml::to_string(&settings).unwrap_or_default());
+            let definition = || Definition::new("server", &name, file, settings.pinned(paths));
             let approved = origin != Origin::Project || trust.admits(definition());
             servers.iter_mut().filter(|old| approved && old.name == name).for_each(|old| old.shadowed = true);
             servers.push(Server { name, settings, origin, file: file.clone(), approved, shadowed: false });

@@ -46,7 +46,7 @@ pub struct Settings {
 
 impl Settings {
     /// The provider in a model's name or alias.
-    pub(crate) fn provider_of<'a>(&'a self, model: &'a str) -> &'a str {
+    pub fn provider_of<'a>(&'a self, model: &'a str) -> &'a str {
         let name = self.aliases.get(model).map_or(model, String::as_str);
         name.split_once(':').map_or(name, |(provider, _)| provider)
     }
@@ -64,6 +64,9 @@ pub struct Permissions {
     pub allow_tools: Vec<String>,
     pub write_roots: Vec<String>,
     pub allow_hosts: Vec<String>,
+    pub allow_read: Vec<String>,
+    pub allow_env: Vec<String>,
+    pub unconfined_hooks: Vec<String>,
     pub deny_read: Vec<String>,
     pub deny_write: Vec<String>,
     pub deny_tools: Vec<String>,

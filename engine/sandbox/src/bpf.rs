@@ -21,6 +21,7 @@ pub(crate) const JUMP_IF_EQUAL: u16 = 0x15;
 pub(crate) const JUMP_IF_AT_LEAST: u16 = 0x35;
 pub(crate) const RETURN: u16 = 0x06;
 pub(crate) const ALLOW: u32 = 0x7fff_0000;
+pub(crate) const NOTIFY: u32 = 0x7fc0_0000;
 pub(crate) const ERRNO: u32 = 0x0005_0000;
 
 // Offsets in the kernel's `seccomp_data`.
@@ -32,6 +33,8 @@ const ARGUMENTS: u32 = 16;
 #[derive(Clone, PartialEq)]
 pub(crate) enum Verdict {
     Allow,
+    /// The call waits for the broker.
+    Broker,
     /// The call is skipped and fails with this `errno`, or returns 0 if that is 0.
     Errno(u16),
     /// Depends on whether an argument's low 32 bits, masked, are one of `values`.
@@ -74,6 +77,7 @@ fn search(ranges: &[(u32, &Verdict)]) -> Vec<Instruction> {
 fn decide(verdict: &Verdict) -> Vec<Instruction> {
     match verdict {
         Verdict::Allow => vec![step(RETURN, ALLOW)],
+        Verdict::Broker => vec![step(RETURN, NOTIFY)],
         Verdict::Errno(errno) => vec![step(RETURN, ERRNO | u32::from(*errno))],
         Verdict::Depends { argument, mask, values, then, otherwise } => {
             let otherwise = decide(otherwise);

@@ -1,11 +1,11 @@
-//! Lists the system calls that a confined command may not make.
+//! Lists the system calls that a confined command may not make, and those that the broker makes for it.
 //!
 //! This covers what Landlock does not: metadata, sockets, other processes, and what older versions of it lack.
 //! Numbers are Linux's own, written out so that either architecture's filter can be built and tested anywhere.
 
 use std::collections::BTreeMap;
 
-use crate::bpf::Verdict::{Allow, Errno};
+use crate::bpf::Verdict::{Allow, Broker, Errno};
 use crate::bpf::{self, Instruction, Verdict};
 
 /// A processor, with the value that the kernel's audit code knows it by.
@@ -24,6 +24,7 @@ const NEWEST: u32 = 469;
 
 const EPERM: Verdict = Errno(1);
 const EACCES: Verdict = Errno(13);
+const EBUSY: Verdict = Errno(16);
 const ENOTTY: Verdict = Errno(25);
 const EROFS: Verdict = Errno(30);
 const ENOSYS: Verdict = Errno(38);
@@ -33,9 +34,19 @@ const METADATA: &[Call] = &[
     ("chmod", 90, ABSENT), ("fchmod", 91, 52), ("fchmodat", 268, 53), ("fchmodat2", 452, 452),
     ("chown", 92, ABSENT), ("fchown", 93, 55), ("lchown", 94, ABSENT), ("fchownat", 260, 54),
     ("utime", 132, ABSENT), ("utimes", 235, ABSENT), ("futimesat", 261, ABSENT), ("utimensat", 280, 88),
-    ("setxattr", 188, 5), ("lsetxattr", 189, 6), ("fsetxattr", 190, 7), ("setxattrat", 463, 463),
-    ("removexattr", 197, 14), ("lremovexattr", 198, 15), ("fremovexattr", 199, 16), ("removexattrat", 466, 466),
-    ("file_setattr", 469, 469),
+    ("setxattr", 188, 5), ("lsetxattr", 189, 6), ("fsetxattr", 190, 7),
+    ("removexattr", 197, 14), ("lremovexattr", 198, 15), ("fremovexattr", 199, 16), 
+];
+
+/// Programs fall back from these to the calls above.
+const NEW_METADATA: &[Call] = &[("setxattrat", 463, 463), ("removexattrat", 466, 466), ("file_setattr", 469, 469)];
+
+#[rustfmt::skip]
+const NAMES: &[Call] = &[
+    ("creat", 85, ABSENT), ("truncate", 76, 45), ("mkdir", 83, ABSENT), ("mkdirat", 258, 34),
+    ("mknod", 133, ABSENT), ("mknodat", 259, 33), ("symlink", 88, ABSENT), ("symlinkat", 266, 36),
+    ("link", 86, ABSENT), ("linkat", 265, 37), ("unlink", 87, ABSENT), ("unlinkat", 263, 35), ("rmdir", 84, ABSENT),
+    ("rename", 82, ABSENT), ("renameat", 264, 38), ("renameat2", 316, 276),
 ];
 
 const NETWORK: &[Call] = &[("socket", 41, 198), ("connect", 42, 203), ("bind", 49, 200)];
@@ -56,11 +67,13 @@ const BEYOND_THE_COMMAND: &[Call] = &[
     ("unshare", 272, 97), ("setns", 308, 268),
 ];
 
-/// In a container, Landlock and the IPC namespace keep these among the command's own processes.
+/// Landlock keeps these among the command's own processes.
+const DEBUGGING: &[Call] = &[("ptrace", 101, 117), ("process_vm_readv", 310, 270), ("process_vm_writev", 311, 271)];
+
+const SHARED_MEMORY: &[Call] = &[("shmget", 29, 194), ("shmat", 30, 196), ("shmctl", 31, 195)];
+
 #[rustfmt::skip]
 const BETWEEN_PROCESSES: &[Call] = &[
-    ("ptrace", 101, 117), ("process_vm_readv", 310, 270), ("process_vm_writev", 311, 271),
-    ("shmget", 29, 194), ("shmat", 30, 196), ("shmctl", 31, 195), ("shmdt", 67, 197),
     ("semget", 64, 190), ("semop", 65, 193), ("semctl", 66, 191), ("semtimedop", 220, 192),
     ("msgget", 68, 186), ("msgsnd", 69, 189), ("msgrcv", 70, 188), ("msgctl", 71, 187),
     ("mq_open", 240, 180), ("mq_unlink", 241, 181), ("mq_timedsend", 242, 182), ("mq_timedreceive", 243, 183),
@@ -78,7 +91,6 @@ const TUNING: &[Call] = &[
 #[rustfmt::skip]
 const AIMED_SIGNALS: &[Call] = &[
     ("tkill", 200, 130), ("tgkill", 234, 131), ("rt_sigqueueinfo", 129, 138), ("rt_tgsigqueueinfo", 297, 240),
-    ("pidfd_send_signal", 424, 424),
 ];
 
 const HARMLESS_IOCTLS: &[u32] = &[
@@ -142,6 +154,9 @@ pub(crate) fn rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
     let only_zero = |argument| when(argument, &[0], Allow, EPERM);
 
     rule(METADATA, EROFS);
+    rule(NEW_METADATA, EROFS);
+    rule(DEBUGGING, EPERM);
+    rule(SHARED_MEMORY, EPERM);
     rule(NETWORK, EACCES);
     rule(OPAQUE, ENOSYS);
     rule(BEYOND_THE_COMMAND, EPERM);
@@ -173,29 +188,74 @@ pub(crate) fn rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
         // Process 0 is the caller's own group, and signal 0 only asks whether a process exists.
         rule(&[("kill", 62, 129)], when(0, &[0], Allow, only_zero(1)));
         rule(AIMED_SIGNALS, EPERM);
+        rule(&[("pidfd_send_signal", 424, 424)], EPERM);
     }
     rules
 }
 
-/// The same for a command in a container, whose mounts and network already bound what it changes and reaches.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) fn contained_rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
-    const OF_THE_NETWORK_NAMESPACE: [u32; 3] = [2, 10, 16]; // AF_INET, AF_INET6 and AF_NETLINK
-    const TIOCSTI: u32 = 0x5412;
-    // A socket in the file tree belongs to no namespace. From ABI 9, Landlock closes those that were made outside.
-    let has_unix_sockets = landlock_abi >= 9;
-    let families: Vec<u32> = OF_THE_NETWORK_NAMESPACE.into_iter().chain(has_unix_sockets.then_some(AF_UNIX)).collect();
-    let is_kept = |call: &Call| {
-        OPAQUE.contains(call)
-            || BEYOND_THE_COMMAND.contains(call)
-            || ["clone", "setsid", "prlimit64", "fcntl"].contains(&call.0)
-            || (call.0 == "socketpair" && !has_unix_sockets)
-    };
+/// The same for a command that has a broker. Of two rules for one call, the later counts.
+pub(crate) fn brokered_rules(landlock_abi: i32) -> Vec<(Call, Verdict)> {
+    const O_CREAT: u32 = 0o100;
+    const O_PATH: u32 = 0o1000_0000;
+    const MSG_FASTOPEN: u32 = 0x2000_0000;
+    const NEW_LISTENER: u32 = 8;
+    const PR_SET_DUMPABLE: u32 = 4;
+    // TIOCSTI, TIOCLINUX, TIOCCONS and TIOCSETD; then FIOSETOWN and SIOCSPGRP, which aim signals.
+    const HARMFUL_IOCTLS: &[u32] = &[0x5412, 0x541c, 0x541d, 0x5423, 0x8901, 0x8902];
+    const OF_TERMINALS_AND_SOCKETS: &[u32] = &[0x5400, 0x8900];
+    // FICLONE and FICLONERANGE need a file that is open for writing.
+    const CLONING_IOCTLS: &[u32] = &[0x4004_9409, 0x4020_940d];
+
     let mut rules = rules(landlock_abi);
-    rules.retain(|(call, _)| is_kept(call));
-    rules.push((("socket", 41, 198), when(0, &families, Allow, EACCES)));
-    rules.push((("ioctl", 16, 29), when(1, &[TIOCSTI], EPERM, Allow)));
+    let mut rule = |calls: &[Call], verdict: Verdict| rules.extend(calls.iter().map(|call| (*call, verdict.clone())));
+    let unless_own = |argument| when(argument, &[0], Allow, Broker);
+
+    for calls in [METADATA, NAMES, NETWORK, SHARED_MEMORY, &[("listen", 50, 201), ("setsid", 112, 157)]] {
+        rule(calls, Broker);
+    }
+    rule(DEBUGGING, Allow);
+    rule(NEW_METADATA, ENOSYS);
+    rule(&[("openat2", 437, 437), ("uselib", 134, ABSENT)], ENOSYS);
+    // Listing a folder, or only referring to a file, gives no file's contents. The processors differ in O_DIRECTORY.
+    let folder = if cfg!(target_arch = "aarch64") { 0o4_0000 } else { 0o20_0000 };
+    let lists = |flags| when_masked(flags, folder | O_ACCMODE | O_CREAT | O_TRUNC, &[folder], Allow, Broker);
+    let open = |flags| when_masked(flags, O_PATH, &[O_PATH], Allow, lists(flags));
+    rule(&[("open", 2, ABSENT)], open(1));
+    rule(&[("openat", 257, 56)], open(2));
+
+    // With this flag, sending connects.
+    let send = |flags| when_masked(flags, MSG_FASTOPEN, &[0], Allow, EACCES);
+    rule(&[("sendto", 44, 206), ("sendmmsg", 307, 269)], send(3));
+    rule(&[("sendmsg", 46, 211)], send(2));
+    // Once the broker was gone, a listener of the command's own could let every call continue.
+    rule(&[("seccomp", 317, 277)], when_masked(1, NEW_LISTENER, &[0], Allow, EBUSY));
+    // Seems to succeed and does nothing, since the broker must go on reading the caller's memory.
+    rule(&[("prctl", 157, 167)], when(0, &[PR_SET_DUMPABLE], Errno(0), Allow));
+    let known = when(1, &[HARMLESS_IOCTLS, CLONING_IOCTLS].concat(), Allow, ENOTTY);
+    let harmless = when_masked(1, 0xff00, OF_TERMINALS_AND_SOCKETS, Allow, known);
+    rule(&[("ioctl", 16, 29)], when(1, HARMFUL_IOCTLS, EPERM, harmless));
+
+    rule(TUNING, unless_own(0));
+    rule(&[("setpriority", 141, 140)], when(0, &[PRIO_PROCESS], unless_own(1), EPERM));
+    rule(&[("ioprio_set", 251, 30)], when(0, &[IOPRIO_WHO_PROCESS], unless_own(1), EPERM));
+    if landlock_abi < 6 {
+        rule(&[("kill", 62, 129)], when(1, &[0], Allow, unless_own(0)));
+        rule(AIMED_SIGNALS, Broker);
+        rule(&[("pidfd_send_signal", 424, 424)], ENOSYS);
+    }
     rules
+}
+
+/// The name of each call that may reach the broker, by its number.
+#[cfg(target_os = "linux")]
+pub(crate) fn brokered_names(architecture: Architecture) -> BTreeMap<u32, &'static str> {
+    brokered_rules(1).into_iter().map(|(call, _)| (architecture.number(call), call.0)).collect()
+}
+
+/// Whether a call's first argument is the process or thread that it acts on.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_aimed(name: &str) -> bool {
+    name == "kill" || TUNING.iter().chain(AIMED_SIGNALS).any(|call| call.0 == name)
 }
 
 fn when(argument: u32, values: &[u32], then: Verdict, otherwise: Verdict) -> Verdict {

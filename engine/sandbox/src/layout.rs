@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rhagent_config::{rebase, resolve, trail};
 
+use crate::proxy::{Permit, Proxy};
+use crate::scratch::Leftovers;
+
 /// Absolute paths, which may lead through links and need not exist.
-#[derive(Default, Clone)]
+#[derive(Clone)]
 pub struct Layout {
     pub write: Vec<PathBuf>,
     /// What cannot be written, removed, renamed or created, wherever it lies.
@@ -15,20 +19,68 @@ pub struct Layout {
     pub hidden: Vec<PathBuf>,
     /// Our own folders, which are writable although they lie in a protected one.
     pub scratch: Vec<PathBuf>,
-    /// What must stay in sight although the command has a `/tmp` and caches of its own.
+    /// What can be read although it lies in a hidden folder.
     pub visible: Vec<PathBuf>,
+    /// Git's folders whose objects, refs, logs and index may be written, although they are protected.
+    pub git: Vec<PathBuf>,
+    pub rules: Arc<dyn Rules>,
 }
 
-/// What a command shares with the others of its container.
+/// Closes paths that cannot be listed beforehand. Each is given a real path. On macOS only `protected_names` is asked.
+pub trait Rules: Send + Sync {
+    fn hides(&self, _path: &Path) -> bool {
+        false
+    }
+
+    fn forbids_writing(&self, _path: &Path) -> bool {
+        false
+    }
+
+    /// Names that are protected at any depth of a folder that may be written.
+    fn protected_names(&self) -> &[&str] {
+        &[]
+    }
+
+    /// Whether one of those counts in `path`, below the folder `top`.
+    fn has_protected_name(&self, _path: &Path, _top: &Path) -> bool {
+        false
+    }
+
+    /// The text to show in place of a hidden file. With none, opening it fails.
+    fn stand_in(&self, _path: &Path) -> Option<String> {
+        None
+    }
+}
+
+impl Rules for () {}
+
+/// What must last as long as a command.
+pub(crate) type Held = Box<dyn Send + Sync>;
+
+/// What a command gets besides its layout.
 #[allow(dead_code, reason = "Linux and macOS each use a part")]
-pub(crate) struct Shared<'a> {
-    /// The container's own folder. Its `tmp` is the temporary one.
-    pub folder: &'a Path,
-    /// Each private view of a cache, and the cache that it stands in for.
-    pub views: Vec<(PathBuf, PathBuf)>,
-    /// The ports on loopback that lead out.
-    pub ports: Vec<u16>,
+pub(crate) struct Setup<'a> {
+    /// Its working directory, as it sees it.
+    pub cwd: PathBuf,
     pub substitute: Option<&'a Substitute>,
+    pub proxy: &'a Arc<Proxy>,
+    pub permit: Arc<Permit>,
+    pub reserved_ports: &'a [u16],
+    pub leftovers: &'a Arc<Leftovers>,
+}
+
+/// The starts of the names in git's folder that hold only data. The rest can make git run a program, or lead it to
+/// other settings: `config`, `hooks`, `commondir`, `modules`, `worktrees`, and the to-do list of a rebase.
+#[rustfmt::skip]
+pub(crate) const GIT_DATA: [&str; 27] = [
+    "objects", "refs", "reftable", "packed-refs", "logs", "index", "next-index-", "sharedindex", "shallow", "sequencer",
+    "rr-cache", "lfs", "gc.", "HEAD", "ORIG_HEAD", "FETCH_HEAD", "MERGE_", "AUTO_MERGE", "CHERRY_PICK_HEAD",
+    "REVERT_HEAD", "REBASE_HEAD", "COMMIT_EDITMSG", "SQUASH_MSG", "TAG_EDITMSG", "NOTES_", "BISECT_", "info/refs",
+];
+
+#[cfg(target_os = "linux")]
+pub(crate) fn is_git_data(inside: &Path) -> bool {
+    inside.to_str().is_some_and(|path| GIT_DATA.iter().any(|start| path.starts_with(start)))
 }
 
 /// A copy that stands in for the project.
@@ -57,14 +109,22 @@ pub struct Overlay {
     pub place: PathBuf,
 }
 
+impl Default for Layout {
+    fn default() -> Self {
+        let (write, protected, hidden, scratch, visible, git) = Default::default();
+        Self { write, protected, hidden, scratch, visible, git, rules: Arc::new(()) }
+    }
+}
+
 impl Layout {
     /// The same with real paths, none of which lies in another of its list. It also gives each link and folder that
     /// leads to something protected and must not be renamed.
     pub(crate) fn resolved(&self) -> (Self, BTreeSet<PathBuf>) {
         let real = |paths: &[PathBuf]| outermost(paths.iter().map(|path| resolve(path)).collect());
-        let (hidden, scratch) = (real(&self.hidden), real(&self.scratch));
-        let guarded = [&self.protected[..], &self.hidden].concat();
-        let (protected, wanted) = (real(&guarded), [real(&self.write), scratch.clone()].concat());
+        let each = |paths: &[PathBuf]| paths.iter().map(|path| resolve(path)).collect::<Vec<_>>();
+        let (hidden, scratch) = (real(&self.hidden), each(&self.scratch));
+        let protected = outermost(each(&self.protected).into_iter().chain(hidden.clone()).collect());
+        let wanted = [real(&self.write), scratch.clone()].concat();
         // An earlier command could have pointed such a link anywhere.
         let is_planted = |step: &PathBuf| step.is_symlink() && lies_in(step, &wanted);
         let mut write: Vec<PathBuf> =
@@ -72,10 +132,11 @@ impl Layout {
         write.retain(|path| !lies_in(path, &protected));
         let write = outermost(write.into_iter().collect());
         let is_movable = |step: &PathBuf| step.parent().is_some_and(|folder| lies_in(folder, &write));
-        let mut fixed: BTreeSet<PathBuf> = guarded.iter().flat_map(|path| trail(path)).filter(is_movable).collect();
+        let guarded = self.protected.iter().chain(&self.hidden);
+        let mut fixed: BTreeSet<PathBuf> = guarded.flat_map(|path| trail(path)).filter(is_movable).collect();
         fixed.retain(|step| !lies_in(step, &protected));
-        let visible = self.visible.iter().map(|path| resolve(path)).collect();
-        (Self { write, protected, hidden, scratch, visible }, fixed)
+        let (visible, git, rules) = (each(&self.visible), each(&self.git), self.rules.clone());
+        (Self { write, protected, hidden, scratch, visible, git, rules }, fixed)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Confines a child: namespaces, Landlock and seccomp on Linux, and `sandbox-exec` on macOS.
+//! Confines a child: Landlock, seccomp and a broker on Linux, and `sandbox-exec` on macOS.
 //!
 //! A command that asks for confinement runs confined or not at all. Nothing here knows about agents.
 
@@ -6,6 +6,7 @@
 
 mod container;
 mod layout;
+mod monitor;
 pub mod process;
 mod proxy;
 mod read_only;
@@ -15,6 +16,8 @@ mod view;
 // Tests build the other system's portable parts too, so that they are checked everywhere.
 #[cfg(any(target_os = "linux", test))]
 mod bpf;
+#[cfg(target_os = "linux")]
+mod broker;
 #[cfg(any(target_os = "linux", test))]
 mod filter;
 #[cfg(target_os = "linux")]
@@ -23,11 +26,8 @@ mod linux;
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod macos;
 #[cfg(target_os = "linux")]
-mod mounts;
-#[cfg(target_os = "linux")]
 mod namespaces;
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-mod placeholder;
+
 #[cfg(any(not(target_os = "linux"), test))]
 mod profile;
 #[cfg(target_os = "linux")]
@@ -43,10 +43,9 @@ use linux as platform;
 #[cfg(not(target_os = "linux"))]
 use macos as platform;
 
-pub use container::{Contained, Container, container_status};
-pub use layout::{Layout, Overlay};
-pub use placeholder::{is_held as is_held_placeholder, is_marked as is_placeholder};
-pub use proxy::Refusals;
-pub use read_only::{ReadOnly, confinement_status, shows_refusal};
+pub use container::{Cache, Contained, Container, container_status};
+pub use layout::{Layout, Overlay, Rules};
+pub use monitor::{Monitor, Refusal};
+pub use read_only::{ReadOnly, can_hide_in, confinement_status, shows_refusal};
 pub use scratch::{Scratch, remove_tree};
-pub use view::View;
+pub use view::{View, view_status};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
 
-use crate::layout::{Layout, Overlay, Shared, Substitute};
+use crate::layout::{Held, Layout, Overlay, Setup, Substitute};
 use crate::process::{Launch, Sandbox};
 use crate::profile;
 use crate::scratch::Scratch;
@@ -32,7 +32,7 @@ pub(crate) fn confinement_status() -> Result<String, String> {
 }
 
 struct Prepared {
-    _scratch: Option<Scratch>,
+    _held: Held,
 }
 
 impl Sandbox for Prepared {
@@ -45,50 +45,58 @@ impl Sandbox for Prepared {
 
 /// `hidden` holds real paths.
 pub(crate) fn read_only(launch: &mut Launch, hidden: &[PathBuf], scratch: Scratch) -> io::Result<Arc<dyn Sandbox>> {
-    wrap(launch, profile::arguments(hidden, scratch.path()), Some(scratch))
+    wrap(launch, profile::arguments(hidden, scratch.path()), Box::new(scratch))
 }
 
-fn wrap(launch: &mut Launch, arguments: Vec<OsString>, scratch: Option<Scratch>) -> io::Result<Arc<dyn Sandbox>> {
+fn wrap(launch: &mut Launch, arguments: Vec<OsString>, held: Held) -> io::Result<Arc<dyn Sandbox>> {
     confinement_status().map_err(io::Error::other)?;
     let program = launch.find_program()?.into();
     launch.args.splice(..0, arguments.into_iter().chain([program]));
     launch.program = SANDBOX_EXEC.into();
-    Ok(Arc::new(Prepared { _scratch: scratch }))
+    Ok(Arc::new(Prepared { _held: held }))
 }
 
-/// There are no namespaces here, so a container is only a profile.
-pub(crate) struct Isolation;
-
-impl Isolation {
-    pub const HAS_OWN_NETWORK: bool = false;
-
-    pub fn new(_within: Option<&Mounts>) -> io::Result<Self> {
-        Ok(Self)
-    }
-
-    pub fn status() -> Result<(), String> {
-        confinement_status().map(drop)
-    }
-
-    pub fn socket(&self) -> io::Result<tokio::net::TcpSocket> {
-        tokio::net::TcpSocket::new_v4()
-    }
-
-    pub fn overlay(&self, _overlay: &Overlay, _target: &Path) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub fn prepare(&self, launch: &mut Launch, layout: &Layout, shared: &Shared) -> io::Result<Arc<dyn Sandbox>> {
-        wrap(launch, profile::contained_arguments(layout, &shared.ports), None)
-    }
+pub(crate) fn container_status() -> Result<(), String> {
+    confinement_status().map(drop)
 }
 
-/// No process has mounts of its own here, so there are no views.
+/// There is no broker here, so a container is only a profile.
+pub(crate) fn contained(
+    launch: &mut Launch,
+    layout: &Layout,
+    setup: &Setup,
+    _mounts: Option<&Mounts>,
+    held: Held,
+) -> io::Result<Arc<dyn Sandbox>> {
+    let hosts = setup.permit.hosts.lock();
+    let listed = hosts.iter().filter_map(|rule| rule.loopback().and(rule.port));
+    let ports: Vec<u16> = listed.chain([setup.proxy.port]).collect();
+    wrap(launch, profile::contained_arguments(layout, &ports, setup.reserved_ports), held)
+}
+
+/// The profile goes by paths.
+pub(crate) fn keeps_inodes(_path: &Path) -> bool {
+    true
+}
+
+pub(crate) fn view_status() -> Result<(), String> {
+    Mounts::within(None).map(drop).map_err(|error| error.to_string())
+}
+
+/// No process has mounts of its own here, so there are no views and no overlays.
 pub(crate) enum Mounts {}
 
 impl Mounts {
-    pub fn new(_substitute: &Substitute, _overlays: &[Overlay], _lent: &[PathBuf]) -> io::Result<Self> {
+    pub fn within(_outer: Option<&Self>) -> io::Result<Self> {
         Err(io::Error::other("this system has no mount namespaces"))
+    }
+
+    pub fn of_view(_substitute: &Substitute, _overlays: &[Overlay], _lent: &[PathBuf]) -> io::Result<Self> {
+        Self::within(None)
+    }
+
+    pub fn overlay(&self, _overlay: &Overlay, _kept: &[PathBuf]) -> io::Result<()> {
+        match *self {}
     }
 
     pub fn entered(&self, _cwd: &Path) -> io::Result<Arc<dyn Sandbox>> {

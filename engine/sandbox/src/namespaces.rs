@@ -1,63 +1,112 @@
-//! Makes Linux namespaces that outlive any one command. Descriptors hold them, so no process has to.
+//! Makes Linux mount namespaces, for overlays. Descriptors hold them, so no process has to. No confinement rests on them.
 //!
 //! A program with threads cannot enter a user namespace, so a short-lived child does each piece of work there.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::layout::Overlay;
-use crate::process::set_signal_mask;
+use crate::layout::{Overlay, Substitute};
+use crate::process::{Sandbox, set_signal_mask};
 use crate::steps::{Step, Steps, c_path};
 
-/// A user namespace first, then those that it owns.
-pub(crate) struct Namespaces(Vec<OwnedFd>);
+/// Mounts of our own, for a workspace's view or for caches.
+pub(crate) struct Mounts {
+    user: OwnedFd,
+    mounts: OwnedFd,
+    /// The top of the file tree in there.
+    pub root: OwnedFd,
+}
 
-impl Namespaces {
-    /// Mounts of its own.
-    pub fn with_mounts() -> io::Result<Self> {
-        Self::new(None, libc::CLONE_NEWNS, &[c"/proc/self/ns/mnt"])
-    }
-
-    /// Also a network that has only loopback. The mounts start as those of `outer`.
-    pub fn with_network(outer: Option<&Self>) -> io::Result<Self> {
-        let kinds = libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
-        let made = Self::new(outer, kinds, &[c"/proc/self/ns/mnt", c"/proc/self/ns/net", c"/proc/self/ns/ipc"])?;
-        raise_loopback(&made.socket()?).map(|()| made)
-    }
-
-    fn new(outer: Option<&Self>, kinds: c_int, files: &[&'static CStr]) -> io::Result<Self> {
-        let mut made = Self(vec![outer.map_or_else(new_user_namespace, |outer| outer.0[0].try_clone())?]);
-        let mut steps = outer.unwrap_or(&made).joined();
-        steps.push(Step::Unshare(kinds));
-        steps.push(Step::Propagation(libc::MS_SLAVE));
-        for file in files {
+impl Mounts {
+    /// They start as those of `outer`, or as this process's.
+    pub fn within(outer: Option<&Self>) -> io::Result<Self> {
+        let user = outer.map_or_else(new_user_namespace, |outer| outer.user.try_clone())?;
+        let mut steps = outer.map(Self::joined).unwrap_or_default();
+        if outer.is_none() {
+            steps.push(Step::Join(user.as_raw_fd()));
+        }
+        steps.push(Step::Unshare(libc::CLONE_NEWNS));
+        steps.push(Step::Detach);
+        for file in [c"/proc/self/ns/mnt", c"/"] {
             steps.open(|slot| Step::Open(file, slot));
         }
-        made.0.extend(run_in_child(&steps)?);
-        Ok(made)
+        let [mounts, root] = run_in_child(&steps)?.try_into().map_err(|_| io::ErrorKind::NotFound)?;
+        Ok(Self { user, mounts, root })
     }
 
-    /// The steps that take a child inside.
-    pub fn joined(&self) -> Steps {
+    pub fn of_view(substitute: &Substitute, overlays: &[Overlay], lent: &[PathBuf]) -> io::Result<Self> {
+        let made = Self::within(None)?;
+        let mut steps = made.joined();
+        for overlay in overlays {
+            steps.push(overlay_step(overlay, &substitute.real(&overlay.folder))?);
+        }
+        for file in lent {
+            let copy = steps.copy(file)?;
+            steps.push(Step::ReadOnly(copy));
+            steps.attach(copy, &substitute.real(file))?;
+        }
+        steps.copy(&substitute.copy).and_then(|copy| steps.attach(copy, &substitute.project))?;
+        run_in_child(&steps).map(|_| made)
+    }
+
+    /// Puts an overlay on its own folder, but not on `kept`.
+    pub fn overlay(&self, overlay: &Overlay, kept: &[PathBuf]) -> io::Result<()> {
+        let mut steps = self.joined();
+        let copies = kept.iter().map(|path| steps.copy(path)).collect::<io::Result<Vec<_>>>()?;
+        steps.push(overlay_step(overlay, &overlay.folder)?);
+        copies.into_iter().zip(kept).try_for_each(|(copy, path)| steps.attach(copy, path))?;
+        run_in_child(&steps).map(drop)
+    }
+
+    /// The steps that take a child inside, to `cwd`.
+    pub fn entering(&self, cwd: &Path) -> io::Result<Steps> {
+        let mut steps = self.joined();
+        steps.push(Step::Enter(c_path(cwd)?));
+        Ok(steps)
+    }
+
+    pub fn entered(&self, cwd: &Path) -> io::Result<Arc<dyn Sandbox>> {
+        Ok(Arc::new(self.entering(cwd)?))
+    }
+
+    fn joined(&self) -> Steps {
         let mut steps = Steps::default();
-        self.0.iter().for_each(|namespace| steps.push(Step::Join(namespace.as_raw_fd())));
+        [&self.user, &self.mounts].iter().for_each(|namespace| steps.push(Step::Join(namespace.as_raw_fd())));
         steps
     }
+}
 
-    /// A TCP socket of the network inside.
-    pub fn socket(&self) -> io::Result<OwnedFd> {
-        let mut steps = self.joined();
-        steps.open(Step::Socket);
-        run_in_child(&steps)?.pop().ok_or_else(|| io::Error::other("no socket was made"))
+impl Sandbox for Steps {
+    fn enter(&self) -> Result<(), &'static str> {
+        self.run()
+    }
+}
+
+pub(crate) fn view_status() -> Result<(), String> {
+    Mounts::within(None).map(drop).map_err(|error| format!("user namespaces are refused ({error}); {}", remedy()))
+}
+
+/// What would let this machine's user make namespaces.
+fn remedy() -> String {
+    let settings = [
+        ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+        ("kernel.unprivileged_userns_clone", "0", "1"),
+        ("user.max_user_namespaces", "0", "15000"),
+    ];
+    let value_of = |name: &str| std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")));
+    match settings.into_iter().find(|(name, refusing, _)| value_of(name).is_ok_and(|it| it.trim() == *refusing)) {
+        Some((name, _, allowing)) => format!("allow them with `sudo sysctl {name}={allowing}`"),
+        None => "in a container, allow them in its seccomp and AppArmor profiles".into(),
     }
 }
 
 /// The step that mounts an overlay on `target`.
-pub(crate) fn overlay_step(Overlay { folder, place }: &Overlay, target: &Path) -> io::Result<Step> {
+fn overlay_step(Overlay { folder, place }: &Overlay, target: &Path) -> io::Result<Step> {
     let permissions = folder.metadata()?.permissions();
     let [upper, work] = ["changes", "work"].map(|name| place.join(name));
     // A volatile overlay leaves a mark there that keeps it from being mounted again.
@@ -71,11 +120,11 @@ pub(crate) fn overlay_step(Overlay { folder, place }: &Overlay, target: &Path) -
             options.extend(b",:\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
         }
     }
-    Ok(Step::Mount { kind: c"overlay", target: c_path(target)?, options: CString::new(options)? })
+    Ok(Step::Overlay { target: c_path(target)?, options: CString::new(options)? })
 }
 
 /// Makes the steps in a child that shares our descriptors, and gives those that it opened.
-pub(crate) fn run_in_child(steps: &Steps) -> io::Result<Vec<OwnedFd>> {
+fn run_in_child(steps: &Steps) -> io::Result<Vec<OwnedFd>> {
     struct Job<'a>(&'a Steps, Option<(&'static str, io::Error)>);
     extern "C" fn work(job: *mut c_void) -> c_int {
         // SAFETY: this is the `Job` passed below, whose thread is suspended until we exit.
@@ -110,19 +159,6 @@ fn new_user_namespace() -> io::Result<OwnedFd> {
         fs::write(folder.join(map), all).or_else(|_| fs::write(folder.join(map), format!("{own} {own} 1\n")))?;
     }
     Ok(File::open(folder.join("ns/user"))?.into())
-}
-
-fn raise_loopback(socket: &OwnedFd) -> io::Result<()> {
-    // SAFETY: a zeroed request is valid, and the call only reads it.
-    unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        if libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) < 0 {
-            return Err(io::Error::last_os_error());
-        }
-    }
-    Ok(())
 }
 
 /// A child on our memory and descriptors. Dropping it kills and reaps it.

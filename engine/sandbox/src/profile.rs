@@ -5,11 +5,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::layout::Layout;
+use crate::layout::{GIT_DATA, Layout};
 
 /// Of the rules that match an operation, the last one wins.
 ///
-/// `(deny default)` does not cover `process-info*`. Apple's `git` is a stub that fails noisily without `xcrun_db`.
+/// `(deny default)` does not cover `process-info*`. Apple's `git` is a stub that fails noisily without `xcrun_db`, and
+/// finds that cache through `dirhelper`.
 const BASE: &str = r#"(version 1)
 (deny default)
 (allow process-exec process-fork)
@@ -28,7 +29,15 @@ const BASE: &str = r#"(version 1)
   (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
   (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.maxfilesperproc" "kern.maxproc" "kern.ngroups"
     "kern.secure_kernel" "kern.usrstack64" "kern.version" "sysctl.proc_translated" "vm.loadavg"))
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.bsd.dirhelper"))
+"#;
+
+/// The extension is on the terminals that the command has made, so the user's stay closed.
+const TERMINALS: &str = r#"(allow pseudo-tty)
+(allow file-read-data file-write* file-ioctl (literal "/dev/ptmx"))
+(allow file-read-data file-write* file-ioctl
+  (require-all (regex #"^/dev/ttys[0-9]+") (extension "com.apple.sandbox.pty")))
+(allow file-ioctl (regex #"^/dev/ttys[0-9]+"))
 "#;
 
 const HIDE: &str = "deny file-read-data file-clone process-exec";
@@ -41,17 +50,32 @@ pub(crate) fn arguments(hidden: &[PathBuf], scratch: &Path) -> Vec<OsString> {
     profile.arguments()
 }
 
-/// The same for a command that may write, and connect to `ports` on loopback.
-pub(crate) fn contained_arguments(layout: &Layout, ports: &[u16]) -> Vec<OsString> {
+/// The same for a command that may write, connect to `ports` on loopback, and listen on any but `reserved`.
+pub(crate) fn contained_arguments(layout: &Layout, ports: &[u16], reserved: &[u16]) -> Vec<OsString> {
     let (layout, fixed) = layout.resolved();
-    let mut profile = Profile { text: BASE.into(), parameters: Vec::new() };
+    let mut profile = Profile { text: [BASE, TERMINALS].concat(), parameters: Vec::new() };
     profile.add("allow file-write* file-link", "subpath", "WRITE", &layout.write);
+    let caseless =
+        |c: char| if c.is_alphabetic() { format!("[{}{c}]", c.to_ascii_uppercase()) } else { format!("[{c}]") };
+    for name in layout.rules.protected_names() {
+        let name: String = name.chars().map(caseless).collect();
+        let is_named = format!(
+            r#"(regex #"/{name}(/|$)") (require-not (regex #"/{name}/worktrees/|/(node_modules|site-packages|target)/"))"#
+        );
+        profile.text += &format!("(deny file-write* file-link (require-all {is_named}))\n");
+    }
     profile.add("deny file-write* file-link", "subpath", "PROTECTED", &layout.protected);
+    let git_data = layout.git.iter().flat_map(|folder| GIT_DATA.map(|start| folder.join(start)));
+    profile.add("allow file-write* file-link", "prefix", "GIT", git_data);
     profile.add("deny file-write-unlink file-write-create", "literal", "FIXED", fixed.iter().chain(&layout.write));
     profile.add("allow file-write* file-link", "subpath", "SCRATCH", &layout.scratch);
     profile.add(HIDE, "subpath", "HIDDEN", &layout.hidden);
+    profile.add("allow file-read-data", "subpath", "VISIBLE", &layout.visible);
     profile.text += "(allow ipc-posix-sem)\n(allow network-bind network-inbound (local ip \"localhost:*\"))\n";
     profile.text += "(allow mach-lookup (global-name \"com.apple.trustd.agent\"))\n";
+    for port in reserved {
+        profile.text += &format!("(deny network-bind (local ip \"*:{port}\"))\n");
+    }
     for port in ports {
         profile.text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
     }

@@ -2,48 +2,70 @@
 //!
 //! It resolves each name itself and connects to the very address that it checked.
 
+use std::collections::{HashMap, HashSet};
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use indexmap::IndexSet;
+
 use parking_lot::Mutex;
 use rhagent_config::hosts::{HostRule, is_public, normalize};
 use rhagent_core::text::decode_piece;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::monitor::{Monitor, Refusal};
+
 const LONGEST_HEAD: u64 = 64 << 10;
 const MAX_CONNECTIONS: usize = 256;
-const MAX_REFUSALS: usize = 8;
+
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// What the proxy has refused while one command ran.
-#[derive(Clone, Default)]
-pub struct Refusals(Arc<Mutex<IndexSet<String>>>);
-
-impl Refusals {
-    /// Those since the last call.
-    pub fn take(&self) -> Vec<String> {
-        self.0.lock().drain(..).collect()
-    }
+/// What one running command may reach, and has opened. Its hosts close when this is dropped.
+#[derive(Default)]
+pub(crate) struct Permit {
+    pub hosts: Mutex<Vec<HostRule>>,
+    pub monitor: Monitor,
+    /// The device and inode of each of its Unix sockets' files. A TCP socket has the device 0.
+    pub sockets: Mutex<HashSet<(u64, u64)>>,
+    /// The hosts that have been asked for. It is locked while one is, since that answer may cover the next.
+    asked: tokio::sync::Mutex<HashSet<String>>,
 }
 
-/// One running command's hosts. They close when this is dropped.
-pub(crate) struct Permit {
-    pub hosts: Vec<HostRule>,
-    pub refusals: Refusals,
+impl Permit {
+    pub fn new(hosts: Vec<HostRule>, monitor: Monitor) -> Self {
+        Self { hosts: hosts.into(), monitor, ..Self::default() }
+    }
+
+    /// Asks for a host, once, unless it `is_granted`. Notes a refusal if it still is not.
+    pub async fn obtain(&self, host: &str, is_granted: impl Fn() -> bool) -> bool {
+        let mut asked = self.asked.lock().await;
+        if !is_granted()
+            && !asked.contains(host)
+            && let Some(granted) = self.monitor.ask(host).await
+        {
+            asked.insert(host.into());
+            self.hosts.lock().extend(granted.iter().flat_map(|host| HostRule::parse(host)));
+        }
+        if !is_granted() {
+            self.monitor.refuse(Refusal::Host(host.into()));
+        }
+        is_granted()
+    }
 }
 
 /// It serves the hosts of all its running commands, which could pass requests to each other anyway.
 #[derive(Default)]
 pub(crate) struct Proxy {
+    pub port: u16,
     permits: Mutex<Vec<Weak<Permit>>>,
+    /// The command that is about to connect from each port.
+    expected: Mutex<HashMap<u16, Weak<Permit>>>,
     pub closed: CancellationToken,
 }
 
@@ -57,55 +79,91 @@ pub(crate) struct Target {
 }
 
 impl Proxy {
-    pub fn admit(&self, permit: &Arc<Permit>) {
-        let mut permits = self.permits.lock();
+    /// Must be called inside a tokio runtime.
+    pub fn start() -> io::Result<Arc<Self>> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let proxy = Arc::new(Self { port: socket.local_addr()?.port(), ..Self::default() });
+        tokio::spawn(proxy.closed.clone().run_until_cancelled_owned(proxy.clone().serve(socket.listen(1024)?)));
+        Ok(proxy)
+    }
+
+    pub fn admit(&self, permit: Permit) -> Arc<Permit> {
+        let (permit, mut permits) = (Arc::new(permit), self.permits.lock());
         permits.retain(|permit| permit.strong_count() > 0);
-        permits.push(Arc::downgrade(permit));
+        permits.push(Arc::downgrade(&permit));
+        permit
     }
 
-    /// Serves proxy requests, or with `fixed` passes each connection to that one place.
-    pub fn serve(self: &Arc<Self>, listener: TcpListener, fixed: Option<(String, u16)>) {
-        let (proxy, slots) = (self.clone(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
-            while let Ok(slot) = slots.clone().acquire_owned().await {
-                let Ok((client, _)) = listener.accept().await else {
-                    // Descriptors have run out, for now.
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                    continue;
-                };
-                let (proxy, fixed) = (proxy.clone(), fixed.clone());
-                tokio::spawn(proxy.closed.clone().run_until_cancelled_owned(async move {
-                    let _ = proxy.relay(client, fixed).await;
-                    drop(slot);
-                }));
-            }
-        }));
+    #[cfg(target_os = "linux")]
+    pub fn expect(&self, port: u16, permit: &Arc<Permit>) {
+        self.expected.lock().insert(port, Arc::downgrade(permit));
     }
 
-    async fn relay(&self, client: TcpStream, fixed: Option<(String, u16)>) -> io::Result<()> {
+    /// Whether a running command has opened this socket.
+    #[cfg(target_os = "linux")]
+    pub fn owns(&self, socket: (u64, u64)) -> bool {
+        self.running().iter().any(|permit| permit.sockets.lock().contains(&socket))
+    }
+
+    /// Whether this very address is granted.
+    pub fn lists(&self, address: IpAddr, port: u16) -> bool {
+        self.has_rule(|rule| rule.lists(address, port))
+    }
+
+    fn has_rule(&self, test: impl Fn(&HostRule) -> bool) -> bool {
+        self.running().iter().any(|permit| permit.hosts.lock().iter().any(&test))
+    }
+
+    fn running(&self) -> Vec<Arc<Permit>> {
+        self.permits.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// The command that a connection is from. Only a broker can tell; without one it is taken to be the newest.
+    fn sender(&self, client: SocketAddr) -> Option<Arc<Permit>> {
+        match cfg!(target_os = "linux") {
+            true => self.expected.lock().remove(&client.port())?.upgrade(),
+            false => self.running().pop(),
+        }
+    }
+
+    async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            let Ok((client, address)) = listener.accept().await else {
+                // Descriptors have run out, for now.
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let (proxy, Some(permit)) = (self.clone(), self.sender(address)) else { continue };
+            tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
+                let _ = proxy.relay(client, permit).await;
+                drop(slot);
+            }));
+        }
+    }
+
+    async fn relay(&self, client: TcpStream, permit: Arc<Permit>) -> io::Result<()> {
         client.set_nodelay(true)?;
         let mut client = BufReader::new(client);
-        let mut server = if let Some((host, port)) = fixed {
-            let target = Target { host, port, plain: None };
-            BufReader::new(TcpStream::connect(&*self.addresses_of(&target).await?).await?)
-        } else {
-            let opened = async {
-                let target = Target::parse(&read_head(&mut client).await?).ok_or(io::ErrorKind::InvalidData)?;
-                Ok((self.open(&target).await?, target.plain.is_none()))
-            };
-            match timeout(PATIENCE, opened).await.unwrap_or_else(|late| Err(late.into())) {
-                Ok((server, true)) => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.map(|()| server)?,
-                Ok((server, false)) => server,
-                Err(error) => return client.write_all(response_to(&error).as_bytes()).await,
-            }
+        let opened = async {
+            let head = timeout(PATIENCE, read_head(&mut client)).await??;
+            let target = Target::parse(&head).ok_or(io::ErrorKind::InvalidData)?;
+            let addresses = self.addresses_of(&target, &permit).await;
+            Ok((timeout(PATIENCE, self.open(&target, addresses)).await??, target.plain.is_none()))
         };
+        let mut server = match opened.await {
+            Ok((server, true)) => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.map(|()| server)?,
+            Ok((server, false)) => server,
+            Err(error) => return client.write_all(response_to(&error).as_bytes()).await,
+        };
+        drop(permit);
         server.get_ref().set_nodelay(true)?;
         tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
     }
 
     /// Connects, through the user's own proxy if there is one, and sends a plain request's head.
-    async fn open(&self, target: &Target) -> io::Result<BufReader<TcpStream>> {
-        let addresses = self.addresses_of(target).await;
+    async fn open(&self, target: &Target, addresses: io::Result<Vec<SocketAddr>>) -> io::Result<BufReader<TcpStream>> {
         let scheme = if target.plain.is_some() { "http" } else { "https" };
         let url = format!("{scheme}://{}", target.authority());
         let is_local = addresses.as_ref().is_ok_and(|all| all.iter().all(|it| it.ip().is_loopback()));
@@ -124,30 +182,25 @@ impl Proxy {
         }
     }
 
-    /// The addresses that a request may go to. A refusal is `PermissionDenied`.
-    async fn addresses_of(&self, target: &Target) -> io::Result<Vec<SocketAddr>> {
+    /// The addresses that a request may go to, which may wait for the user. A refusal is `PermissionDenied`.
+    async fn addresses_of(&self, target: &Target, permit: &Permit) -> io::Result<Vec<SocketAddr>> {
         let Target { host, port, .. } = target;
-        let permits: Vec<Arc<Permit>> = self.permits.lock().iter().filter_map(Weak::upgrade).collect();
-        let rules = || permits.iter().flat_map(|permit| &permit.hosts);
-        let refuse = |what: String| {
-            for mut refusals in permits.iter().map(|permit| permit.refusals.0.lock()) {
-                if refusals.len() < MAX_REFUSALS {
-                    refusals.insert(what.clone());
-                }
-            }
-            Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("the sandbox blocks {what}")))
-        };
-        if !rules().any(|rule| rule.covers(host, *port)) {
-            let is_usual = [80, 443].contains(port) && !host.contains(':');
-            return refuse(format!("the host {}", if is_usual { host.clone() } else { target.authority() }));
+        let refuse = |what| Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("the sandbox blocks {what}")));
+        let is_usual = [80, 443].contains(port) && host != "localhost" && host.parse::<IpAddr>().is_err();
+        let name = if is_usual { host.clone() } else { target.authority() };
+        let is_covered = || self.has_rule(|rule| rule.covers(host, *port));
+        if !is_covered() && !permit.obtain(&name, is_covered).await {
+            return refuse(format!("the host {name}"));
         }
-        let is_allowed = |it: &SocketAddr| is_public(it.ip()) || rules().any(|rule| rule.lists(it.ip(), *port));
-        let (allowed, private): (Vec<_>, Vec<_>) =
-            tokio::net::lookup_host((&**host, *port)).await?.partition(is_allowed);
-        match private.first() {
-            Some(address) if allowed.is_empty() => refuse(format!("the private address {address}, where {host} leads")),
-            _ => Ok(allowed),
+        let mut addresses: Vec<SocketAddr> = tokio::net::lookup_host((&**host, *port)).await?.collect();
+        let is_allowed = |it: &SocketAddr| is_public(it.ip()) || self.lists(it.ip(), *port);
+        if let Some(first) = addresses.first().filter(|_| !addresses.iter().any(is_allowed))
+            && !permit.obtain(&first.to_string(), || is_allowed(first)).await
+        {
+            return refuse(format!("the private address {first}, where {host} leads"));
         }
+        addresses.retain(is_allowed);
+        Ok(addresses)
     }
 }
 

@@ -38,6 +38,11 @@ pub fn confinement_status() -> Result<String, String> {
     platform::confinement_status()
 }
 
+/// Whether [`ReadOnly`] can hide a file in `folder` and leave its neighbours readable.
+pub fn can_hide_in(folder: &Path) -> bool {
+    platform::keeps_inodes(folder)
+}
+
 /// Whether a confined command's output suggests that confinement stopped it.
 ///
 /// The exit code does not tell: many programs report a refused write and still succeed.

@@ -3,6 +3,7 @@
 //! Every right that the kernel knows is handled, so whatever is not granted here is denied. Landlock cannot take a
 //! grant back: a file is hidden by granting each of its neighbours, and those of each folder above it, instead.
 
+use rustix::fs::{Mode, OFlags, ResolveFlags};
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -11,8 +12,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope,
 };
 
 /// The rest of `/dev` is closed: a disk holds the hidden files too, and a terminal gives away what is typed.
@@ -45,64 +46,91 @@ pub(crate) fn abi() -> Result<i32, String> {
 
 /// Rules that let a command read all but `hidden`, which are real paths, and write only in `scratch`.
 pub(crate) fn read_only(abi: i32, hidden: &[PathBuf], scratch: &Path, cwd: &Path) -> io::Result<OwnedFd> {
-    build(ABI::from(abi), hidden, Some(scratch), cwd)
-}
-
-/// Rules that let a command read everything, and use its own network. What it may write is added once it is mounted.
-pub(crate) fn contained(abi: i32, cwd: &Path) -> io::Result<OwnedFd> {
-    build(ABI::from(abi), &[], None, cwd)
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Rights {
-    Write,
-    /// Also connecting to the sockets there that other commands have made.
-    Own,
-}
-
-impl Rights {
-    pub(crate) fn bits(self, abi: i32, is_folder: bool) -> u64 {
-        let abi = ABI::from(abi);
-        let mut rights = if is_folder { AccessFs::from_all(abi) } else { AccessFs::from_file(abi) };
-        rights.remove(AccessFs::MakeChar | AccessFs::MakeBlock);
-        if matches!(self, Self::Write) {
-            rights.remove(AccessFs::ResolveUnix);
-        }
-        rights.bits()
-    }
-}
-
-/// With a `scratch` folder, that is all that the command has: no network either.
-fn build(abi: ABI, hidden: &[PathBuf], scratch: Option<&Path>, cwd: &Path) -> io::Result<OwnedFd> {
-    let mut rules = deny_everything(abi, scratch.is_some()).map_err(io::Error::other)?;
-    let mut grant = |file: File, rights| (&mut rules).add_rule(PathBeneath::new(file, rights)).map(drop);
-
+    let mut rules = Rules::new(abi, true, true)?;
     // Executing a file takes the right to read it too.
-    grant(open(Path::new("/"))?, AccessFs::ReadDir | AccessFs::Execute).map_err(io::Error::other)?;
-    if let Some(scratch) = scratch {
-        let all_but_devices = AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
-        grant(open(scratch)?, all_but_devices).map_err(io::Error::other)?;
-    }
-
-    // From here on a failure only leaves something closed, such as a file that was removed a moment ago.
-    for device in WRITABLE_DEVICES.iter().filter_map(|path| open(Path::new(path)).ok()) {
-        let _ = grant(device, AccessFs::ReadFile | AccessFs::WriteFile);
-    }
-    for_each_readable(hidden, cwd, |file| drop(grant(file, AccessFs::ReadFile.into())));
-    Option::<OwnedFd>::from(rules).ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))
+    rules.grant(open(Path::new("/"))?, AccessFs::ReadDir | AccessFs::Execute)?;
+    rules.grant(open(scratch)?, rules.all_but_devices())?;
+    rules.grant_devices(&WRITABLE_DEVICES, AccessFs::ReadFile | AccessFs::WriteFile);
+    // A failure only leaves something closed, such as a file that was removed a moment ago.
+    for_each_readable(hidden, cwd, |file| drop(rules.grant(file, AccessFs::ReadFile.into())));
+    rules.finish()
 }
 
-fn deny_everything(abi: ABI, with_network: bool) -> Result<RulesetCreated, landlock::RulesetError> {
-    let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    let mut rules = rules.handle_access(AccessFs::from_all(abi))?;
-    if abi >= ABI::V4 && with_network {
-        rules = rules.handle_access(AccessNet::from_all(abi))?;
+/// Rules for a command that has a broker. By itself it can run programs, and open the inner end of its own terminal.
+pub(crate) fn brokered(abi: i32) -> io::Result<OwnedFd> {
+    let mut rules = Rules::new(abi, false, true)?;
+    rules.grant(open(Path::new("/"))?, AccessFs::from_read(rules.abi))?;
+    rules.grant_devices(&["/dev/pts"], AccessFs::from_file(rules.abi));
+    rules.finish()
+}
+
+/// Rules for a broker's own thread, which hold even if it misjudges a path. `folders` lie below `root`.
+pub(crate) fn of_broker(abi: i32, root: &OwnedFd, folders: &[PathBuf]) -> io::Result<OwnedFd> {
+    let mut rules = Rules::new(abi, false, false)?;
+    rules.grant(open(Path::new("/"))?, AccessFs::from_read(rules.abi))?;
+    rules.grant_devices(
+        &[&WRITABLE_DEVICES[..], &["/dev/urandom", "/dev/ptmx", "/dev/pts"]].concat(),
+        AccessFs::from_file(rules.abi),
+    );
+    for folder in folders {
+        let folder = folder.ancestors().find(|folder| keeps_inodes(folder)).unwrap_or(folder);
+        let (flags, how) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS);
+        if let Ok(file) = rustix::fs::openat2(root, folder, flags, Mode::empty(), how) {
+            let is_folder = folder.is_dir();
+            rules
+                .grant(file.into(), if is_folder { rules.all_but_devices() } else { AccessFs::from_file(rules.abi) })?;
+        }
     }
-    if abi >= ABI::V6 {
-        // A container's abstract sockets are those of its own network.
-        rules = rules.scope(if with_network { Scope::from_all(abi) } else { Scope::Signal.into() })?;
+    rules.finish()
+}
+
+/// A rule belongs to an inode. On 9p, as under WSL2's `/mnt/c`, on FUSE and on Docker Desktop's mounts, a path may get
+/// a new inode at any time, and its rule then matches nothing.
+pub(crate) fn keeps_inodes(path: &Path) -> bool {
+    const UNSTEADY: [u32; 3] = [0x0102_1997, 0x6573_5546, 0x6a65_6a63];
+    !rustix::fs::statfs(path).is_ok_and(|system| UNSTEADY.contains(&(system.f_type as u32)))
+}
+
+struct Rules {
+    abi: ABI,
+    made: RulesetCreated,
+}
+
+impl Rules {
+    /// Rules that allow nothing. With `is_scoped`, signals and abstract sockets stay inside too.
+    fn new(abi: i32, closes_network: bool, is_scoped: bool) -> io::Result<Self> {
+        let abi = ABI::from(abi);
+        let create = || {
+            let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+            let mut rules = rules.handle_access(AccessFs::from_all(abi))?;
+            if abi >= ABI::V4 && closes_network {
+                rules = rules.handle_access(AccessNet::from_all(abi))?;
+            }
+            if abi >= ABI::V6 && is_scoped {
+                rules = rules.scope(Scope::from_all(abi))?;
+            }
+            rules.create()
+        };
+        Ok(Self { abi, made: create().map_err(io::Error::other)? })
     }
-    rules.create()
+
+    fn all_but_devices(&self) -> BitFlags<AccessFs> {
+        AccessFs::from_all(self.abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
+    }
+
+    fn grant(&mut self, file: File, rights: BitFlags<AccessFs>) -> io::Result<()> {
+        (&mut self.made).add_rule(PathBeneath::new(file, rights)).map(drop).map_err(io::Error::other)
+    }
+
+    fn grant_devices(&mut self, paths: &[&str], rights: BitFlags<AccessFs>) {
+        for device in paths.iter().filter_map(|path| open(Path::new(path)).ok()) {
+            let _ = self.grant(device, rights);
+        }
+    }
+
+    fn finish(self) -> io::Result<OwnedFd> {
+        Option::<OwnedFd>::from(self.made).ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))
+    }
 }
 
 /// Visits the largest pieces of the file tree that hold nothing hidden.

@@ -2,13 +2,16 @@
 //!
 //! Whatever was left there, removal follows no link and does not recurse.
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 /// A folder that only this user can enter, removed on drop.
@@ -43,6 +46,46 @@ impl Scratch {
     /// The folder's real path.
     pub fn path(&self) -> &Path {
         &self.0
+    }
+}
+
+/// What a conversation's commands have made.
+#[derive(Default)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) struct Leftovers {
+    /// At the top of shared folders such as `/tmp`.
+    entries: Mutex<HashMap<PathBuf, Identity>>,
+    /// The device and inode of each file whose other names are all theirs.
+    pub linked: Mutex<HashSet<(u64, u64)>>,
+}
+
+/// An inode and its birth, since another program's file may take the name and the number.
+type Identity = (u64, Option<SystemTime>);
+
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+impl Leftovers {
+    fn identify(path: &Path) -> io::Result<Identity> {
+        path.symlink_metadata().map(|about| (about.ino(), about.created().ok()))
+    }
+
+    pub fn add(&self, path: &Path) {
+        self.entries.lock().extend(Self::identify(path).map(|identity| (path.into(), identity)));
+    }
+
+    /// Whether the name is free, or still has what a command put there.
+    pub fn may_use(&self, path: &Path) -> bool {
+        match Self::identify(path) {
+            Ok(identity) => self.entries.lock().get(path) == Some(&identity),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        }
+    }
+
+    pub fn remove(&self) {
+        for (path, identity) in self.entries.lock().drain() {
+            if Self::identify(&path).is_ok_and(|now| now == identity) && fs::remove_file(&path).is_err() {
+                let _ = unlock(&path).and_then(|()| remove_tree(&path));
+            }
+        }
     }
 }
 

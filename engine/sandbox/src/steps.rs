@@ -2,7 +2,7 @@
 //!
 //! The child borrows the parent's memory, so making them must not allocate, lock or panic.
 
-use std::ffi::{CStr, CString, c_int, c_long, c_ulong};
+use std::ffi::{CStr, CString, c_int, c_long};
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -17,29 +17,20 @@ pub(crate) struct Slot(usize);
 pub(crate) enum Step {
     Join(RawFd),
     Unshare(c_int),
-    /// Sets how mounts spread, for all of them.
-    Propagation(c_ulong),
+    /// Keeps new mounts from spreading to the namespace that this one was copied from.
+    Detach,
     /// Makes a copy of the mounts at a path, which is attached nowhere yet. A link there is not followed.
     Copy(CString, Slot),
     Attach(Slot, CString),
-    /// The same, but it is no fault if nothing is at the target.
-    Cover(Slot, CString),
-    /// Makes a copy and all below it read-only, or with none, every attached mount.
-    ReadOnly(Option<Slot>),
-    Mount {
-        kind: &'static CStr,
+    /// Makes a copy and all below it read-only.
+    ReadOnly(Slot),
+    Overlay {
         target: CString,
         options: CString,
     },
     Open(&'static CStr, Slot),
-    Socket(Slot),
+
     Enter(CString),
-    /// Grants rights below a path in a Landlock ruleset, if the path exists.
-    Allow {
-        ruleset: RawFd,
-        path: CString,
-        rights: u64,
-    },
 }
 
 #[derive(Default)]
@@ -92,9 +83,6 @@ impl Steps {
         const OPEN_TREE_CLONE: c_int = 1;
         const MOVE_MOUNT_F_EMPTY_PATH: c_int = 4;
         const MOUNT_ATTR_RDONLY: u64 = 1;
-        const LANDLOCK_RULE_PATH_BENEATH: c_int = 1;
-        #[repr(C, packed)]
-        struct PathBeneath(u64, RawFd);
 
         let get = |slot: &Slot| self.slots.get(slot.0).map_or(-1, |it| it.load(Relaxed));
         let put = |slot: &Slot, result: c_long| {
@@ -107,54 +95,32 @@ impl Steps {
             match step {
                 Step::Join(namespace) => ("joining a namespace", libc::setns(*namespace, 0).into()),
                 Step::Unshare(kinds) => ("making a namespace", libc::unshare(*kinds).into()),
-                Step::Propagation(kind) => {
-                    ("mounting", libc::mount(none, c"/".as_ptr(), none, libc::MS_REC | kind, null).into())
+                Step::Detach => {
+                    ("mounting", libc::mount(none, c"/".as_ptr(), none, libc::MS_REC | libc::MS_SLAVE, null).into())
                 }
                 Step::Copy(path, slot) => {
                     let flags = OPEN_TREE_CLONE | libc::O_CLOEXEC | libc::AT_RECURSIVE | libc::AT_SYMLINK_NOFOLLOW;
                     ("copying a mount", put(slot, libc::syscall(libc::SYS_open_tree, here, path.as_ptr(), flags)))
                 }
-                Step::Attach(slot, target) | Step::Cover(slot, target) => {
+                Step::Attach(slot, target) => {
                     let (copy, target) = (get(slot), target.as_ptr());
                     let moved = libc::syscall(libc::SYS_move_mount, copy, none, here, target, MOVE_MOUNT_F_EMPTY_PATH);
-                    let is_absent = matches!(step, Step::Cover(..)) && *libc::__errno_location() == libc::ENOENT;
-                    (
-                        "attaching a mount",
-                        if moved < 0 && !is_absent { moved } else { put(slot, -1).max(libc::close(copy).into()) },
-                    )
+                    ("attaching a mount", if moved < 0 { moved } else { put(slot, -1).max(libc::close(copy).into()) })
                 }
                 Step::ReadOnly(copy) => {
-                    let (base, path) = copy.as_ref().map_or((here, c"/".as_ptr()), |copy| (get(copy), none));
                     let (change, flags) = ([MOUNT_ATTR_RDONLY, 0, 0, 0], libc::AT_RECURSIVE | libc::AT_EMPTY_PATH);
                     let (change, size) = (change.as_ptr(), size_of_val(&change));
-                    ("a read-only mount", libc::syscall(libc::SYS_mount_setattr, base, path, flags, change, size))
+                    ("a read-only mount", libc::syscall(libc::SYS_mount_setattr, get(copy), none, flags, change, size))
                 }
-                Step::Mount { kind, target, options } => {
-                    let (kind, options) = (kind.as_ptr(), options.as_ptr().cast());
+                Step::Overlay { target, options } => {
+                    let (kind, options) = (c"overlay".as_ptr(), options.as_ptr().cast());
                     ("mounting", libc::mount(kind, target.as_ptr(), kind, libc::MS_NOSUID, options).into())
                 }
                 Step::Open(path, slot) => {
                     ("opening a namespace", put(slot, libc::open(path.as_ptr(), libc::O_CLOEXEC).into()))
                 }
-                Step::Socket(slot) => {
-                    let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
-                    ("making a socket", put(slot, libc::socket(libc::AF_INET, kind, 0).into()))
-                }
+
                 Step::Enter(folder) => ("entering the working directory", libc::chdir(folder.as_ptr()).into()),
-                Step::Allow { ruleset, path, rights } => {
-                    let file = libc::open(path.as_ptr(), libc::O_PATH | libc::O_CLOEXEC | libc::O_NOFOLLOW);
-                    // A failure only leaves something closed.
-                    let rule = PathBeneath(*rights, file);
-                    libc::syscall(
-                        libc::SYS_landlock_add_rule,
-                        *ruleset,
-                        LANDLOCK_RULE_PATH_BENEATH,
-                        &raw const rule,
-                        0,
-                    );
-                    libc::close(file);
-                    ("Landlock", 0)
-                }
             }
         }
     }

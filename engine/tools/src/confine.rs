@@ -1,21 +1,38 @@
-//! Turns the gate's decision on a command into the way that it starts. A confined one gets no key.
+//! Turns a decision on a command into the way that it starts. A confined one gets no key and no credential.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use rhagent_config::hosts::HostRule;
-use rhagent_config::{expand_path, resolve};
-use rhagent_core::{Confinement, Error, Grant, Result, ToolContext};
+use rhagent_config::{Config, expand_path, git_folders, resolve};
+use rhagent_core::{Confinement, Error, GitAccess, Grant, Memory, Output, Place, Result, ToolContext};
 use rhagent_sandbox::process::Launch;
-use rhagent_sandbox::{Contained, Container, Layout, ReadOnly, Refusals, container_status};
+use rhagent_sandbox::{Cache, Contained, Container, Layout, Monitor, ReadOnly, can_hide_in, container_status};
 use rhagent_workspace::WorkingCopy;
 
-use crate::Environment;
+use crate::guarded::{Names, repository_of};
+use crate::{Environment, credentials};
+
+/// The tool through which a command asks for more. It passes the gate like any other.
+const ASKING_TOOL: &str = "request_sandbox_access";
 
 /// A conversation's container, which is made for its first sandboxed command.
 #[derive(Default)]
 struct Shared(Mutex<Option<Arc<Container>>>);
+
+/// What a confined command has been kept from.
+#[derive(Default)]
+pub struct Confined {
+    pub(crate) monitor: Monitor,
+    pub(crate) is_in_sandbox: bool,
+    /// The secret variables that it lacks, and that could be granted.
+    pub(crate) withheld: Vec<String>,
+    /// It was granted something on the way, so its grant is no longer what was decided.
+    pub(crate) was_widened: AtomicBool,
+}
 
 /// Why commands cannot run in the sandbox for the project at `root`, with the remedy.
 pub fn sandbox_problem(root: &Path) -> Option<String> {
@@ -25,105 +42,175 @@ pub fn sandbox_problem(root: &Path) -> Option<String> {
     container_status().err()
 }
 
-/// Where a file that commands know as `path` can be read: in their own `/tmp`, or behind a workspace's overlay.
+/// Where a file that commands know as `path` can be read, which may be behind a workspace's overlay.
 pub fn as_commands_see_it(context: &ToolContext, path: PathBuf) -> PathBuf {
-    let in_tmp = || {
-        let relative = path.strip_prefix("/tmp").ok().filter(|_| !path.exists())?;
-        let container = shared_by(context).0.lock().clone()?;
-        Some(container.temporary().join(relative)).filter(|path| path.exists())
-    };
-    WorkingCopy::of(context.caller.place()).and_then(|copy| copy.behind_overlay(&path)).or_else(in_tmp).unwrap_or(path)
+    WorkingCopy::of(context.caller.place()).and_then(|copy| copy.behind_overlay(&path)).unwrap_or(path)
 }
 
-fn shared_by(context: &ToolContext) -> Arc<Shared> {
-    WorkingCopy::of(context.caller.place()).map_or(context.caller.shared_memory(), |copy| &copy.memory).get()
+pub fn has_asking_tool(context: &ToolContext) -> bool {
+    context.caller.tools().iter().any(|tool| tool.name == ASKING_TOOL)
+}
+
+/// Asks for one thing, unless nobody could answer.
+async fn request(context: &ToolContext, kind: &str, value: &str) -> Option<Result<Output>> {
+    let args = [(kind.to_owned(), value.into())].into_iter().collect();
+    if context.caller.can_be_approved() && has_asking_tool(context) {
+        Some(context.call(ASKING_TOOL, args).await)
+    } else {
+        None
+    }
+}
+
+impl Confined {
+    /// Runs `work`. Meanwhile, a connection to a new host waits while the user is asked.
+    pub(crate) async fn asking<T>(&self, context: &ToolContext, work: impl Future<Output = T>) -> T {
+        let answer = |host: String| async move {
+            let Some(Ok(output)) = request(context, "host", &host).await else { return Vec::new() };
+            self.was_widened.store(true, Relaxed);
+            serde_json::from_value(output.into_value()["granted"].take()).unwrap_or_else(|_| vec![host])
+        };
+        self.monitor.answering(answer, work).await
+    }
 }
 
 impl Environment {
-    /// How to start a bash command for a call, and where the hosts that it is refused are noted.
+    /// How to start a bash command for a call.
     pub(crate) async fn launch_command(
         self: &Arc<Self>,
         command: &str,
         cwd: &Path,
         context: &ToolContext,
-    ) -> Result<(Launch, Refusals)> {
-        let (mut launch, refusals) = (Launch::new(&["bash", "-c", command], cwd), Refusals::default());
-        let copy = WorkingCopy::of(context.caller.place());
-        copy.inspect(|copy| copy.enter(&mut launch));
-        let has_view = copy.is_some_and(|copy| copy.view.is_ok());
-        let (Some(confinement), keys) = (&context.confinement, &self.config.keys) else {
-            return Ok((launch, refusals));
-        };
-        launch.env.retain(|(name, value)| !keys.is_key_variable(&name.to_string_lossy(), &value.to_string_lossy()));
-        // A refusal is known by its English words. This changes messages only, and no other part of the locale.
-        launch.env.push(("LANGUAGE".into(), "C".into()));
-        if *confinement == Confinement::ReadOnly && self.config.deny_read.is_empty() && !has_view {
-            launch.confinement = Some(Arc::new(ReadOnly { hidden: keys.files.clone() }));
-            return Ok((launch, refusals));
+    ) -> Result<(Launch, Confined)> {
+        let (mut launch, place) = (Launch::new(&["bash", "-c", command], cwd), context.caller.place());
+        WorkingCopy::of(place).inspect(|copy| copy.enter(&mut launch));
+        let (mut confinement, mut was_widened) = (context.confinement.clone(), false);
+        if let Some(Confinement::Sandbox(grant)) = &mut confinement
+            && grant.git == GitAccess::Ask
+            && request(context, "git", command).await.transpose()?.is_some()
+        {
+            (Arc::make_mut(grant).git, was_widened) = (GitAccess::Write, true);
         }
-        let (environment, root) = (self.clone(), context.caller.place().root.clone());
-        let place = context.caller.place();
-        let folder_named = |path: &String| match WorkingCopy::of(place) {
-            Some(copy) => copy.real(&expand_path(path, &copy.store.root)),
-            None => expand_path(path, &place.root),
-        };
-        let write: Vec<PathBuf> = match confinement {
-            Confinement::Sandbox(grant) => grant.write.iter().map(folder_named).collect(),
-            Confinement::ReadOnly => Vec::new(),
-        };
-        let find = move || {
-            let (finder, config) = (&environment.finder, &environment.config);
-            let mut guarded = finder.find(config, &root, &write)?;
-            // What lies in an overlay is not in the copy's own folder.
-            if has_view && !config.deny_read.is_empty() {
-                guarded.hidden.extend(finder.find(config, &config.paths.root, &[])?.hidden);
-            }
-            Ok::<_, Error>(Layout { write, protected: guarded.protected, hidden: guarded.hidden, ..Layout::default() })
-        };
-        let mut layout = tokio::task::spawn_blocking(find).await.map_err(Error::failed)??;
-        let new_container = || {
-            let made = Container::new(copy.and_then(|copy| copy.view.clone().ok())).map(Arc::new);
-            made.map_err(|why| Error::failed(format!("cannot set up the sandbox: {why}")))
-        };
-        launch.confinement = Some(match confinement {
-            Confinement::ReadOnly if !has_view => Arc::new(ReadOnly { hidden: layout.hidden }),
-            // Landlock alone knows nothing of a view. In a container of its own, the command can reach no other.
-            Confinement::ReadOnly => {
-                Arc::new(self.contained(&Grant::default(), layout, context, new_container()?, refusals.clone())?)
-            }
-            Confinement::Sandbox(grant) => {
-                let container = match &mut *shared_by(context).0.lock() {
-                    Some(container) => container.clone(),
-                    none => none.insert(new_container()?).clone(),
-                };
-                layout.scratch.extend(self.storage.make_scratch().filter(|it| !it.is_symlink()).map(PathBuf::from));
-                Arc::new(self.contained(grant, layout, context, container, refusals.clone())?)
-            }
-        });
-        Ok((launch, refusals))
+        let confined = self.confine(&mut launch, confinement.as_ref(), place, context.caller.shared_memory()).await?;
+        Ok((launch, Confined { was_widened: was_widened.into(), ..confined }))
     }
 
-    fn contained(
-        &self,
-        grant: &Grant,
-        mut layout: Layout,
-        context: &ToolContext,
-        container: Arc<Container>,
-        refusals: Refusals,
-    ) -> Result<Contained> {
-        let place = context.caller.place();
-        let programs = std::env::var_os("PATH").unwrap_or_default();
-        layout.visible = std::env::split_paths(&programs).filter(|folder| folder.starts_with("/tmp")).collect();
-        layout
-            .visible
-            .extend([place.root.clone(), self.config.paths.cache.clone()].into_iter().chain(std::env::home_dir()));
-        layout.visible.extend(rhagent_config::git_folders(&place.root.join(".git")));
-        let folder_of = |(variable, usual): (&String, &String)| {
-            let named = std::env::var(variable).ok().filter(|folder| folder.starts_with('/'));
-            (variable.clone(), expand_path(named.as_ref().unwrap_or(usual), &place.root))
+    /// Holds a program to `confinement`, if there is one. Those with one `memory` share their servers, temporary files and caches.
+    pub async fn confine(
+        self: &Arc<Self>,
+        launch: &mut Launch,
+        confinement: Option<&Confinement>,
+        place: &Place,
+        memory: &Memory,
+    ) -> Result<Confined> {
+        let Some(confinement) = confinement else { return Ok(Confined::default()) };
+        let (copy, is_read_only) = (WorkingCopy::of(place), *confinement == Confinement::ReadOnly);
+        let grant = if let Confinement::Sandbox(grant) = confinement { grant.clone() } else { Arc::default() };
+        let confined =
+            Confined { withheld: self.withhold(launch, &grant), is_in_sandbox: !is_read_only, ..Confined::default() };
+        let view = copy.and_then(|copy| copy.view.clone().ok());
+        // Landlock alone knows nothing of a view, and cannot hide a file on every file system.
+        let needs_broker = !is_read_only || view.is_some() || (!can_hide_in(&place.root) && container_status().is_ok());
+        let (environment, own_place, own_grant) = (self.clone(), place.clone(), grant.clone());
+        let lay_out = move || environment.layout(&own_place, &own_grant, needs_broker);
+        let mut layout = tokio::task::spawn_blocking(lay_out).await.map_err(Error::failed)??;
+        if is_read_only {
+            // A refusal is known by its English words. This changes messages only, and no other part of the locale.
+            launch.env.push(("LANGUAGE".into(), "C".into()));
+        }
+        if !needs_broker {
+            layout.hidden.retain(|path| path.exists() || path.ancestors().all(can_hide_in));
+            launch.confinement = Some(Arc::new(ReadOnly { hidden: layout.hidden }));
+            return Ok(confined);
+        }
+        // In a container of its own, a read-only command can reach no other.
+        let shared: Arc<Shared> =
+            if is_read_only { Arc::default() } else { copy.map_or(memory, |it| &it.memory).get() };
+        let failure = |why| Error::failed(format!("cannot set up the sandbox: {why}"));
+        let container = match &mut *shared.0.lock() {
+            Some(container) => container.clone(),
+            none => none.insert(Container::new(view).map_err(failure)?.into()).clone(),
         };
+        if !is_read_only {
+            layout.scratch.extend(self.storage.make_scratch().filter(|it| !it.is_symlink()).map(PathBuf::from));
+        }
+        if grant.git == GitAccess::Write {
+            // Git's upkeep goes on in the background, where the command's end would cut it short.
+            launch.env.push(("GIT_CONFIG_PARAMETERS".into(), "'maintenance.auto=false' 'gc.auto=0'".into()));
+        }
         let hosts = grant.hosts.iter().map(|host| HostRule::parse(host).map_err(Error::failed));
-        let (hosts, caches) = (hosts.collect::<Result<_>>()?, grant.caches.iter().map(folder_of).collect());
-        Ok(Contained { container, layout, hosts, caches, refusals })
+        let (hosts, monitor) = (hosts.collect::<Result<Vec<_>>>()?, confined.monitor.clone());
+        let (reserved_ports, caches) = (reserved_ports(&self.config, &hosts), self.caches(&grant, &place.root));
+        launch.confinement = Some(Arc::new(Contained { container, layout, hosts, reserved_ports, caches, monitor }));
+        Ok(confined)
     }
+
+    /// Takes the secrets out of a command's environment, and names those that could be granted.
+    fn withhold(&self, launch: &mut Launch, grant: &Grant) -> Vec<String> {
+        let (keys, allowed, mut withheld) =
+            (&self.config.keys, &self.config.settings.permissions.allow_env, Vec::new());
+        launch.env.retain(|(name, value)| {
+            let (name, value) = (name.to_string_lossy().into_owned(), value.to_string_lossy());
+            if keys.is_key_variable(&name, "") {
+                return false;
+            }
+            let is_secret = credentials::names_secret(&name) || keys.is_key_variable(&name, &value);
+            let stays = !is_secret || grant.env.contains(&name) || allowed.contains(&name);
+            withheld.extend((!stays).then_some(name));
+            stays
+        });
+        withheld
+    }
+
+    fn layout(&self, place: &Place, grant: &Grant, has_broker: bool) -> Result<Layout> {
+        let (config, copy, root) = (&self.config, WorkingCopy::of(place), &place.root);
+        let places = credentials::places(config, &grant.read).into_iter();
+        let (mut hidden, absent): (Vec<_>, Vec<_>) = places.partition(|path| path.exists());
+        hidden.extend_from_slice(&config.keys.files);
+        if !has_broker && config.deny_read.is_empty() {
+            return Ok(Layout { hidden, ..Layout::default() });
+        }
+        let folder_named = |path: &String| match copy {
+            Some(copy) => copy.real(&expand_path(path, &copy.store.root)),
+            None => expand_path(path, root),
+        };
+        let write: Vec<PathBuf> = grant.write.iter().map(folder_named).collect();
+        let guarded = self.finder.find(config, root, &write)?;
+        hidden.extend(guarded.hidden);
+        // What lies in an overlay is not in the copy's own folder.
+        if copy.is_some() && !config.deny_read.is_empty() {
+            hidden.extend(self.finder.find(config, &config.paths.root, &[])?.hidden);
+        }
+        let repository = if copy.is_some() { Some(root.join(".git")) } else { repository_of(root) };
+        let git = repository.filter(|_| grant.git == GitAccess::Write).map(|it| git_folders(&it)).unwrap_or_default();
+        let visible = vec![config.paths.state.join("conversations").join(config.paths.project_key())];
+        let rules = Arc::new(Names { config: config.clone(), root: root.clone(), absent });
+        Ok(Layout { write, protected: guarded.protected, hidden, scratch: Vec::new(), visible, git, rules })
+    }
+
+    fn caches(&self, grant: &Grant, root: &Path) -> Vec<Cache> {
+        let spares = self.config.paths.cache.join("sandbox").join(self.config.paths.project_key());
+        let cache = |(variable, usual): (&String, &String)| {
+            let named = std::env::var(variable).ok().filter(|folder| folder.starts_with('/'));
+            let folder = expand_path(named.as_ref().unwrap_or(usual), root);
+            Cache { folder, variable: variable.clone(), spare: spares.join(variable) }
+        };
+        grant.caches.iter().map(cache).collect()
+    }
+}
+
+/// The local ports where rhagent or the user expects another program. A server there would get what is meant for that.
+fn reserved_ports(config: &Config, hosts: &[HostRule]) -> Vec<u16> {
+    let (settings, shipped) = (&config.settings, rhagent_core::shipped::text("providers.toml").unwrap_or_default());
+    let chosen = settings.model.as_deref().map(|model| settings.provider_of(model));
+    // The presets for local models name ports that development servers use too.
+    let providers = settings.providers.iter().filter_map(|(name, provider)| {
+        provider.base_url.as_ref().filter(|url| Some(&**name) == chosen || !shipped.contains(*url))
+    });
+    let servers = || config.servers.iter().filter(|server| server.is_active()).map(|server| &server.settings);
+    let urls = providers.chain(servers().filter_map(|server| server.url.as_ref()));
+    let services = urls.filter_map(|url| HostRule::parse(url.split('/').nth(2)?).ok());
+    // On macOS, a server inside is reached only by listing its port.
+    let listed = hosts.iter().filter(|_| cfg!(target_os = "linux")).cloned();
+    let ports = services.chain(listed).filter_map(|rule| rule.loopback().and(rule.port));
+    ports.chain(servers().filter_map(|server| server.oauth.as_ref()?.callback_port)).collect()
 }

@@ -9,14 +9,13 @@ use std::sync::Arc;
 
 use rhagent_config::{Config, disk, git_folders, resolve};
 use rhagent_core::{Buffers, Error, Memory, Output, Place, Result, ToolContext};
-use rhagent_sandbox::is_held_placeholder;
 use rhagent_sandbox::process::Children;
 use rhagent_workspace::WorkingCopy;
 
 use crate::guarded::Finder;
 use crate::paths::{absolute, note_directory, target_of, working_directory};
 use crate::storage::Storage;
-use crate::suggest;
+use crate::{credentials, suggest};
 
 pub struct Environment {
     pub config: Arc<Config>,
@@ -31,22 +30,23 @@ pub struct Environment {
     pub buffers: Option<Arc<dyn Buffers>>,
 }
 
-/// Recognises the files that hold keys, also under another name.
+/// Recognises the files and folders that hold keys or credentials, also under another name.
 pub struct Hidden(Vec<(u64, u64)>);
 
 impl Hidden {
     pub fn covers(&self, path: &Path, metadata: &Metadata) -> bool {
-        // Files of /proc claim to be empty, which spares every other file the look-up.
-        let is_environment = metadata.len() == 0
-            && path
-                .canonicalize()
-                .is_ok_and(|real| real.starts_with("/proc") && (real.ends_with("environ") || real.ends_with("mem")));
-        is_environment || self.0.contains(&(metadata.dev(), metadata.ino()))
+        let real = path.canonicalize().unwrap_or_default();
+        let is_environment = real.starts_with("/proc") && (real.ends_with("environ") || real.ends_with("mem"));
+        let is_listed = |about: &Metadata| self.0.contains(&(about.dev(), about.ino()));
+        is_environment
+            || is_listed(metadata)
+            || real.ancestors().skip(1).flat_map(Path::metadata).any(|it| is_listed(&it))
     }
 }
 
 impl Environment {
     pub fn new(config: Arc<Config>, children: Children) -> Self {
+        credentials::mask_all(&config);
         Self {
             storage: Storage::new(&config.paths),
             config,
@@ -74,15 +74,9 @@ impl Environment {
     }
 
     pub fn hidden(&self) -> Hidden {
-        Hidden(
-            self.config
-                .keys
-                .files
-                .iter()
-                .filter_map(|file| file.metadata().ok())
-                .map(|it| (it.dev(), it.ino()))
-                .collect(),
-        )
+        let places = credentials::places(&self.config, &[]);
+        let found = self.config.keys.files.iter().chain(&places).flat_map(|path| path.metadata());
+        Hidden(found.map(|about| (about.dev(), about.ino())).collect())
     }
 
     /// Refuses a path that `deny_read` covers, in the project at `root`.
@@ -134,9 +128,6 @@ impl Environment {
         }
         if self.is_scratch(&real) {
             return Ok(real);
-        }
-        if real.ancestors().take_while(|folder| *folder != place.root).any(is_held_placeholder) {
-            return refuse("the sandbox keeps that name closed while a process runs in it; stop the process first");
         }
         if let Some(copy) = WorkingCopy::of(place).filter(|_| real.starts_with(&place.root)) {
             let is_overlaid = copy.behind_overlay(&real).is_some();

@@ -1,18 +1,23 @@
 //! Finds what agents must not write or read: git's folders, the protected names, and what the config denies.
 //!
-//! A confined command is bound by paths and not by names, so the project is searched for them before it starts.
+//! The project is searched before a command starts, since a protected name may lead elsewhere, and since macOS goes
+//! by listed paths. On Linux, `Names` also judges each path as it is used, so that new ones are covered.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
-use rhagent_config::{Config, NAMES, disk, git_folders, resolve};
-use rhagent_core::{Error, Result};
+use rhagent_config::{Config, NAMES, disk, git_folders, rebase, resolve};
+use rhagent_core::{Error, Origin, Result};
+use rhagent_sandbox::Rules;
+
+use crate::{credentials, git_settings};
 
 /// They hold agents' definitions, settings and keys, or make git run programs.
 static PROTECTED_NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| [vec![".git"], NAMES.protected()].concat());
@@ -41,8 +46,7 @@ impl Finder {
     pub fn find(&self, config: &Config, root: &Path, others: &[PathBuf]) -> Result<Guarded> {
         let (read, write, paths) = (&config.deny_read, &config.deny_write, &config.paths);
         let has_rules = !read.is_empty() || !write.is_empty();
-        let mut found = Guarded { protected: write.named(root).collect(), hidden: config.keys.files.clone() };
-        // A missing path that is not to be read needs no placeholder.
+        let mut found = Guarded { protected: write.named(root).collect(), hidden: Vec::new() };
         found.hidden.extend(read.named(root).filter(|path| path.symlink_metadata().is_ok()));
         found.protected.extend(paths.homes.iter().chain([&paths.cache]).cloned());
         // A workspace lies in the state folder.
@@ -51,15 +55,12 @@ impl Finder {
         } else {
             found.protected.push(paths.state.clone());
         }
-        let mut named: Vec<PathBuf> = PROTECTED_NAMES.iter().map(|name| root.join(name)).collect();
-        named.extend(root.ancestors().skip(1).map(|folder| folder.join(".git")).find(|path| path.exists()));
+        let mut named = Vec::from_iter(repository_of(root).filter(|path| path.parent() != Some(root)));
 
         let elsewhere = read.searched(root).chain(write.searched(root)).filter(|folder| !folder.starts_with(root));
         let mut folders: Vec<(PathBuf, bool)> = elsewhere.map(|folder| (folder, false)).collect();
         folders.push((root.into(), true));
         for other in others.iter().map(|folder| resolve(folder)).filter(|folder| !folder.starts_with(root)) {
-            // Another project's names are kept from being created too.
-            named.extend(PROTECTED_NAMES.iter().filter(|_| other.join(".git").exists()).map(|name| other.join(name)));
             folders.push((other, true));
         }
         let mut count = 0;
@@ -73,7 +74,7 @@ impl Finder {
             let listing = self.list(config, root, &folder);
             found.protected.extend_from_slice(&listing.denied.protected);
             found.hidden.extend_from_slice(&listing.denied.hidden);
-            named.extend(listing.named.iter().filter(|_| is_users && folder != root).cloned());
+            named.extend(listing.named.iter().filter(|_| is_users).cloned());
             for inner in &listing.folders {
                 let is_ours = paths.homes.iter().chain([&paths.state, &paths.cache]).any(|ours| ours == inner);
                 let is_users = is_users && !is_ours && !is_generated(inner) && !has_name(inner, &PROTECTED_NAMES);
@@ -81,6 +82,7 @@ impl Finder {
             }
         }
         found.protected.extend(named.iter().flat_map(|path| with_links(path)));
+        found.protected.extend(programs_of_servers(config, root));
         Ok(found)
     }
 
@@ -121,9 +123,62 @@ impl Finder {
     }
 }
 
+/// What a sandboxed command is kept from at the moment that it uses a path.
+pub struct Names {
+    pub config: Arc<Config>,
+    pub root: PathBuf,
+    /// Where credentials would lie, and none do yet.
+    pub absent: Vec<PathBuf>,
+}
+
+impl Rules for Names {
+    fn hides(&self, path: &Path) -> bool {
+        let holds = |place: &PathBuf| path.as_os_str().as_bytes().starts_with(place.as_os_str().as_bytes());
+        self.absent.iter().any(|place| holds(place) && path.starts_with(place))
+            || self.config.deny_read.matches(path, &self.root)
+    }
+
+    fn forbids_writing(&self, path: &Path) -> bool {
+        self.config.deny_write.matches(path, &self.root)
+    }
+
+    fn protected_names(&self) -> &[&str] {
+        &PROTECTED_NAMES
+    }
+
+    fn has_protected_name(&self, path: &Path, top: &Path) -> bool {
+        let below = || path.ancestors().take_while(|folder| *folder != top);
+        let is_users = |named: &Path| !below().skip_while(|it| *it != named).any(is_generated);
+        // With a `HEAD`, git takes a folder for a repository, and obeys the `config` there.
+        below().any(|it| {
+            has_name(it, &[".git"]) || ((has_name(it, &PROTECTED_NAMES) || it.ends_with("HEAD")) && is_users(it))
+        })
+    }
+
+    fn stand_in(&self, path: &Path) -> Option<String> {
+        Some(match self.config.deny_read.covers(path, &self.root) {
+            true => credentials::NOTICE.into(),
+            false => credentials::stand_in(&self.config, path),
+        })
+    }
+}
+
+/// The nearest `.git` at or above a folder.
+pub fn repository_of(root: &Path) -> Option<PathBuf> {
+    root.ancestors().map(|folder| folder.join(".git")).find(|path| path.exists())
+}
+
+/// The project's files that the user's own MCP servers run. Those of the project's servers are part of their approval.
+fn programs_of_servers(config: &Config, root: &Path) -> Vec<PathBuf> {
+    let own = config.servers.iter().filter(|server| server.origin != Origin::Project && server.is_active());
+    own.flat_map(|server| server.settings.programs_in(&config.paths))
+        .map(|file| rebase(&file, &config.paths.root, root))
+        .collect()
+}
+
 /// Tools fill and clear such a folder, so a protected name in it is not the user's.
 fn is_generated(folder: &Path) -> bool {
-    has_name(folder, &["node_modules", "__pycache__"])
+    has_name(folder, &["node_modules", "site-packages", "__pycache__"])
         || (has_name(folder, &["target", ".venv", "venv"])
             && ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists()))
 }
@@ -139,15 +194,23 @@ fn protected_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Whether a path of the project at `root` is protected, under its own name or behind a link.
-pub fn is_protected(real: &Path, root: &Path) -> bool {
+pub fn is_protected(config: &Config, real: &Path, root: &Path) -> bool {
     let relative = real.strip_prefix(root).unwrap_or(real);
-    relative.ancestors().any(|path| has_name(path, &PROTECTED_NAMES)) || !aliases_of(real, root).is_empty()
+    relative.ancestors().any(|path| has_name(path, &PROTECTED_NAMES)) || !aliases_of(config, real, root).is_empty()
 }
 
-/// The protected paths by which `real` can be reached too, from `root`.
-pub fn aliases_of(real: &Path, root: &Path) -> Vec<String> {
+/// The protected paths by which `real` can be reached too, from `root`, or that would run it.
+pub fn aliases_of(config: &Config, real: &Path, root: &Path) -> Vec<String> {
     let leading = protected_in(root).filter(|path| !real.starts_with(path) && real.starts_with(resolve(path)));
-    leading.map(|path| path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into()).collect()
+    let mut aliases: Vec<String> =
+        leading.map(|path| path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into()).collect();
+    let repositories = real.ancestors().skip(1).map(|folder| folder.join(".git")).filter(|path| path.exists());
+    let holds = |path: PathBuf| real.starts_with(resolve(&path));
+    if real.ends_with("HEAD") || repositories.flat_map(|dot_git| git_settings::files_of(&dot_git)).any(holds) {
+        aliases.push(".git/config".into());
+    }
+    aliases.extend(programs_of_servers(config, root).into_iter().any(holds).then(|| ".mcp.json".into()));
+    aliases
 }
 
 /// A protected path, and whatever it keeps somewhere else.
@@ -156,6 +219,10 @@ fn with_links(path: &Path) -> Vec<PathBuf> {
     if path.file_name() != Some(OsStr::new(".git")) {
         find_links(path, 3, &mut paths);
         return paths;
+    }
+    for file in git_settings::files_of(path) {
+        find_links(&file, 1, &mut paths);
+        paths.push(file);
     }
     for folder in git_folders(path) {
         find_links(&folder, 1, &mut paths);

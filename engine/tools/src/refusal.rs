@@ -1,11 +1,15 @@
 //! Tells the model when a command's failure is, or may be, its confinement's doing.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rhagent_config::Config;
-use rhagent_core::Output;
-use rhagent_sandbox::Refusals;
+use rhagent_core::text::matches_pattern;
+use rhagent_core::{Output, ToolContext};
+use rhagent_sandbox::Refusal;
 
+use crate::confine::{Confined, has_asking_tool};
+use crate::credentials::{self, LISTS};
 use crate::excerpt::mentions_failure;
 
 pub struct Ended<'a> {
@@ -38,10 +42,12 @@ impl Ended<'_> {
 pub fn explain_read_only(output: &mut Output, ended: &Ended, config: &Config, cwd: &Path) {
     // What is hidden on purpose is no reason to offer an unconfined run.
     let is_key_file = |word: &str| config.keys.files.iter().any(|file| file.ends_with(word) && file.exists());
+    let places = std::cell::LazyCell::new(|| credentials::places(config, &[]));
     let names_hidden = |line: &&str| {
         let mut words = line.split([' ', ':', '\'', '"']).filter(|word| !word.is_empty());
         words.any(|word| {
             word.split('/').any(|part| !part.is_empty() && is_key_file(part))
+                || places.iter().any(|place| cwd.join(word).starts_with(place))
                 || config.deny_read.covers(&cwd.join(word), &config.paths.root)
         })
     };
@@ -49,7 +55,7 @@ pub fn explain_read_only(output: &mut Output, ended: &Ended, config: &Config, cw
         ended.complaints().filter(|line| rhagent_sandbox::shows_refusal(line)).partition(names_hidden);
     output.was_refused = !others.is_empty();
     if output.was_refused {
-        output.note("This shell is read-only and has no network. Trying again will not help.");
+        hint(output, "This shell is read-only and has no network. Trying again will not help.");
     }
     if !of_hidden.is_empty() {
         let also = if config.deny_read.is_empty() { "" } else { ", and those under `deny_read`," };
@@ -61,50 +67,78 @@ pub fn explain_read_only(output: &mut Output, ended: &Ended, config: &Config, cw
         && others.is_empty()
         && (![0, 127].contains(&ended.code) || (ended.code == 0 && hides_failure()))
     {
-        output.note("Reminder: this command ran read-only.");
+        hint(output, "This command ran read-only.");
     }
 }
 
-pub fn explain_sandbox(output: &mut Output, ended: &Ended, refusals: &Refusals) {
-    let shows = |line: &str, signs: &[&str]| signs.iter().any(|sign| line.to_ascii_lowercase().contains(sign));
-    // These words are rare enough to count in any line, unless the command only prints files.
-    let is_piped = ended.command.contains(['|', ';', '\n'])
-        && !["cat ", "tail ", "grep "].iter().any(|it| ended.command.starts_with(it));
-    let said = |signs: &[&str]| {
-        ended.printed.lines().find(|it| shows(it, signs) && (ended.code != 0 || is_piped || ended.is_complaint(it)))
-    };
-    if let Some(line) = said(&["read-only file system", "resource busy", "readonly database", "could not write index"])
-    {
-        output.was_refused = true;
-        output.note(if line.contains(".git/") || line.contains("write index") {
-            "The sandbox blocked a write to git's folder. A git command that changes it has to run unconfined."
-        } else {
-            "The sandbox blocked a write outside the project, or to .git, .env, a path under `deny_write` or the like."
-        });
+impl Confined {
+    /// What the sandbox has refused since the last call: what matters, and what programs only try in passing.
+    fn take_refusals(&self, printed: &str) -> (Vec<Refusal>, Vec<Refusal>) {
+        self.monitor.take_refusals().into_iter().partition(|refusal| {
+            let (Refusal::Write(path) | Refusal::Read(path) | Refusal::Socket(path)) = refusal else { return true };
+            let path = path.to_string_lossy();
+            let is_complained_of = matches!(refusal, Refusal::Write(_)) && printed.contains(&*path);
+            is_complained_of || !LISTS.incidental.iter().any(|pattern| matches_pattern(pattern, &path))
+        })
     }
-    if explain_hosts(output, refusals) {
-        return;
+
+    /// What a script's program was kept from, if that may have changed what it did. `asked` is its command line.
+    pub fn obstacles(&self, asked: &str, printed: &str) -> Option<String> {
+        let refused = self.take_refusals(printed).0;
+        let lacked = self.withheld.iter().filter(|name| asked.contains(*name) || printed.contains(*name));
+        in_words(refused.iter().map(Refusal::to_string).chain(lacked.map(|name| format!("the variable {name}"))))
     }
-    if said(&["could not resolve host", "failure in name resolution", "network is unreachable", "eai_again"]).is_some()
-    {
-        output.was_refused = true;
-        output.note("The sandbox blocked a direct connection. Only programs that use $https_proxy can reach a host.");
-    } else if said(&["connection refused", "econnrefused", "couldn't connect to server", "could not connect to server"])
-        .is_some()
-        || (ended.code == 7 && ended.command.contains("curl"))
-    {
-        output.note("The sandbox has its own localhost. Servers from start_process are on it; one of the user's is the host localhost:PORT.");
-    } else if said(&["no new privileges", "docker.sock"]).is_some() {
-        output.note("The sandbox blocks sudo, and services outside it such as Docker.");
+
+    /// Adds what a command was refused, and after a failure, what it had to do without.
+    pub(crate) fn explain(&self, output: &mut Output, ended: &Ended, context: &ToolContext) {
+        let (refused, incidental) = self.take_refusals(ended.printed);
+        if let Some(refused) = in_words(refused.iter().map(Refusal::to_string)) {
+            output.note(&format!("The sandbox blocked {refused}."));
+        }
+        output.was_refused |=
+            refused.iter().any(|it| !matches!(it, Refusal::Read(_))) && !self.was_widened.load(Relaxed);
+
+        let is_named = |name: &&String| ended.command.contains(*name) || ended.printed.contains(*name);
+        let (named, others): (Vec<_>, Vec<_>) = self.withheld.iter().partition(is_named);
+        let mut lacked: Vec<String> = named.iter().map(|name| format!("${name}")).collect();
+        if ended.code != 0 {
+            lacked.extend(incidental.iter().filter_map(|refusal| match refusal {
+                Refusal::Read(path) => Some(format!("the secrets in {}", path.display())),
+                _ => None,
+            }));
+            lacked.extend(others.iter().map(|name| format!("${name}")));
+        }
+        let is_stuck = !refused.is_empty() || !named.is_empty();
+        if let Some(lacked) = in_words(lacked.into_iter()) {
+            hint(output, &format!("It ran without {lacked}."));
+        }
+        if !self.is_in_sandbox {
+            return;
+        }
+        let printed = if ended.code == 0 { String::new() } else { ended.printed.to_ascii_lowercase() };
+        if ["could not resolve host", "failure in name resolution", "eai_again"].iter().any(|it| printed.contains(it)) {
+            hint(output, "In the sandbox, only programs that use $https_proxy can reach a host.");
+        } else if printed.contains("no new privileges") {
+            hint(output, "The sandbox blocks sudo.");
+        }
+        if refused.iter().any(|it| matches!(it, Refusal::Write(path) if path.ends_with(".git") && !path.exists())) {
+            hint(output, "A new repository can be made in $TMPDIR.");
+        }
+        if is_stuck && has_asking_tool(context) {
+            hint(output, "If the task needs that, ask with request_sandbox_access.");
+        }
     }
 }
 
-/// Names what the proxy has refused, and says whether there was anything.
-pub fn explain_hosts(output: &mut Output, refusals: &Refusals) -> bool {
-    let refused = refusals.take();
-    if !refused.is_empty() {
-        output.was_refused = true;
-        output.note(&format!("The sandbox blocked {}.", refused.join(" and ")));
-    }
-    !refused.is_empty()
+/// Adds a note that is for the model alone. Front ends leave it off the screen.
+fn hint(output: &mut Output, text: &str) {
+    output.note(&format!("hint: {text}"));
+}
+
+/// The first few, and how many more there are.
+fn in_words(mut all: impl Iterator<Item = String>) -> Option<String> {
+    let mut first: Vec<String> = all.by_ref().take(6).collect();
+    first.extend(Some(all.count()).filter(|more| *more > 0).map(|more| format!("{more} more")));
+    let last = first.pop()?;
+    Some(if first.is_empty() { last } else { format!("{} and {last}", first.join(", ")) })
 }

@@ -52,9 +52,10 @@ async fn run(environment: Arc<Environment>, args: Args, context: ToolContext) ->
     let timeout =
         Duration::try_from_secs_f64(seconds.min(limits.max_shell_seconds.get() as f64)).map_err(Error::failed)?;
     let cwd = working_directory(context.caller.place());
-    let (launch, refusals) = environment.launch_command(&args.command, cwd, &context).await?;
-    let program = Program { on_output: &*context.on_output, ..Program::new(launch, timeout, MAX_SAVED / 2) };
-    let Finished { stdout, code, .. } = program.run(&environment.children).await?;
+    let (launch, confined) = environment.launch_command(&args.command, cwd, &context).await?;
+    let (on_output, waited) = (&*context.on_output, Some(confined.monitor.waited()));
+    let program = Program { on_output, waited, ..Program::new(launch, timeout, MAX_SAVED / 2) };
+    let Finished { stdout, code, .. } = confined.asking(&context, program.run(&environment.children)).await?;
 
     let (printed, whole) = (terminal::plain(&stdout.text), environment.result_size());
     // The notes below must fit too, or the result would be cut again.
@@ -63,7 +64,7 @@ async fn run(environment: Arc<Environment>, args: Args, context: ToolContext) ->
     let text = environment.abridge(&printed, limit, shown, Focus::Failures);
     let code = code.map_err(|why| {
         let mut output = Output::from(text.clone());
-        refusal::explain_hosts(&mut output, &refusals);
+        confined.explain(&mut output, &refusal::Ended { command: &args.command, printed: &printed, code: 0 }, &context);
         let advice = "Raise timeout_seconds, or for a server or a watcher use start_process";
         Error::failed(format!("{why}. {advice}.\n{}", output.text))
     })?;
@@ -78,15 +79,10 @@ async fn run(environment: Arc<Environment>, args: Args, context: ToolContext) ->
         output.note(&format!("exit code {code}"));
     }
     let ended = refusal::Ended { command: &args.command, printed: &printed, code };
-    match &context.confinement {
-        Some(Confinement::ReadOnly) => refusal::explain_read_only(&mut output, &ended, &environment.config, cwd),
-        Some(Confinement::Sandbox(_)) => refusal::explain_sandbox(&mut output, &ended, &refusals),
-        None => {}
+    if context.confinement == Some(Confinement::ReadOnly) {
+        refusal::explain_read_only(&mut output, &ended, &environment.config, cwd);
     }
-    let can_ask = || context.caller.tools().iter().any(|tool| tool.name == "request_sandbox_access");
-    if output.was_refused && matches!(context.confinement, Some(Confinement::Sandbox(_))) && can_ask() {
-        output.note("If the task needs that, ask with request_sandbox_access.");
-    }
+    confined.explain(&mut output, &ended, &context);
     note_directory(&mut output, context.caller.place(), cwd);
     Ok(output)
 }

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rhagent_config::{Config, disk, git_folders, rebase, resolve};
 use rhagent_core::{Memory, Place};
 use rhagent_sandbox::process::Launch;
-use rhagent_sandbox::{Overlay, View, container_status, remove_tree};
+use rhagent_sandbox::{Overlay, View, remove_tree, view_status};
 use tokio_util::sync::CancellationToken;
 
 use crate::change::Change;
@@ -228,10 +228,8 @@ impl WorkingCopy {
                 .into_iter()
                 .try_for_each(|about| fs::set_permissions(self.real(folder), about.permissions()))?;
         }
-        let loose = self
-            .ignored
-            .iter()
-            .filter(|path| !is_folder(path) && (!path.ends_with(".git") || container_status().is_ok()));
+        let loose =
+            self.ignored.iter().filter(|path| !is_folder(path) && (!path.ends_with(".git") || view_status().is_ok()));
         loose.into_iter().try_for_each(|path| self.copy_file(path, true))?;
         self.copied = copied;
         Ok(())
@@ -281,7 +279,7 @@ impl WorkingCopy {
         });
         let lent: Vec<PathBuf> = lent.map(|(path, _)| path).filter(|path| path.is_file()).collect();
         let view = || View::new(&self.root, project, &overlays, &lent).map_err(|error| error.to_string());
-        self.view = container_status().and_then(|()| view()).map(Arc::new);
+        self.view = view_status().and_then(|()| view()).map(Arc::new);
         if self.view.is_ok() {
             self.overlays = overlays;
         } else {

@@ -9,7 +9,6 @@ use std::{fs, io};
 
 use parking_lot::Mutex;
 use rhagent_config::{rebase, resolve};
-use rhagent_sandbox::is_placeholder;
 use tokio_util::sync::CancellationToken;
 
 use crate::change::Version;
@@ -121,7 +120,7 @@ fn list(
     let mut path = folder.join("-");
     for (name, entry) in all {
         path.set_file_name(&name);
-        let Some(about) = entry.metadata().ok().filter(|about| !is_placeholder(about)) else { continue };
+        let Ok(about) = entry.metadata() else { continue };
         let is_folder = about.is_dir();
         let is_excluded = rules.exclude(&path, is_folder);
         let is_ignored = is_excluded && !rules.is_tracked(&path, &store.tracked);

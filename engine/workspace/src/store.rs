@@ -52,7 +52,6 @@ impl Store {
         match path.symlink_metadata() {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(_) => Ok(Some(Version::LEFT_OUT)),
-            Ok(about) if rhagent_sandbox::is_placeholder(&about) => Ok(None),
             Ok(about) => self.read(path, &about, keep).map(Some),
         }
     }

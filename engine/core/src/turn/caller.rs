@@ -1,5 +1,6 @@
 //! What a worker offers the tools that it calls.
 
+use crate::runtime::hooks::Hook;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,6 +24,14 @@ impl Caller for Worker {
 
     fn requester(&self) -> u64 {
         self.shared.options.requester
+    }
+
+    fn mode(&self) -> String {
+        self.mode()
+    }
+
+    fn can_be_approved(&self) -> bool {
+        self.shared.controls.approver().is_some() || self.has_hook(Hook::Confirm)
     }
 
     fn ends_processes(&self) -> &CancellationToken {

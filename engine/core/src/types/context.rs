@@ -32,6 +32,9 @@ impl Place {
 pub trait Caller: Send + Sync {
     fn place(&self) -> &Place;
     fn requester(&self) -> u64;
+    fn mode(&self) -> String;
+    /// Whether anyone or anything could give an approval.
+    fn can_be_approved(&self) -> bool;
     /// Cancelled when the caller's background processes should end.
     fn ends_processes(&self) -> &CancellationToken;
     /// Whose background processes it may reach. With `None`, everyone's.

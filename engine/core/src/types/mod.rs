@@ -44,7 +44,7 @@ pub use message::{Image, Message, Reply, ToolCall, ToolResult, Usage};
 pub use model::{Delta, Model, ModelError, Request};
 pub use output::Output;
 pub use policy::{
-    Answer, Approval, ApprovalRequest, Confinement, Decision, Dispatch, Field, Grant, Question, ToolRequest,
+    Answer, Approval, ApprovalRequest, Confinement, Decision, Dispatch, Field, GitAccess, Grant, Question, ToolRequest,
 };
 pub use registry::{Listed, Named, Registry};
 pub use secrets::Secrets;

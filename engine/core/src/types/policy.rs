@@ -61,13 +61,28 @@ impl Confinement {
 }
 
 /// What a command in the sandbox may do besides reading.
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grant {
     pub write: Vec<String>,
     pub hosts: Vec<String>,
     /// Folders whose changes are thrown away, each by the variable that can name another.
     pub caches: std::collections::BTreeMap<String, String>,
+    /// The credentials that it may read, and the secret variables that it gets.
+    pub read: Vec<String>,
+    pub env: Vec<String>,
+    pub git: GitAccess,
+}
+
+/// Whether a command may write git's objects, refs, logs and index. None may write its hooks or settings.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GitAccess {
+    #[default]
+    Read,
+    /// If the user agrees, before it starts.
+    Ask,
+    Write,
 }
 
 impl std::fmt::Display for Decision {

@@ -1,20 +1,31 @@
 //! Keeps known keys out of whatever is shown, stored or sent to a model.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use parking_lot::RwLock;
 use serde_json::Value;
 
 const MASK: &str = "[key hidden]";
 
-/// Every secret seen. The longest is first, so that one inside another is no leak.
 #[derive(Default)]
-pub struct Secrets(RwLock<Vec<String>>);
+pub struct Secrets {
+    /// Every secret seen. The longest is first, so that one inside another is no leak.
+    all: RwLock<Vec<String>>,
+    /// Those that this program signs in with.
+    keys: RwLock<BTreeSet<String>>,
+}
 
 impl Secrets {
-    /// Adds a value to those that are masked.
-    pub fn remember(&self, secret: &str) {
-        let mut secrets = self.0.write();
+    /// Adds a key to those that are masked.
+    pub fn remember(&self, key: &str) {
+        self.also_mask(key);
+        self.keys.write().extend(can_be_secret(key).then(|| key.into()));
+    }
+
+    /// Masks a secret of another program's. A file that holds only such is still saved for a rewind.
+    pub fn also_mask(&self, secret: &str) {
+        let mut secrets = self.all.write();
         if can_be_secret(secret) && !secrets.iter().any(|known| known == secret) {
             secrets.push(secret.to_owned());
             secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -23,25 +34,25 @@ impl Secrets {
 
     /// `text` with each known key replaced. It is borrowed exactly when there was none.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.read().iter().fold(Cow::Borrowed(text), |text, secret| {
+        self.all.read().iter().fold(Cow::Borrowed(text), |text, secret| {
             if text.contains(secret) { Cow::Owned(text.replace(secret, MASK)) } else { text }
         })
     }
 
     /// Every known key, longest first.
     pub fn all(&self) -> Vec<String> {
-        self.0.read().clone()
+        self.all.read().clone()
     }
 
     /// Whether a file's bytes hold a known key.
     pub fn is_in(&self, bytes: &[u8]) -> bool {
-        self.0.read().iter().any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())
+        self.keys.read().iter().any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())
     }
 
     /// The mask, if `new` holds it more often than `old` does: it was then copied from masked text, in a key's place.
     pub fn mask_added(&self, old: &[u8], new: &[u8]) -> Option<&'static str> {
         let count = |bytes| memchr::memmem::find_iter(bytes, MASK).count();
-        (!self.0.read().is_empty() && count(new) > count(old)).then_some(MASK)
+        (!self.all.read().is_empty() && count(new) > count(old)).then_some(MASK)
     }
 
     /// How many bytes at the end of `text` could be the start of a key whose rest is still to come.
@@ -51,7 +62,7 @@ impl Secrets {
                 .rev()
                 .find(|length| secret.get(..*length).is_some_and(|it| text.ends_with(it)))
         };
-        self.0.read().iter().filter_map(overlap).max().unwrap_or(0)
+        self.all.read().iter().filter_map(overlap).max().unwrap_or(0)
     }
 
     pub fn mask_in_place(&self, text: &mut String) {

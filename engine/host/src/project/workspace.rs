@@ -3,6 +3,7 @@
 //! Under a journal, each thing done in one is recorded with the changes that it left. The copy is then made only when
 //! something has to be done in it anew, from the folder that a killed process left or else from those changes.
 
+use rhagent_core::Confinement;
 use std::collections::HashSet;
 use std::future::Future;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use rhagent_config::disk::{self, Access};
 use rhagent_core::text::{MESSAGE_LIMIT, random_id};
 use rhagent_core::{Error, Journal, JournalEntry as Entry, Result};
 use rhagent_sandbox::process::{Launch, Program};
-use rhagent_tools::{Environment, is_protected};
+use rhagent_tools::{Confined, Environment, is_protected};
 use rhagent_workspace::{Change, Exclusive, Merge, WorkingCopy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -87,12 +88,23 @@ pub struct Executed {
 }
 
 impl Executed {
-    /// Runs a program with no shell and no gate.
-    pub async fn of(launch: Launch, input: Option<&str>, timeout: Duration, environment: &Environment) -> Result<Self> {
+    /// Runs a program with no shell and no gate. It fails if the sandbox stood in the program's way.
+    pub async fn of(
+        launch: Launch,
+        confined: Confined,
+        input: Option<&str>,
+        timeout: Duration,
+        environment: &Environment,
+    ) -> Result<Self> {
+        let asked = launch.args.join(" ".as_ref());
         let (name, launch) =
             (launch.program.display().to_string(), Launch { stdin: input.is_some(), merge_output: false, ..launch });
         let program = Program { input: input.unwrap_or_default(), ..Program::new(launch, timeout, MESSAGE_LIMIT) };
         let finished = program.run(&environment.children).await?;
+        if let Some(blocked) = confined.obstacles(&asked.to_string_lossy(), &finished.stderr.text) {
+            let remedy = "if it runs nothing that the agent can change, pass `confine: false` to exec";
+            return Err(Error::failed(format!("{name} ran in the sandbox, which blocked {blocked}; {remedy}")));
+        }
         let code = finished.code.map_err(|why| Error::failed(format!("{name} {why}")))?;
         if finished.stdout.dropped > 0 {
             return Err(Error::failed(format!("{name} printed more than 32 MB")));
@@ -116,7 +128,7 @@ impl Workspace {
     pub async fn exec(&self, argv: &[impl AsRef<std::ffi::OsStr>]) -> Result<Executed> {
         let config = &self.0.environment.config;
         let timeout = Duration::from_secs(config.settings.limits.max_shell_seconds.get());
-        self.execute(Launch::new(argv, &config.paths.cwd), None, timeout, Value::Null).await
+        self.execute(Launch::new(argv, &config.paths.cwd), None, None, timeout, Value::Null).await
     }
 
     /// Its changes, as a patch for `git apply`.
@@ -152,7 +164,7 @@ impl Workspace {
     /// Why it is a plain copy and what it then lacks, or `None` if its commands see it at the project's path.
     pub fn limitation(&self) -> Option<String> {
         let copy = self.0.state.lock().copy.clone();
-        let why = copy.map_or_else(|| rhagent_sandbox::container_status().err(), |copy| copy.view.clone().err())?;
+        let why = copy.map_or_else(|| rhagent_sandbox::view_status().err(), |copy| copy.view.clone().err())?;
         Some(format!("workspaces are plain copies here, at another path and with no .git or ignored folders: {why}"))
     }
 
@@ -165,6 +177,7 @@ impl Workspace {
     pub async fn execute(
         &self,
         mut launch: Launch,
+        confinement: Option<Confinement>,
         input: Option<&str>,
         timeout: Duration,
         options: Value,
@@ -172,7 +185,9 @@ impl Workspace {
         let argv: Vec<_> = [&launch.program].into_iter().chain(&launch.args).map(|it| it.to_string_lossy()).collect();
         self.journalled(json!([argv, options]), async move |copy| {
             copy.enter(&mut launch);
-            Executed::of(launch, input, timeout, &self.0.environment).await
+            let environment = &self.0.environment;
+            let confined = environment.confine(&mut launch, confinement.as_ref(), &copy.place(), &copy.memory).await?;
+            Executed::of(launch, confined, input, timeout, environment).await
         })
         .await
     }
@@ -222,7 +237,7 @@ impl Workspace {
             )));
         }
         let protected =
-            changes.iter().filter(|change| is_protected(&change.path, root)).map(|it| name(&it.path)).collect();
+            changes.iter().filter(|change| is_protected(config, &change.path, root)).map(|it| name(&it.path)).collect();
         Ok((changes, protected))
     }
 

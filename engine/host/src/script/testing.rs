@@ -112,7 +112,7 @@ fn request(context: NativeCallContext, fields: Map) -> Fallible<ToolRequest> {
         "args": {}, "gate": gate, "tag": tag, "agent": MAIN, "mode": runtime.mode(&runtime.controls), "interactive": true,
         "read_only": agent.is_ok_and(|agent| agent.tools == ToolSet::ReadOnly), "blocked": false,
         "root": place.root.to_string_lossy(), "cwd": place.cwd.to_string_lossy(),
-        "aliases": real.as_ref().map_or(Vec::new(), |real| rhagent_tools::aliases_of(real, &place.root)),
+        "aliases": real.as_ref().map_or(Vec::new(), |real| rhagent_tools::aliases_of(&parts.config, real, &place.root)),
         "path": real.as_ref().map(|real| real.strip_prefix(&place.root).unwrap_or(real).to_string_lossy()),
     });
     given.as_object().into_iter().flatten().for_each(|(name, value)| all[name] = value.clone());

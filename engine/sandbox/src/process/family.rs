@@ -56,6 +56,18 @@ pub(super) fn pauses() -> impl Iterator<Item = Duration> {
         .take_while(move |_| start.elapsed() < GRACE)
 }
 
+/// Kills each process that passes `test`, until none is left.
+#[cfg(target_os = "linux")]
+pub(crate) fn kill_all(test: impl Fn(pid_t) -> bool) {
+    for pause in pauses() {
+        let found = process_table::all_pids().into_iter().filter(|pid| test(*pid)).filter_map(process_table::look_up);
+        if found.filter(|process| test(process.pid) && process.signal(libc::SIGKILL)).count() == 0 {
+            return;
+        }
+        std::thread::sleep(pause);
+    }
+}
+
 impl Family {
     /// The caller must keep each session's leader unreaped, so that its id cannot be reused.
     pub(super) fn of_sessions(sessions: Vec<pid_t>) -> Self {

@@ -51,7 +51,15 @@ pub trait Sandbox: Send + Sync {
     ///
     /// It runs between fork and exec, so it must not allocate, lock or panic.
     fn enter(&self) -> Result<(), &'static str>;
+
+    /// Starts the child, from whichever thread must be its parent.
+    fn start(&self, start: Start) -> io::Result<libc::pid_t> {
+        start()
+    }
 }
+
+/// Starts a child, and gives its id.
+pub type Start = Box<dyn FnOnce() -> io::Result<libc::pid_t> + Send>;
 
 /// The child's ends of stdin, stdout and stderr.
 pub(super) type Streams = [OwnedFd; 3];

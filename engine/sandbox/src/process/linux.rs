@@ -23,7 +23,7 @@ struct Plan {
     argv: Vec<*const c_char>,
     envp: Vec<*const c_char>,
     streams: [RawFd; 3],
-    has_input: bool,
+
     file_limit: Option<libc::rlimit>,
     sandbox: Option<Arc<dyn Sandbox>>,
     failure: Option<Failure>,
@@ -51,22 +51,6 @@ pub(super) fn open_pidfd(pid: pid_t) -> Option<OwnedFd> {
     (handle >= 0).then(|| unsafe { OwnedFd::from_raw_fd(handle as RawFd) })
 }
 
-/// Has the kernel kill a process group when the returned pipe closes, as it does even if we get SIGKILL.
-///
-/// An end of a pipe signals its owner when the other end closes. Both are set, since either may close first.
-pub(super) fn tie_to_this_process(group: pid_t) -> Option<[OwnedFd; 2]> {
-    const F_SETSIG: c_int = 10;
-    let (reader, writer) = io::pipe().ok()?;
-    let ends: [OwnedFd; 2] = [reader.into(), writer.into()];
-    for end in &ends {
-        for (command, value) in [(libc::F_SETOWN, -group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)] {
-            // SAFETY: takes plain numbers.
-            unsafe { libc::fcntl(end.as_raw_fd(), command, value) };
-        }
-    }
-    Some(ends)
-}
-
 /// Starts the leader of a new session.
 pub(super) fn start(launch: &Launch, streams: Streams, sandbox: Option<Arc<dyn Sandbox>>) -> io::Result<pid_t> {
     let args = [&launch.program].into_iter().chain(&launch.args).map(|arg| c_string(arg.as_bytes()));
@@ -81,7 +65,7 @@ pub(super) fn start(launch: &Launch, streams: Streams, sandbox: Option<Arc<dyn S
         argv: pointers(&args),
         envp: pointers(&env),
         streams: streams.each_ref().map(AsRawFd::as_raw_fd),
-        has_input: launch.stdin,
+
         file_limit: ORIGINAL_FILE_LIMIT.get().copied(),
         sandbox,
         failure: None,
@@ -118,7 +102,9 @@ fn clone_and_execute(plan: &mut Plan) -> io::Result<pid_t> {
     let top = stack.as_mut_ptr_range().end;
     // One of our handlers must not run in the child, on our memory.
     let blocked = set_signal_mask(u64::MAX);
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // A sandbox may open a descriptor in the child that is meant for us.
+    let files = if plan.sandbox.is_some() { libc::CLONE_FILES } else { 0 };
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | files | libc::SIGCHLD;
     // SAFETY: the stack and the plan outlive the child's use of them, which ends before this call returns.
     let pid = unsafe { libc::clone(child, top.cast(), flags, ptr::from_mut(plan).cast()) };
     let started = if pid < 0 { Err(io::Error::last_os_error()) } else { Ok(pid) };
@@ -157,10 +143,9 @@ impl Plan {
             let mut streams = self.streams;
             if let Some(sandbox) = &self.sandbox {
                 sandbox.enter().map_err(|part| Failure { step: Step::Confine(part), errno: last_errno() })?;
-                // Ours was opened on a writable mount, through which root could change the device's mode.
-                if !self.has_input {
-                    streams[0] = check(Step::Prepare, libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY))? as RawFd;
-                }
+                // This closes nothing. It is the one way to stop sharing descriptors that every filter allows.
+                let (last, unshare) = (u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize);
+                check(Step::Confine("closing descriptors"), libc::syscall(libc::SYS_close_range, last, last, unshare))?;
             }
 
             // If the host closed its own stdin, a stream may sit where another one has to go.

@@ -19,15 +19,19 @@ mod program;
 mod session;
 pub mod terminal;
 mod wait;
+#[cfg(target_os = "linux")]
+mod watchdog;
 
 #[cfg(test)]
 pub mod tests;
 
 pub use capture::Capture;
 pub use children::{Child, Children};
-pub use launch::{Confinement, Launch, Sandbox, is_hangup_ignored, raise_open_file_limit};
+pub use launch::{Confinement, Launch, Sandbox, Start, is_hangup_ignored, raise_open_file_limit};
 #[cfg(target_os = "linux")]
 pub use linux::set_signal_mask;
 pub use memory::resident_bytes;
 pub use orphans::{adopt_orphans, end_descendants};
 pub use program::{Finished, Program, exit_code};
+#[cfg(target_os = "linux")]
+pub(crate) use {family::kill_all, process_table::all_pids, session::succeeds};

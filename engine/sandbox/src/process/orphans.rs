@@ -44,6 +44,8 @@ pub fn adopt_orphans() {
 ///
 /// For the binary only, as it exits.
 pub fn end_descendants() {
+    #[cfg(target_os = "linux")]
+    super::watchdog::dismiss();
     let has_children = peek(libc::P_ALL, 0, libc::WNOHANG).is_ok();
     if has_children {
         Family::below_this_process().end();

@@ -41,7 +41,7 @@ impl Process {
 
 /// The id of every process.
 #[cfg(target_os = "linux")]
-pub(super) fn all_pids() -> Vec<pid_t> {
+pub(crate) fn all_pids() -> Vec<pid_t> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }

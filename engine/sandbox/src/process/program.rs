@@ -27,6 +27,8 @@ pub struct Program<'a> {
     pub keep: usize,
     /// Gets its output as it comes.
     pub on_output: OnOutput<'a>,
+    /// Time that does not count toward the timeout. It is locked while it grows.
+    pub waited: Option<&'a tokio::sync::Mutex<Duration>>,
 }
 
 /// What a program left behind. `code` is `Err` with the reason when we stopped it.
@@ -38,12 +40,12 @@ pub struct Finished {
 
 impl Program<'_> {
     pub fn new(launch: Launch, timeout: Duration, keep: usize) -> Self {
-        Self { launch, input: "", timeout, keep, on_output: &|_| {} }
+        Self { launch, input: "", timeout, keep, on_output: &|_| {}, waited: None }
     }
 
     /// Runs it until it exits. Dropping the future kills it.
     pub async fn run(self, children: &Children) -> Result<Finished> {
-        let Self { launch, input, timeout, keep, on_output } = self;
+        let Self { launch, input, timeout, keep, on_output, waited } = self;
         let program = launch.program.display().to_string();
         let mut child =
             children.spawn(launch).map_err(|error| Error::failed(format!("cannot start {program}: {error}")))?;
@@ -69,7 +71,7 @@ impl Program<'_> {
             let code = tokio::select! {
                 status = child.wait() => Ok(exit_code(status?)),
                 () = endless => Err(format!("stopped after {} MB of output", MAX_OUTPUT >> 20)),
-                () = tokio::time::sleep(timeout) => Err(format!("timed out after {} s", timeout.as_secs_f64())),
+                () = run_out(timeout, waited) => Err(format!("timed out after {} s", timeout.as_secs_f64())),
             };
             if code.is_err() {
                 child.stop().await;
@@ -85,6 +87,17 @@ impl Program<'_> {
             });
         }
         Ok(Finished { stdout: out.take(), stderr: err.take(), code })
+    }
+}
+
+async fn run_out(mut time: Duration, waited: Option<&tokio::sync::Mutex<Duration>>) {
+    loop {
+        tokio::time::sleep(time).await;
+        let Some(waited) = waited else { return };
+        time = std::mem::take(&mut *waited.lock().await);
+        if time.is_zero() {
+            return;
+        }
     }
 }
 

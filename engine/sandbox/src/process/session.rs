@@ -29,20 +29,35 @@ pub(super) struct Session {
     /// An empty session can never be joined again, so it need not be searched again.
     empty: AtomicBool,
     #[cfg(target_os = "linux")]
-    _tie: Option<[OwnedFd; 2]>,
+    _watched: super::watchdog::Watched,
+}
+
+/// Runs a short program with no input or output, and blocks until it ends.
+#[cfg(target_os = "linux")]
+pub(crate) fn succeeds(launch: Launch) -> io::Result<bool> {
+    let null = || std::fs::File::open("/dev/null").map(OwnedFd::from);
+    let session = Session::start(launch, [null()?, null()?, null()?])?;
+    let status = peek(libc::P_PID, session.leader, 0)?;
+    session.mark_empty();
+    Ok(status.is_some_and(|status| status.success()))
 }
 
 impl Session {
     pub(super) fn start(mut launch: Launch, streams: Streams) -> io::Result<Self> {
         let sandbox = launch.confinement.take().map(|confinement| confinement.prepare(&mut launch)).transpose()?;
-        let leader = orphans::start_leader(|| start(&launch, streams, sandbox.clone()))?;
+        let entered = sandbox.clone();
+        let start: super::Start = Box::new(move || start(&launch, streams, entered));
+        let leader = orphans::start_leader(|| match &sandbox {
+            Some(sandbox) => sandbox.start(start),
+            None => start(),
+        })?;
         Ok(Self {
             leader,
             confined: sandbox.is_some(),
             sandbox: Mutex::new(sandbox),
             empty: AtomicBool::new(false),
             #[cfg(target_os = "linux")]
-            _tie: super::linux::tie_to_this_process(leader),
+            _watched: super::watchdog::Watched::new(leader),
         })
     }
 

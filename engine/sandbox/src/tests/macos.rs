@@ -41,7 +41,7 @@ fn hidden_files_are_denied_after_everything_that_is_allowed() {
 #[test]
 fn a_grant_opens_its_folder_and_its_ports_and_keeps_what_is_protected() {
     let layout = Layout { write: vec!["/no/p".into()], protected: vec!["/no/p/a/.git".into()], ..Layout::default() };
-    let arguments = profile::contained_arguments(&layout, &[4321]);
+    let arguments = profile::contained_arguments(&layout, &[4321], &[]);
     let arguments: Vec<&str> = arguments.iter().map(|argument| argument.to_str().unwrap()).collect();
     let paths = ["-DWRITE_0=/no/p", "-DPROTECTED_0=/no/p/a/.git", "-DFIXED_0=/no/p/a", "-DFIXED_1=/no/p"];
     assert_eq!(arguments[..4], paths);

@@ -122,8 +122,18 @@ impl<'a> Changes<'a> {
             // An editor cannot give a moved file its mode.
             (None, Some(bytes)) if mode.is_some() => disk::create(path, bytes, mode),
             (None, Some(bytes)) => by_editor(bytes).unwrap_or_else(|| disk::create(path, bytes, None)),
+            (Some(_), Some(bytes)) if self.is_linked_elsewhere(path) => disk::replace(path, bytes, &path.metadata()?),
             (Some(_), Some(bytes)) => by_editor(bytes).unwrap_or_else(|| disk::rewrite(path, bytes)),
         }
+    }
+
+    /// Whether a file has a hard link outside the project, as in pnpm's store, which a change must not reach.
+    fn is_linked_elsewhere(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|about| {
+            let all = || ignore::WalkBuilder::new(&self.context.caller.place().root).standard_filters(false).build();
+            let is_same = |entry: &ignore::DirEntry| entry.ino() == Some(about.ino());
+            about.nlink() > 1 && (all().flatten().filter(is_same).count() as u64) < about.nlink()
+        })
     }
 
     pub fn existing(&mut self, shown: &str) -> Result<&mut Change> {
@@ -217,7 +227,9 @@ impl<'a> Changes<'a> {
                 None => {}
             }
             if file.contents().is_some() && file.before.as_ref().is_some_and(|(_, it)| it.nlink() > 1) {
-                output.note(&format!("{} has other hard links, which show the change too", file.shown));
+                let is_kept = path.metadata().is_ok_and(|about| about.nlink() > 1);
+                let others = if is_kept { "show the change too" } else { "keep the old contents" };
+                output.note(&format!("{} has other hard links, which {others}", file.shown));
             }
         }
         Ok(())

@@ -54,7 +54,11 @@ impl<R: Rewrite> Tool for FileTool<R> {
     fn effects(&self, args: &Arguments, place: &Place) -> Result<Effects> {
         let target_of = |path: &str| {
             let path = self.environment.writable(place, path)?;
-            Ok(Target { aliases: aliases_of(&path, &place.root), is_scratch: self.environment.is_scratch(&path), path })
+            Ok(Target {
+                aliases: aliases_of(&self.environment.config, &path, &place.root),
+                is_scratch: self.environment.is_scratch(&path),
+                path,
+            })
         };
         let typed: R = bind(&self.contract, args)?;
         let mut files = typed.paths()?.into_iter().map(target_of).collect::<Result<Vec<_>>>()?;

@@ -4,7 +4,7 @@ use rhagent_core::{Confinable, Effects, FunctionTool, builtin};
 
 mod process;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ use super::{Environment, refusal, shell, terminal};
 const MAX_RUNNING: usize = 32;
 /// Ended processes are remembered up to this many in all, oldest forgotten first.
 const MAX_KEPT: usize = 64;
+/// A watcher that runs tests opens new ports without end.
+const MAX_ANNOUNCED: usize = 4;
 const USUAL_WAIT_FOR_PATTERN: f64 = 30.0;
 /// The share of a full result that a report may fill.
 const USUAL_SHARE: usize = 16;
@@ -160,22 +162,28 @@ impl Call {
     async fn start(self, args: StartArgs) -> Result<Output> {
         let Self { environment, context, .. } = &self;
         let cwd = working_directory(context.caller.place());
-        let (launch, refusals) = environment.launch_command(&args.command, cwd, context).await?;
-        let refusals = context.confinement.is_some().then_some(refusals);
+        let (launch, confined) = environment.launch_command(&args.command, cwd, context).await?;
+        let (mut ports, confined) = (confined.monitor.ports(), context.confinement.is_some().then_some(confined));
         let (id, process) = self.processes.add(context.caller.owner(), || {
             let launch = Launch { stdin: args.stdin.unwrap_or(context.by_model), ..launch };
             let stop = context.caller.ends_processes().child_token();
-            Ok(Process::supervise(environment.children.spawn(launch)?, args.command, refusals, stop))
+            Ok(Process::supervise(environment.children.spawn(launch)?, args.command, confined, stop))
         })?;
+        let (caller, name) = (Arc::downgrade(&context.caller), id.clone());
+        tokio::spawn(async move {
+            let mut told = HashSet::new();
+            while let Some((port, caller)) = ports.recv().await.zip(caller.upgrade()) {
+                if told.len() < MAX_ANNOUNCED && told.insert(port) {
+                    caller.notice("info", &format!("{name} serves http://localhost:{port}, until it ends"));
+                }
+            }
+        });
         let mut output = Output::with_value("", json!({}));
         if args.until.is_some() || args.wait_seconds.is_some() {
             output = self.wait_and_report(&process, args.wait_seconds, args.until).await;
             output.text.insert(0, '\n');
         }
         output.text.insert_str(0, &format!("Started with process_id {id}"));
-        if context.confinement.is_some() {
-            output.note("It is in the sandbox: your commands can reach its ports, but the user's browser cannot.");
-        }
         output.value.iter_mut().for_each(|value| value["process_id"] = id.as_str().into());
         note_directory(&mut output, context.caller.place(), cwd);
         Ok(output)
@@ -188,7 +196,7 @@ impl Call {
 
     async fn send(self, args: InputArgs) -> Result<Output> {
         let process = self.processes.get(&args.process_id, &self.context)?;
-        if self.context.confinement.is_some() && process.refusals.is_none() {
+        if self.context.confinement.is_some() && process.confined.is_none() {
             return Err(Error::failed("that process runs outside the sandbox; stop it, and start it again"));
         }
         process.send(&args.text, args.close == Some(true)).await?;
@@ -210,7 +218,11 @@ impl Call {
         let longest = self.environment.config.settings.limits.max_shell_seconds.get() as f64;
         let usual = if until.is_some() { USUAL_WAIT_FOR_PATTERN } else { 0.0 };
         let seconds = seconds.unwrap_or(usual).clamp(0.0, longest);
-        let awaited = process.wait(Duration::from_secs_f64(seconds), until.as_deref()).await;
+        let wait = process.wait(Duration::from_secs_f64(seconds), until.as_deref());
+        let awaited = match &process.confined {
+            Some(confined) => confined.asking(&self.context, wait).await,
+            None => wait.await,
+        };
         let outcome = match &awaited {
             Awaited::Line(line) => format!("; matched: {}", shorten(&self.environment.config.keys.mask(line), 200)),
             Awaited::End if until.is_some() => "; no match".into(),
@@ -240,8 +252,9 @@ impl Call {
             format!("[{state}{outcome}]\n{}", if shown.is_empty() { "[no new output]" } else { &shown }),
             json!({ "output": shell::as_value(environment, &printed), "running": code.is_none(), "code": code }),
         );
-        if let Some(refusals) = &process.refusals {
-            refusal::explain_hosts(&mut output, refusals);
+        if let Some(confined) = &process.confined {
+            let code = code.filter(|_| !process.was_stopped()).unwrap_or(0);
+            confined.explain(&mut output, &refusal::Ended { command: "", printed: &printed, code }, &self.context);
         }
         // Running it again is for the model to decide.
         Output { was_refused: false, ..output }

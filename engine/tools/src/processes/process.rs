@@ -8,7 +8,6 @@ use regex::RegexBuilder;
 use rhagent_config::Keys;
 use rhagent_core::text::decode_piece;
 use rhagent_core::{Error, Result};
-use rhagent_sandbox::Refusals;
 use rhagent_sandbox::process::{Capture, Child, exit_code};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
@@ -16,6 +15,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::confine::Confined;
 use crate::terminal;
 
 /// How much unread output is kept at each end.
@@ -26,7 +26,7 @@ const LONGEST_LINE: usize = 16 << 10;
 pub struct Process {
     pub command: String,
     /// `None` outside the sandbox.
-    pub refusals: Option<Refusals>,
+    pub confined: Option<Confined>,
     /// What it has printed since the last report.
     unread: Mutex<Capture>,
     stdin: tokio::sync::Mutex<Option<pipe::Sender>>,
@@ -48,11 +48,11 @@ impl Process {
     pub fn supervise(
         mut child: Child,
         command: String,
-        refusals: Option<Refusals>,
+        confined: Option<Confined>,
         stop: CancellationToken,
     ) -> Arc<Self> {
         let (unread, stdin) = (Capture::new(KEPT_BYTES).into(), child.stdin.take().into());
-        let process = Arc::new(Self { command, refusals, unread, stdin, code: watch::Sender::new(None), stop });
+        let process = Arc::new(Self { command, confined, unread, stdin, code: watch::Sender::new(None), stop });
         tokio::spawn(process.clone().read_until_end(child));
         process
     }

@@ -24,7 +24,7 @@ pub fn register_waits(add: &mut Registrar) {
     add.function("ask", |context: NativeCallContext, form: Map| {
         let question = serde_json::from_value(to_json(&form.into())?)
             .map_err(|error| Error::config(format!("bad form: {error}")))?;
-        Ok(from_json(&json!(ask(&context, question)?)))
+        Ok(from_json(&json!(Invocation::of(&context)?.ask(question)?)))
     });
 }
 
@@ -43,21 +43,21 @@ fn sleep(context: &NativeCallContext, time: &Dynamic) -> Fallible<()> {
 /// The value of a form with one field, or `()` if it was not submitted.
 fn ask_one(context: &NativeCallContext, title: &str, kind: &str, options: Vec<String>) -> Fallible<Dynamic> {
     let field = Field { name: "answer".into(), kind: kind.into(), options, ..Field::default() };
-    Ok(match ask(context, Question { title: title.into(), description: None, fields: vec![field] })? {
-        Answer::Submitted(values) => from_json(values.get("answer").unwrap_or(&Value::Null)),
-        Answer::Cancelled | Answer::Undeliverable => Dynamic::UNIT,
-    })
+    Ok(
+        match Invocation::of(context)?.ask(Question { title: title.into(), description: None, fields: vec![field] })? {
+            Answer::Submitted(values) => from_json(values.get("answer").unwrap_or(&Value::Null)),
+            Answer::Cancelled | Answer::Undeliverable => Dynamic::UNIT,
+        },
+    )
 }
 
-fn ask(context: &NativeCallContext, question: Question) -> Fallible<Answer> {
-    let invocation = Invocation::of(context)?;
-    if let Some(call) = invocation.context() {
-        return invocation.wait_for_others(call.caller.ask(question));
+impl Invocation {
+    /// Puts a question to whoever answers for this script.
+    pub fn ask(&self, question: Question) -> Fallible<Answer> {
+        if let Some(call) = self.context() {
+            return self.wait_for_others(call.caller.ask(question));
+        }
+        let (runtime, options, report) = (self.host()?.runtime(), self.run_options(), |kind| self.emit(kind));
+        self.wait_for_others(runtime.controls_of(&options).ask(question, &runtime.config.keys, report))
     }
-    let (runtime, report) = (invocation.host()?.runtime(), |kind| invocation.emit(kind));
-    invocation.wait_for_others(runtime.controls_of(&invocation.run_options()).ask(
-        question,
-        &runtime.config.keys,
-        report,
-    ))
 }

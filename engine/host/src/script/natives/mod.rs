@@ -1,5 +1,6 @@
 //! The functions that the host adds to the core's: settings, files, programs, skills and workspaces.
 
+mod confinement;
 mod docs;
 mod files;
 mod formats;

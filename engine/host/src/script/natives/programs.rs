@@ -8,10 +8,10 @@ use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, seconds, 
 use rhagent_core::text::plain;
 use rhagent_sandbox::process::Launch;
 use rhagent_tools::files_matching;
-use rhagent_workspace::WorkingCopy;
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::{Value, json};
 
+use super::confinement::confine;
 use crate::hosted::HostedLibrary;
 use crate::project::Executed;
 use crate::script::lint::faults_of_draft;
@@ -38,7 +38,7 @@ pub struct Command {
 
 impl Command {
     pub fn new(invocation: &Invocation, argv: &[Dynamic], options: Map) -> Fallible<Self> {
-        const OPTIONS: [&str; 4] = ["cwd", "stdin", "env", "timeout_seconds"];
+        const OPTIONS: [&str; 5] = ["cwd", "stdin", "env", "timeout_seconds", "confine"];
         if let Some(unknown) = options.keys().find(|name| !OPTIONS.contains(&name.as_str())) {
             return Err(Error::unknown("option", unknown, OPTIONS).into());
         }
@@ -57,10 +57,9 @@ impl Command {
 
 fn exec(context: &NativeCallContext, argv: &[Dynamic], options: Map) -> Fallible<Dynamic> {
     let invocation = Invocation::of(context)?;
-    let Command { mut launch, input, timeout, .. } = Command::new(&invocation, argv, options)?;
-    // A hook or a tool of a run in a workspace works there too.
-    invocation.place().and_then(WorkingCopy::of).inspect(|copy| copy.enter(&mut launch));
+    let Command { mut launch, input, timeout, options } = Command::new(&invocation, argv, options)?;
+    let confined = confine(&invocation, &mut launch, &options)?;
     let environment = invocation.library.environment();
-    let executed = Executed::of(launch, input.as_deref(), timeout, &environment);
+    let executed = Executed::of(launch, confined, input.as_deref(), timeout, &environment);
     Ok(from_json(&json!(invocation.wait_for_work(executed)?)))
 }

@@ -9,6 +9,7 @@ use rhagent_core::{DirectCall, Workplace};
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::json;
 
+use super::confinement::confinement_of;
 use super::programs::Command;
 use crate::project::{Workspace, new_workspace};
 
@@ -69,5 +70,12 @@ pub fn register(add: &mut Registrar) {
 fn exec(context: &NativeCallContext, workspace: &Workspace, argv: &[Dynamic], options: Map) -> Fallible<Dynamic> {
     let invocation = Invocation::of(context)?;
     let Command { launch, input, timeout, options } = Command::new(&invocation, argv, options)?;
-    Ok(from_json(&json!(invocation.wait_for_work(workspace.execute(launch, input.as_deref(), timeout, options))?)))
+    let confinement = confinement_of(&invocation, &options, true)?;
+    Ok(from_json(&json!(invocation.wait_for_work(workspace.execute(
+        launch,
+        confinement,
+        input.as_deref(),
+        timeout,
+        options
+    ))?)))
 }
