@@ -10,9 +10,7 @@ fn parallel(items, limit, start) {
     let jobs = [];
     let running = [];
     for item in items {
-        if running.len() >= limit {
-            for ended in as_finished(running) { running.remove(ended.index); break; }
-        }
+        if running.len() >= limit { running.remove(wait_any(running)); }
         let job = ();
         try { job = traced(|| start.call(item)); } catch (error) { jobs.push(result_of_throw(error)); continue; }
         if type_of(job) != "Job" { throw "the closure must return a job: use `start` in place of `run`"; }

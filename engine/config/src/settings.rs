@@ -31,6 +31,7 @@ pub struct Settings {
     pub models: BTreeMap<String, ModelFacts>,
     pub permissions: Permissions,
     pub limits: Limits,
+    pub snapshots: Snapshots,
     pub tools: Tools,
     pub extensions: Extensions,
     pub python: Python,
@@ -88,6 +89,21 @@ pub enum Tool {
 impl Tool {
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Snapshots {
+    /// The names of the ignored folders that can be made again, and so are not kept for undo.
+    pub generated_folders: Vec<String>,
+}
+
+impl Default for Snapshots {
+    fn default() -> Self {
+        const NAMES: &str = "node_modules __pycache__ .venv venv target build dist .build .cache .gradle .next .nuxt \
+                             .svelte-kit .turbo .tox .terraform _build Pods coverage htmlcov obj";
+        Self { generated_folders: NAMES.split(' ').map(String::from).collect() }
     }
 }
 

@@ -19,13 +19,13 @@ mod types;
 
 pub use async_trait::async_trait;
 pub use conversation::handle::{Conversation, Source};
-pub use conversation::rewind::{Rewind, Rewound, Undone};
+pub use conversation::rewind::{Rewind, Undone};
 pub use conversation::run::Run;
 pub use engine::{Builder, Engine};
 pub use gate::direct::DirectCall;
 pub use gate::grants::{Grants, Lasting};
 pub use records::budget::Budget;
-pub use records::journal::{Entry as JournalEntry, Journal};
+pub use records::journal::{Done, Entry as JournalEntry, Journal};
 pub use records::transcript::{Record, list_saved};
 pub use runtime::closing::Closings;
 pub use runtime::controls::{Approver, Choices, Controls};

@@ -4,6 +4,7 @@ pub mod api;
 pub mod batch;
 pub mod catalog;
 mod hosted;
+pub mod journal;
 mod parts;
 mod project;
 pub mod script;

@@ -92,6 +92,14 @@ impl Servers {
         loaded
     }
 
+    /// Whether a tool's server runs on this machine, where it can write the project's files.
+    pub fn is_local(&self, tool: &str) -> bool {
+        let mut all = self.config.servers.iter().zip(&self.active);
+        all.any(|(definition, server)| {
+            definition.settings.url.is_none() && server.as_ref().is_some_and(|it| tool.starts_with(it.prefix()))
+        })
+    }
+
     /// The name and the instructions of each server that has one of `tools`.
     pub fn instructions(&self, tools: &[&str]) -> Vec<(String, String)> {
         let used = self.servers().filter(|server| tools.iter().any(|tool| tool.starts_with(server.prefix())));

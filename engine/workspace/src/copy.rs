@@ -3,15 +3,16 @@
 //! What git does not ignore is really copied, with its times. Ignored folders and `.git` are overlays that only its
 //! commands see. Whoever uses a copy holds a lock on it, so one with no lock was left by a killed process.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, FileTimes};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
 
 use rhagent_config::{Config, disk, git_folders, rebase, resolve};
 use rhagent_core::{Memory, Place};
@@ -20,16 +21,16 @@ use rhagent_sandbox::{Overlay, View, remove_tree, view_status};
 use tokio_util::sync::CancellationToken;
 
 use crate::change::Change;
-use crate::exclusive::Exclusive;
 use crate::git::Head;
 use crate::index::{Entry, Index, Stamp};
-use crate::scan::{in_parallel, scan, scan_project};
-use crate::store::{LARGEST_FILE, Store};
+use crate::scan::{Purpose, Scan, WORTH_SAVING, in_parallel, ours, scan};
+use crate::store::{LARGE, Store};
+use crate::sweep::sweep_if_due;
 
 /// The files beside `files`. While the one that `NEEDED_BY` names exists, the copy is not swept.
 const BASE: &str = "base";
 const COPIED: &str = "copied";
-const IGNORED: &str = "ignored";
+pub(crate) const IGNORED: &str = "ignored";
 const NEEDED_BY: &str = "needed-by";
 /// How the folder of a commit's copy starts.
 const CHECKOUT: &str = "rhagent-checkout-";
@@ -46,12 +47,14 @@ pub struct WorkingCopy {
     pub memory: Memory,
     /// It outlives this process.
     pub stays: AtomicBool,
-    folder: PathBuf,
+    /// The large files that git does not ignore and that there was no room to copy.
+    pub too_large: Vec<PathBuf>,
+    pub(crate) folder: PathBuf,
     /// The project's files as they were, and their copies as they were made.
     pub(crate) base: Index,
     copied: Index,
-    ignored: Vec<PathBuf>,
-    overlays: Vec<Overlay>,
+    pub(crate) ignored: Vec<PathBuf>,
+    pub(crate) overlays: Vec<Overlay>,
     _lock: File,
 }
 
@@ -65,12 +68,15 @@ impl WorkingCopy {
     pub fn create(config: Arc<Config>, name: &str, cancel: &CancellationToken) -> io::Result<Self> {
         let (folder, store) = (Self::folder(&config, name), Store::new(config.clone(), &config.paths.root));
         sweep(folder.parent().unwrap_or(&folder), "");
-        // What a killed process left half written must not be copied.
-        drop(Exclusive::take(&store));
-        let found = scan_project(&store, cancel)?;
+        let (index, began) = (store.folder.join("index-of-copies"), SystemTime::now());
+        let known = if store.object("").exists() { Index::load(&index) } else { Index::default() };
+        let found = scan(&store, &store.root, &known, Purpose::Copy, cancel)?;
+        if found.read > WORTH_SAVING {
+            let _ = found.index.save(&index);
+        }
         let _ = remove_tree(&folder);
         disk::create_private_dir(&folder)?;
-        let ours = [&config.paths.state, &config.paths.cache].map(|folder| resolve(folder));
+        let ours = ours(&store);
         let mut ignored = found.ignored;
         ignored.retain(|path| !ours.contains(path) && !path.ends_with("__pycache__"));
         let mut copy = Self::new(store, folder, found.index, ignored)?;
@@ -79,6 +85,7 @@ impl WorkingCopy {
         copy.copied.save(&copy.folder.join(COPIED))?;
         let ignored: Vec<&[u8]> = copy.ignored.iter().map(|path| path.as_os_str().as_bytes()).collect();
         fs::write(copy.folder.join(IGNORED), ignored.join(&0))?;
+        sweep_if_due(&copy.store, &[], began);
         copy.mount();
         Ok(copy)
     }
@@ -94,7 +101,7 @@ impl WorkingCopy {
         fs::create_dir(&copy.root)?;
         head.check_out(&copy.root)?;
 
-        copy.copied = scan(&copy.store, &copy.root, &copy.base, &copy.ended)?.index;
+        copy.copied = scan(&copy.store, &copy.root, &copy.base, Purpose::Copy, &copy.ended)?.index;
         Ok(copy)
     }
 
@@ -106,6 +113,9 @@ impl WorkingCopy {
         let ignored = ignored.map(|path| std::ffi::OsStr::from_bytes(path).into()).collect();
         let (base, copied) = (Index::load(&folder.join(BASE)), Index::load(&folder.join(COPIED)));
         let mut copy = Self::new(store, folder, base, ignored)?;
+        let is_stub = |(_, entry): &(&Path, &Entry)| entry.stamp.size == 0 && entry.version.is_left_out();
+        let stubs = copied.entries().filter(is_stub).map(|(folder, entry)| folder.join(&entry.name));
+        copy.too_large = stubs.filter(|path| copy.base.get(path).is_some_and(|it| it.stamp.size > LARGE)).collect();
         copy.copied = copied;
         copy.mount();
         Ok(copy)
@@ -116,9 +126,9 @@ impl WorkingCopy {
         if let Err(fs::TryLockError::WouldBlock) = _lock.try_lock() {
             return Err(io::Error::other("another rhagent is using it"));
         }
-        let (ended, memory, stays, copied, overlays) = Default::default();
+        let (ended, memory, stays, too_large, copied, overlays) = Default::default();
         let (root, view) = (folder.join("files"), Err(String::new()));
-        Ok(Self { root, store, view, ended, memory, stays, folder, base, copied, ignored, overlays, _lock })
+        Ok(Self { root, store, view, ended, memory, stays, too_large, folder, base, copied, ignored, overlays, _lock })
     }
 
     /// The copy that a run works in, if any.
@@ -181,16 +191,13 @@ impl WorkingCopy {
 
     /// How its files differ from the project's as they were, by the project's paths.
     pub fn changes(&self) -> io::Result<Vec<Change>> {
-        if self.ended.is_cancelled() || !self.root.is_dir() {
-            return Err(io::Error::other("it has been discarded"));
-        }
-        let now = scan(&self.store, &self.root, &self.copied, &self.ended)?.index;
-        let (mut changes, ignored) = (Vec::new(), self.ignored.iter().map(PathBuf::as_path).collect::<HashSet<_>>());
+        let (now, mut changes) = (self.scan()?.index, Vec::new());
+        let unseen: HashSet<&Path> = self.ignored.iter().chain(&self.too_large).map(PathBuf::as_path).collect();
         for (path, old, new) in self.copied.differences(&now) {
-            if !path.ancestors().any(|it| ignored.contains(it)) && !self.store.is_secret(&path) {
-                // It may only have become ignored.
-                let after =
-                    new.map_or_else(|| self.store.look(&self.real(&path), true), |new| Ok(Some(new.version.clone())))?;
+            if !path.ancestors().any(|it| unseen.contains(it)) && !self.store.is_secret(&path) {
+                // It may be large, or only have become ignored.
+                let kept = new.map(|new| new.version.clone()).filter(|version| !version.is_left_out());
+                let after = kept.map_or_else(|| self.store.look(&self.real(&path), true), |it| Ok(Some(it)))?;
                 changes.extend(Change::between(path, old.map(|old| old.version.clone()), after));
             }
         }
@@ -198,14 +205,30 @@ impl WorkingCopy {
         Ok(changes)
     }
 
+    pub(crate) fn scan(&self) -> io::Result<Scan> {
+        if self.ended.is_cancelled() || !self.root.is_dir() {
+            return Err(io::Error::other("it has been discarded"));
+        }
+        scan(&self.store, &self.root, &self.copied, Purpose::Copy, &self.ended)
+    }
+
     pub fn remove(&self) {
         if !self.ended.is_cancelled() {
             self.ended.cancel();
             let _ = remove_tree(&self.folder);
+            sweep_if_due(&self.store, &[], SystemTime::now());
         }
     }
 
     fn copy_files(&mut self, cancel: &CancellationToken) -> io::Result<()> {
+        let large = self.base.entries().filter(|(_, entry)| entry.stamp.size > LARGE && !entry.version.is_folder());
+        let mut large: Vec<_> = large.map(|(folder, entry)| (entry.stamp.size, folder.join(&entry.name))).collect();
+        large.sort();
+        let (room, mut total) = (self.store.limit().min(self.store.room()), 0);
+        for (size, path) in large {
+            total += size;
+            self.too_large.extend((total > room).then_some(path));
+        }
         let mut copied = self.base.clone();
         copied.0.keys().try_for_each(|folder| fs::create_dir_all(self.real(folder.as_ref())))?;
         let copy_entry = |(path, entry): (PathBuf, &mut Entry)| {
@@ -218,7 +241,7 @@ impl WorkingCopy {
             Ok::<_, io::Error>(())
         };
         let entries = copied.0.iter_mut().flat_map(|(folder, entries)| {
-            let files = entries.iter_mut().filter(|entry| !entry.version.is_folder());
+            let files = Arc::make_mut(entries).iter_mut().filter(|entry| !entry.version.is_folder());
             files.map(move |entry| (Path::new(folder).join(&entry.name), entry))
         });
         in_parallel(entries.collect(), copy_entry).into_iter().collect::<io::Result<()>>()?;
@@ -239,7 +262,7 @@ impl WorkingCopy {
         // What is gone since the scan counts as removed, which it is.
         let (Ok(about), target) = (path.symlink_metadata(), self.real(path)) else { return Ok(()) };
         if about.is_symlink() {
-            return std::os::unix::fs::symlink(path.read_link()?, target);
+            return self.link_for(path, is_ignored)?.map_or(Ok(()), |link| std::os::unix::fs::symlink(link, target));
         } else if !about.is_file() {
             return Ok(());
         }
@@ -254,9 +277,34 @@ impl WorkingCopy {
         copy.set_times(FileTimes::new().set_modified(about.modified()?))
     }
 
+    /// What the copy of a link points to. In a plain copy, none may lead back into the project or its packages.
+    fn link_for(&self, path: &Path, is_ignored: bool) -> io::Result<Option<PathBuf>> {
+        let link = path.read_link()?;
+        if container_status().is_ok() {
+            return Ok(Some(link));
+        }
+        Ok((!is_ignored || resolve(path).starts_with(&self.store.root)).then(|| self.real(&link)))
+    }
+
+    /// The user's folders outside the project that its links lead to.
+    fn linked_folders(&self) -> BTreeSet<PathBuf> {
+        let (project, owner) = (&self.store.root, |path: &Path| path.metadata().ok().map(|about| about.uid()));
+        let links =
+            self.base.entries().filter(|(_, it)| it.version.is_link()).map(|(folder, it)| folder.join(&it.name));
+        let targets =
+            links.chain(self.ignored.iter().filter(|path| path.is_symlink()).cloned()).map(|link| resolve(&link));
+        let is_apart = |target: &PathBuf| {
+            !target.starts_with(project) && !project.starts_with(target) && !self.folder.starts_with(target)
+        };
+        let all: BTreeSet<_> =
+            targets.filter(|it| it.is_dir() && is_apart(it) && owner(it) == owner(project)).collect();
+        all.iter().filter(|it| !it.ancestors().skip(1).any(|above| all.contains(above))).cloned().collect()
+    }
+
     /// Such a file is empty in the copy, and its commands see the project's, read-only.
     fn is_lent(&self, path: &Path, is_ignored: bool) -> bool {
-        self.store.is_secret(path) || (is_ignored && path.metadata().is_ok_and(|about| about.len() > LARGEST_FILE))
+        let is_large = || path.metadata().is_ok_and(|about| about.len() > LARGE);
+        self.store.is_secret(path) || (is_ignored && is_large()) || self.too_large.iter().any(|it| it == path)
     }
 
     fn mount(&mut self) {
@@ -264,15 +312,16 @@ impl WorkingCopy {
         let dot_git = project.ancestors().map(|folder| folder.join(".git")).find(|path| path.exists());
         // A worktree's own folder lies in the repository's, which comes last.
         let outside = dot_git.and_then(|path| git_folders(&path).pop()).map(|folder| resolve(&folder));
-        let folders = self.ignored.iter().cloned().chain(outside.filter(|folder| !folder.starts_with(project)));
+        let folders = self
+            .ignored
+            .iter()
+            .cloned()
+            .chain(outside.filter(|folder| !folder.starts_with(project)))
+            .chain(self.linked_folders());
         let overlay = |(at, folder)| Overlay { folder, place: self.folder.join(format!("overlay-{at}")) };
         let overlays: Vec<Overlay> = folders.enumerate().filter(|(_, path)| is_folder(path)).map(overlay).collect();
-        let left_out = self.base.0.iter().flat_map(|(folder, entries)| {
-            entries
-                .iter()
-                .filter(|it| it.version.is_left_out())
-                .map(move |it| (Path::new(folder).join(&it.name), false))
-        });
+        let left_out = self.base.entries().filter(|(_, entry)| entry.version.is_left_out());
+        let left_out = left_out.map(|(folder, entry)| (folder.join(&entry.name), false));
         let lent = left_out.chain(self.ignored.iter().map(|path| (path.clone(), true)));
         let lent = lent.filter(|(path, is_ignored)| {
             self.is_lent(path, *is_ignored) && !path.is_symlink() && self.real(path).is_file()

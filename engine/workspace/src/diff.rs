@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::change::{Change, Version, by_path};
+use crate::change::{Cause, Change, Version, by_path, repository_of};
 use crate::store::Store;
 use crate::unified::unified;
 
@@ -10,9 +10,12 @@ use crate::unified::unified;
 pub fn diff(store: &Store, root: &Path, changes: &[Change]) -> String {
     let mut text = String::new();
     for (path, changes) in by_path(changes) {
+        if changes[0].cause == Cause::Later || repository_of(path).is_some() {
+            continue;
+        }
         let [before, after] =
             [&changes[0].before, &changes[changes.len() - 1].after].map(|it| it.as_ref().filter(|it| !it.is_folder()));
-        if before == after && !after.is_some_and(Version::is_left_out) {
+        if before == after && after != Some(&Version::LEFT_OUT) {
             continue;
         }
         let name = path.strip_prefix(root).ok().filter(|it| *it != Path::new("")).unwrap_or(path).to_string_lossy();
@@ -24,7 +27,7 @@ pub fn diff(store: &Store, root: &Path, changes: &[Change]) -> String {
         match [before, after].map(|version| version.map_or(Ok(Vec::new()), |it| store.contents(it))) {
             [Ok(old), Ok(new)] if old != new && (old.contains(&0) || new.contains(&0)) => text += "[a binary file]\n",
             [Ok(old), Ok(new)] => text += unified("", &old, &new).splitn(3, '\n').nth(2).unwrap_or_default(),
-            _ => text += "[its contents were not kept]\n",
+            _ => text += "[its contents are too large to show, or were not kept]\n",
         }
     }
     text

@@ -3,12 +3,16 @@
 use rhagent_core::Secrets;
 use rhagent_core::text::sha256;
 
-pub(crate) fn hide(keys: &Secrets, bytes: &[u8]) -> Vec<u8> {
-    keys.all().iter().fold(bytes.into(), |bytes, key| replace(&bytes, key, &mark(key)))
+/// It is `None` if there is no key in them.
+pub(crate) fn hide(keys: &Secrets, bytes: &[u8]) -> Option<Vec<u8>> {
+    keys.is_in(bytes)
+        .then(|| keys.all().iter().fold(bytes.into(), |bytes: Vec<u8>, key| replace(&bytes, key, &mark(key))))
 }
 
-pub(crate) fn reveal(keys: &Secrets, bytes: &[u8]) -> Vec<u8> {
-    keys.all().iter().fold(bytes.into(), |bytes, key| replace(&bytes, &mark(key), key))
+/// It is `None` if there is no mark in them.
+pub(crate) fn reveal(keys: &Secrets, bytes: &[u8]) -> Option<Vec<u8>> {
+    memchr::memmem::find(bytes, " hidden]".as_bytes())?;
+    Some(keys.all().iter().fold(bytes.into(), |bytes: Vec<u8>, key| replace(&bytes, &mark(key), key)))
 }
 
 fn mark(key: &str) -> String {

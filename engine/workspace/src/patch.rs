@@ -14,6 +14,7 @@ use rhagent_core::{Error, Result};
 
 use crate::change::Change;
 use crate::copy::WorkingCopy;
+use crate::store::LARGE;
 
 pub fn patch(copy: &WorkingCopy, changes: &[Change]) -> Result<String> {
     let (store, folder) = (&copy.store, tempfile::tempdir_in(copy.root.parent().unwrap_or(&copy.root))?);
@@ -28,7 +29,11 @@ pub fn patch(copy: &WorkingCopy, changes: &[Change]) -> Result<String> {
             let cause = format!("{name} is over 10 MB or holds a key");
             let lost = || Error::failed(format!("no patch can be made that would hold a key or a large file: {cause}"));
             let (bytes, file) = (
-                store.contents(version).ok().filter(|it| !store.config.keys.is_in(it)).ok_or_else(lost)?,
+                store
+                    .contents(version)
+                    .ok()
+                    .filter(|it| it.len() as u64 <= LARGE && !store.config.keys.is_in(it))
+                    .ok_or_else(lost)?,
                 rebase(path, &store.root, &folder.path().join(side)),
             );
             file.parent().into_iter().try_for_each(fs::create_dir_all)?;

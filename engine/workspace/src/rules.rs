@@ -26,7 +26,7 @@ pub(crate) struct Rules {
     /// The repository's top, by the project's path and by the one at which git finds it.
     repository: Option<Arc<(PathBuf, PathBuf)>>,
     /// The folder itself is ignored, so no rule can bring back what is in it.
-    is_excluded: bool,
+    pub is_excluded: bool,
 }
 
 impl Rules {

@@ -1,198 +1,201 @@
-//! Works out what one turn changed, and tells that apart from what others saved meanwhile.
+//! Works out what one turn changed.
 //!
-//! An edit is looked at before and after. Commands cost two scans in all: one before the first, and one when the turn
-//! ends. What changed between those is the turn's if it changed while a command was running.
+//! An edit is looked at before and after. Commands cost two scans in all: one before the first, and one when the turn ends.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use rhagent_core::text::{random_id, sha256};
 use tokio_util::sync::CancellationToken;
 
 use crate::change::{Cause, Change, Version};
-use crate::index::Stamp;
-use crate::scan::{Scan, now_ns, scan, scan_project};
+use crate::index::{Index, Stamp};
+use crate::notes::{Note, Notes};
+use crate::scan::{Purpose, WORTH_SAVING, now_ns, scan};
 use crate::store::Store;
+use crate::sweep::sweep_if_due;
+use crate::witness::{LAG_NS, Witness};
 
-/// Files are stamped by a clock that may lag this far.
-const LAG_NS: u64 = 20_000_000;
-
-/// The latest edit of each file by any turn of this process, so that one turn's command does not claim another's edit.
-static EDITS: Mutex<BTreeMap<PathBuf, Edit>> = Mutex::new(BTreeMap::new());
-const MAX_EDITS: usize = 10_000;
-/// Whose it was, what it left, and when.
-type Edit = (u64, Option<Version>, u64);
+/// Takes changes, to write them into the conversation.
+pub type Recorder<'a> = &'a dyn Fn(Vec<Change>);
 
 pub struct Tracker {
-    id: u64,
+    id: String,
     pub store: Store,
     pub(crate) follows_commands: bool,
-    /// When each command began and ended.
-    periods: Mutex<Vec<(u64, u64)>>,
-    /// The scan before the first command, and when it began.
-    baseline: std::sync::OnceLock<Option<(Scan, u64)>>,
-    /// What is known of the files that were edited. For those that a scan has seen too, this is the newer.
-    edited: Mutex<HashMap<PathBuf, Option<Version>>>,
+    /// Holds its notes and its first snapshot, until the turn has ended.
+    folder: PathBuf,
+    started: SystemTime,
+    pub(crate) notes: Mutex<Notes>,
+    baseline: OnceLock<Option<Index>>,
+    /// What cannot be taken back, in words.
+    pub(crate) gap: Mutex<Option<String>>,
 }
 
 impl Tracker {
-    pub fn has_baseline(&self) -> bool {
+    /// For a turn of the conversation that is saved in `file`.
+    pub fn new(store: Store, file: Option<&Path>, follows_commands: bool) -> Self {
+        let id = file.and_then(Path::file_name).map_or_else(random_id, |name| sha256(name.as_encoded_bytes()));
+        let (folder, started) =
+            (store.folder.join("turns").join(&id), SystemTime::now() - Duration::from_nanos(LAG_NS));
+        let (notes, baseline, gap) = Default::default();
+        Self { id, store, follows_commands, folder, started, notes, baseline, gap }
+    }
+
+    /// Records what the conversation's last turn had changed, if that was killed.
+    pub fn finish_killed(self, record: Recorder) {
+        let Some(notes) = Notes::of_killed_turn(&self.folder) else { return };
+        if notes.began > 0 {
+            let mut baseline = Index::load(&self.folder.join("index"));
+            baseline.0.extend(Index::load(&self.folder.join("newer")).0);
+            let _ = self.baseline.set(Some(baseline));
+        }
+        let is_edited = |path: &PathBuf| Stamp::at(path).is_none_or(|it| !notes.is_after_kill(it.changed_ns));
+        let editing = notes.editing.iter().cloned().filter(is_edited).collect();
+        *self.notes.lock() = notes;
+        self.after_edit(editing, record);
+        self.end_turn(record);
+    }
+
+    pub(crate) fn has_baseline(&self) -> bool {
         self.baseline.get().is_some()
     }
 
-    pub fn is_used(&self) -> bool {
-        !self.periods.lock().is_empty() || !self.edited.lock().is_empty()
+    pub(crate) fn is_used(&self) -> bool {
+        let notes = self.notes.lock();
+        self.has_baseline() || !notes.commands.is_empty() || !notes.known.is_empty()
     }
 
-    pub fn take_baseline(&self, cancel: &CancellationToken) -> io::Result<()> {
-        let mut outcome = Ok(());
+    /// Scans the project, unless this turn has. The call that tried gets the error, or what is not covered.
+    pub(crate) fn take_baseline(&self, cancel: &CancellationToken) -> Option<io::Result<Vec<PathBuf>>> {
+        let mut outcome = None;
         self.baseline.get_or_init(|| {
-            let began = now_ns();
-            let found = scan_project(&self.store, cancel).map_err(|error| outcome = Err(error)).ok()?;
-            for (path, version) in self.edited.lock().iter_mut() {
-                *version = self.store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
-            }
-            Some((found, began))
+            let (baseline, uncovered) = self.snapshot(cancel).map_err(|error| outcome = Some(Err(error))).ok()?;
+            outcome = Some(Ok(uncovered));
+            Some(baseline)
         });
         outcome
     }
 
-    pub fn begin_command(&self) -> usize {
-        let mut periods = self.periods.lock();
-        periods.push((now_ns() - LAG_NS, u64::MAX));
-        periods.len() - 1
+    /// The turn's folder gets a link to the project's index and what is newer than that, so little is written.
+    fn snapshot(&self, cancel: &CancellationToken) -> io::Result<(Index, Vec<PathBuf>)> {
+        let (store, began, shared, own) =
+            (&self.store, now_ns(), self.store.folder.join("index"), self.folder.join("index"));
+        let edits_from = Stamp::at(&store.folder.join("edits")).map_or(0, |stamp| stamp.size);
+        rhagent_config::disk::create_private_dir(&self.folder)?;
+        let _ = fs::remove_file(&own);
+        if store.object("").exists() {
+            let _ = fs::hard_link(&shared, &own).or_else(|_| fs::copy(&shared, &own).map(drop));
+        }
+        let known = Index::load(&own);
+        let found = scan(store, &store.root, &known, Purpose::Before, cancel)?;
+        if found.read > WORTH_SAVING {
+            let _ = found.index.save(&shared);
+        }
+        let mut notes = self.notes.lock();
+        if known.newer_in(&found.index).save(&self.folder.join("newer")).is_ok() {
+            notes.add(Note::Scanned(began, edits_from), &self.folder);
+        }
+        (notes.began, notes.edits_from) = (began, edits_from);
+        for path in notes.known.keys().filter(|path| !notes.editing.contains(*path)).cloned().collect::<Vec<_>>() {
+            notes.add(Note::Known(Change::new(path.clone(), None, store.keep(&path))), &self.folder);
+        }
+        Ok((found.index, found.uncovered))
     }
 
-    pub fn end_command(&self, number: usize) {
-        self.periods.lock()[number].1 = now_ns();
+    /// Gives the number to end it by.
+    pub(crate) fn begin_command(&self, text: &str) -> usize {
+        let mut notes = self.notes.lock();
+        if text.split(|it: char| !it.is_alphanumeric()).any(|word| word == "mv") {
+            notes.add(Note::Moves, &self.folder);
+        }
+        let number = notes.commands.len();
+        notes.add(Note::Command(number, now_ns() - LAG_NS, u64::MAX), &self.folder);
+        number
     }
 
-    pub fn before_edit(&self, files: &[PathBuf]) -> (Vec<PathBuf>, Vec<Change>) {
+    pub(crate) fn end_command(&self, number: usize) {
+        let mut notes = self.notes.lock();
+        if let Some((from, _)) = notes.commands.get(number).copied() {
+            notes.add(Note::Command(number, from, now_ns()), &self.folder);
+        }
+    }
+
+    /// Looks at files that are about to be edited, and at the folders that they lack, and records what this turn's
+    /// commands have done to them so far. Gives the paths for [`after_edit`](Self::after_edit).
+    pub fn before_edit(&self, files: &[PathBuf], record: Recorder) -> Vec<PathBuf> {
         let missing = files.iter().flat_map(|file| file.ancestors().skip(1).take_while(|folder| !folder.exists()));
-        let paths: Vec<PathBuf> = files.iter().cloned().chain(missing.map(PathBuf::from)).collect();
-        let (mut edited, mut changes) = (self.edited.lock(), Vec::new());
-        let has_moved = |inode| self.baseline().is_some_and(|scan| scan.index.has_moved(inode));
+        let paths: HashSet<PathBuf> = files.iter().cloned().chain(missing.map(PathBuf::from)).collect();
+        let mut notes = self.notes.lock();
+        let (witness, mut changes, mut versions) = (self.witness(&notes), Vec::new(), Vec::new());
         for path in &paths {
-            let known = edited.get(path).cloned();
+            let known = notes.known.get(path).cloned();
             // A version between two edits of one turn is never gone back to, so it is not kept.
-            if known.as_ref().is_some_and(|known| self.store.look(path, false).is_ok_and(|now| now == *known)) {
-                continue;
+            let is_known =
+                |known: &Option<Version>| self.store.look_for(path, false, known).is_ok_and(|now| now == *known);
+            let now = known.clone().filter(is_known).unwrap_or_else(|| self.store.keep(path));
+            if let Some((before, witness)) = known.or_else(|| witness.as_ref()?.scanned(path)).zip(witness.as_ref()) {
+                let after = self.store.look_for(path, false, &before).unwrap_or(now.clone());
+                changes.extend(witness.by_command(path.clone(), before, after));
             }
-            let now = self.store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
-            let scanned = self.baseline().filter(|scan| self.covers(scan, path));
-            if let Some(before) = known.or_else(|| Some(scanned?.index.get(path).map(|entry| entry.version.clone()))) {
-                changes.extend(self.by_command(path.clone(), before, now.clone(), &has_moved));
-            }
-            edited.insert(path.clone(), now);
+            versions.push(Change::new(path.clone(), None, now));
         }
-        (paths, changes)
+        drop(witness);
+        record(changes);
+        versions.into_iter().for_each(|version| notes.add(Note::Editing(version), &self.folder));
+        paths.into_iter().collect()
     }
 
-    pub fn start_from(&self, path: &Path, unsaved: &[u8]) {
-        if let Some(Some(version)) = self.edited.lock().get_mut(path) {
-            *version = self.store.version_of(unsaved, version.mode, true).unwrap_or(Version::LEFT_OUT);
+    pub(crate) fn edited_unsaved(&self, path: &Path, unsaved: &[u8]) {
+        let mut notes = self.notes.lock();
+        if let Some(Some(saved)) = notes.known.get(path) {
+            let version = self.store.version_of(unsaved, saved.mode, true).unwrap_or(Version::LEFT_OUT);
+            notes.add(Note::Editing(Change::new(path.into(), None, Some(version))), &self.folder);
         }
     }
 
-    pub fn after_edit(&self, paths: Vec<PathBuf>) -> Vec<Change> {
-        let mut edited = self.edited.lock();
-        let change = |path: PathBuf| {
-            let now = self.store.look(&path, false).unwrap_or(Some(Version::LEFT_OUT));
-            let change = Change::between(path.clone(), edited.insert(path, now.clone())?, now)?;
-            let mut all = EDITS.lock();
-            if all.len() >= MAX_EDITS {
-                all.clear();
-            }
-            all.insert(change.path.clone(), (self.id, change.after.clone(), now_ns()));
-            Some(Change { cause: Cause::Edit, ..change })
+    /// Records the edit, and lists it for other turns in this project, whose commands must not claim it.
+    pub fn after_edit(&self, paths: Vec<PathBuf>, record: Recorder) {
+        let mut notes = self.notes.lock();
+        let edit = |path: PathBuf| {
+            let before = notes.known.get(&path)?.clone();
+            let after = self.store.look_for(&path, false, &before).unwrap_or(Some(Version::LEFT_OUT));
+            Some(Change { path, before, after, cause: Cause::Edit })
         };
-        paths.into_iter().filter_map(change).collect()
+        let edits: Vec<Change> = paths.into_iter().filter_map(edit).collect();
+        let changes: Vec<Change> = edits.iter().filter(|it| it.before != it.after).cloned().collect();
+        let line = serde_json::to_string(&(&self.id, &changes)).unwrap_or_default() + "\n";
+        let list = File::options().append(true).create(true).open(self.store.folder.join("edits"));
+        let _ = list.and_then(|mut list| list.write_all(line.as_bytes()));
+        record(changes);
+        edits.into_iter().for_each(|edit| notes.add(Note::Known(edit), &self.folder));
     }
 
-    pub fn remaining_changes(&self) -> Vec<Change> {
-        let edited = std::mem::take(&mut *self.edited.lock());
-        let before = self.baseline().map(|scan| &scan.index);
-        let after =
-            before.and_then(|before| scan(&self.store, &self.store.root, before, &CancellationToken::new()).ok());
-        let differences =
-            before.zip(after.as_ref()).map(|(before, after)| before.differences(&after.index)).unwrap_or_default();
-        let kept = differences.iter().filter_map(|(_, old, _)| old.filter(|old| !old.version.is_left_out()));
-        let moved: HashSet<u64> = kept.map(|old| old.stamp.inode).collect();
-        let mut changes = Vec::new();
-        for (path, known) in &edited {
-            let now = self.store.look(path, true).unwrap_or(Some(Version::LEFT_OUT));
-            changes.extend(self.by_command(path.clone(), known.clone(), now, &|inode| moved.contains(&inode)));
+    /// Records what commands have changed, beyond what was recorded already.
+    pub fn end_turn(&self, record: Recorder) {
+        let (store, notes) = (&self.store, std::mem::take(&mut *self.notes.lock()));
+        let (witness, mut changes) = (self.witness(&notes), Vec::new());
+        for (path, known) in &notes.known {
+            let now = store.look_for(path, true, known).or_else(|_| store.look(path, false)).unwrap_or(None);
+            changes.extend(witness.as_ref().and_then(|it| it.by_command(path.clone(), known.clone(), now)));
         }
-        for (path, old, new) in differences.into_iter().filter(|(path, ..)| !edited.contains_key(path)) {
-            // It may only have become ignored.
-            let now = new.map(|new| new.version.clone()).or_else(|| self.store.look(&path, true).ok().flatten());
-            changes.extend(
-                self.by_command(path, old.map(|old| old.version.clone()), now, &|inode| moved.contains(&inode)),
-            );
+        match witness.map(|witness| witness.scan_again()) {
+            Some(Ok(others)) => changes.extend(others),
+            _ if notes.commands.is_empty() => {}
+            _ => changes.push(Change::unknown(&store.root)),
         }
-        if after.is_none() && !self.periods.lock().is_empty() {
-            changes.push(Change::unknown(&self.store.root));
-        }
-        for hash in changes.iter().filter_map(|change| change.before.as_ref()?.sha256.as_ref()) {
-            let _ = self.store.renew(hash);
-        }
-        self.store.sweep_if_due();
-        changes
+        record(changes.clone());
+        let _ = fs::remove_dir_all(&self.folder);
+        sweep_if_due(store, &changes, self.started);
     }
 
-    pub fn new(store: Store, follows_commands: bool) -> Self {
-        Self {
-            follows_commands,
-            id: fastrand::u64(..),
-            store,
-            periods: Mutex::default(),
-            baseline: Default::default(),
-            edited: Mutex::default(),
-        }
-    }
-
-    fn baseline(&self) -> Option<&Scan> {
-        self.baseline.get()?.as_ref().map(|(scan, _)| scan)
-    }
-
-    /// Whether a scan would have seen the path, had it existed.
-    fn covers(&self, scan: &Scan, path: &Path) -> bool {
-        path.starts_with(&self.store.root) && !scan.ignored.iter().any(|ignored| path.starts_with(ignored))
-    }
-
-    /// The change, if a command made it. `moved` has the inodes of kept files that have left their places.
-    fn by_command(
-        &self,
-        path: PathBuf,
-        before: Option<Version>,
-        after: Option<Version>,
-        has_moved: &dyn Fn(u64) -> bool,
-    ) -> Option<Change> {
-        let ((baseline, began), change) = (self.baseline.get()?.as_ref()?, Change::between(path, before, after)?);
-        let is_anothers = |(id, version, time): &Edit| *id != self.id && *version == change.after && time >= began;
-        if EDITS.lock().get(&change.path).is_some_and(is_anothers) {
-            return None;
-        }
-        // A file that is gone has no time, and bringing it back loses nothing.
-        let Ok(about) = change.path.symlink_metadata() else { return Some(change) };
-        let born =
-            about.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map(|it| it.as_nanos() as u64);
-        let (stamp, is_old) = (Stamp::of(&about), born.is_some_and(|born| born < began - LAG_NS));
-        let slack = if stamp.changed_ns % 1_000_000_000 == 0 { 2_000_000_000 } else { 0 };
-        let time = born.filter(|_| about.is_dir() && !is_old).unwrap_or(stamp.changed_ns);
-        let is_in_a_command = self.periods.lock().iter().any(|(from, to)| (from - slack..=*to).contains(&time));
-        let was_scanned = self.covers(baseline, &change.path);
-        let is_another =
-            was_scanned && baseline.index.get(&change.path).is_none_or(|old| old.stamp.inode != stamp.inode);
-        // Moving a folder does not stamp what is in it.
-        let came_with_folder = is_another && stamp.changed_ns < *began && has_moved(stamp.inode);
-        if !is_in_a_command && !came_with_folder {
-            return None;
-        }
-        // It was there before, where no scan saw it. Taking it back would lose the only copy.
-        let was_unseen = (is_another && is_old && !has_moved(stamp.inode)) || (!was_scanned && change.before.is_none());
-        if was_unseen { (!about.is_dir()).then(|| Change::unknown(&change.path)) } else { Some(change) }
+    fn witness<'a>(&'a self, notes: &'a Notes) -> Option<Witness<'a>> {
+        let baseline = self.baseline.get()?.as_ref().filter(|_| !notes.commands.is_empty())?;
+        Some(Witness::new(&self.id, &self.store, notes, baseline))
     }
 }

@@ -107,6 +107,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     if let Some(folder) = &args.transcripts {
         disk::create_private_dir(folder)
             .map_err(|error| Error::config(format!("cannot make it: {error}")).in_file(folder))?;
+        rhagent_workspace::leave_out(folder);
     }
 
     let mut results = Results::open(out)?;

@@ -1,11 +1,13 @@
 //! Runs workflows, snippets and the subcommands that are written in Rhai, all in the same way.
 
+use rhagent_core::Journal;
+use rhagent_host::journal::{JournalFile, Redo};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rhagent_core::script::{Invocation, Registrar, Stream, to_json};
 use rhagent_core::text::plain;
-use rhagent_core::{Error, ErrorKind, EventKind, Journal, Result, shipped};
+use rhagent_core::{Error, ErrorKind, EventKind, Result, shipped};
 use rhagent_host::script::lint::check_names;
 use rhagent_host::{Builder, Engine};
 use rhai::{AST, Dynamic, Scope};
@@ -28,6 +30,9 @@ pub enum Command {
         /// Also repeat each read-only run whose reads would now differ
         #[arg(long, requires = "journal")]
         refresh: bool,
+        /// Also try each failure again that later work rests on
+        #[arg(long, requires = "journal")]
+        retry_failed: bool,
         file: PathBuf,
         /// Given to the script as args()
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -47,11 +52,18 @@ pub enum Command {
 
 pub async fn run(command: Command, session: &Session) -> Result<Exit> {
     match command {
-        Command::Run { file, args, journal, refresh } => {
+        Command::Run { file, args, journal, refresh, retry_failed } => {
             let engine = session.started().await?;
             let ast = engine.library().compile_file(&file)?;
-            let journal =
-                journal.map(|file| Journal::open(&file, refresh, engine.runtime().config.clone())).transpose()?;
+            let journal = journal
+                .map(|file| {
+                    JournalFile::open(
+                        &file,
+                        Redo { stale: refresh, failed: retry_failed },
+                        engine.runtime().config.clone(),
+                    )
+                })
+                .transpose()?;
             execute(engine, ast, Entry::File(args), journal, session).await
         }
         Command::Eval { code } => {
@@ -94,7 +106,7 @@ async fn execute(
     engine: &Engine,
     ast: AST,
     entry: Entry,
-    journal: Option<Arc<Journal>>,
+    journal: Option<Arc<JournalFile>>,
     session: &Session,
 ) -> Result<Exit> {
     let (source, is_snippet) = (ast.source().unwrap_or_default().to_owned(), matches!(entry, Entry::Snippet));
@@ -102,7 +114,7 @@ async fn execute(
     let screen = Arc::new(Screen::new(session.budget.clone()));
     let (as_json, verbose) = (session.flags.json, session.flags.verbose);
     let mut invocation = engine.invocation(session.interrupt.child_token());
-    invocation.options.journal.clone_from(&journal);
+    invocation.options.journal = journal.clone().map(|journal| journal as Arc<dyn Journal>);
     let [printing, listing, showing, counting] = [(); 4].map(|()| screen.clone());
     invocation.printer = Arc::new(move |stream, line| printing.above(|| console::print(stream, line)));
     if session.flags.max_cost.is_some() && !is_shipped {

@@ -1,11 +1,12 @@
 //! What a workflow shows while it runs, and its journal's summary.
 
+use rhagent_host::journal::{Counts, JournalFile};
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
-use rhagent_core::{Budget, Event, EventKind, Journal, Status};
+use rhagent_core::{Budget, Event, EventKind, Status};
 use serde_json::json;
 
 use crate::console::{self, counted};
@@ -50,10 +51,10 @@ impl Screen {
             .set_message(format!("{running} running, {finished} finished, {failed} failed · {}", amount(&self.spent)));
     }
 
-    pub fn close(&self, journal: Option<&Journal>, as_json: bool) {
+    pub fn close(&self, journal: Option<&JournalFile>, as_json: bool) {
         self.bar.finish_and_clear();
         let Some(journal) = journal else { return };
-        let (reused, paid) = journal.runs();
+        let Counts { reused, failed, paid } = journal.counts();
         if as_json {
             let part = |runs, it: &Budget| json!({ "runs": runs, "usage": it.usage(), "cost": it.cost() });
             console::out(
@@ -62,6 +63,12 @@ impl Screen {
         }
         let (saved, spent) = (amount(&journal.reused), amount(&self.spent));
         console::note(format_args!("Journal: {} reused ({saved}), {paid} paid for ({spent}).", counted(reused, "run")));
+        if failed > 0 {
+            let failures = counted(failed, "failure");
+            console::note(format_args!(
+                "{failures} stayed, since later work rests on that; --retry-failed tries again."
+            ));
+        }
     }
 }
 

@@ -95,7 +95,8 @@ impl Conversation {
     pub fn resume(source: Source, below: &Controls, id: Option<&str>) -> Result<Self> {
         let runtime = source();
         let (transcript, mut records) = Transcript::open(&runtime.config, id)?;
-        let unrecorded = runtime.project.as_ref().map(|it| it.resume(&transcript.path, &mut records));
+        runtime.project.iter().for_each(|project| project.migrate(&mut records));
+        let file = transcript.path.clone();
         let (mut history, mut log) = (History::default(), Log::of(Some(transcript)));
         for mut record in records {
             if let Record::Spent { usage, model: None, cost } = &mut record {
@@ -105,14 +106,13 @@ impl Conversation {
             log.remember(&record);
             history.apply(record);
         }
-        if let Some(changes) = unrecorded.filter(|changes| !changes.is_empty()) {
-            // On a full disk, the turn must still be there to take back.
-            let _ = log.record(&Record::Changes(changes), &runtime.config);
-        }
+        log.project = None;
         history.settle();
-        let last_model = history.model.clone();
+        let last_model = history.model.clone().filter(|name| !name.is_empty());
         let conversation = Self::of(source, below.with(Choices::default()), history, log);
         conversation.state.lock().resumed_from = last_model;
+        let record = |changes| conversation.log.lock().record(&Record::Changes(changes), &runtime.config);
+        runtime.project.iter().for_each(|project| project.finish_killed(&file, &record));
         Ok(conversation)
     }
 
@@ -297,7 +297,8 @@ impl Conversation {
         let journal = options.journal.as_ref().filter(|_| self.id().is_none());
         let marks = [state.mark.clone(), options.workspace.as_ref().map(|it| it.mark()).unwrap_or_default()];
         let asked = |task| replay::asked(&agent, &*model, task, &options, [&marks[0], &marks[1]]);
-        let mut entry = journal.zip(task.as_deref()).map(|(journal, task)| journal.entry(asked(task))).transpose()?;
+        let mut entry =
+            journal.zip(task.as_deref()).map(|(journal, task)| journal.clone().entry(asked(task))).transpose()?;
         if let Some(workspace) = &options.workspace {
             (options.place, options.ends_processes) = workspace.enter(entry.as_mut())?.unzip();
         }
@@ -310,7 +311,8 @@ impl Conversation {
             .then(|| options.ends_processes.insert(CancellationToken::new()).clone().drop_guard());
         let (budgets, parent) = (runtime.budgets_of(&options), options.scope.run.clone());
         let id = Identity { run: random_id(), parent, call: None, budgets, cancel: cancel.clone() };
-        let (run, sink) = Run::new(id.run.clone(), cancel.clone());
+        let (mut run, sink) = Run::new(id.run.clone(), cancel.clone());
+        run.journalled = entry.as_ref().map(|entry| (entry.journal.clone(), entry.key.clone()));
         if state.closing.is_none() && options.scope.run.is_none() && runtime.hooks.has(Hook::Close) {
             state.closing = Some(runtime.closings.add(|closed| {
                 let options = RunOptions { controls: options.controls.clone(), ..RunOptions::new() };

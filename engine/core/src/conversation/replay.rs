@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::gate::calls::{as_result, is_repeatable};
@@ -16,7 +17,7 @@ use crate::records::transcript::Record;
 use crate::runtime::options::RunOptions;
 use crate::runtime::worker::{Identity, Shared, Worker};
 use crate::turn::steps::{self, Assignment};
-use crate::types::text::{plain, sha256};
+use crate::types::text::plain;
 use crate::types::{Agent, EventKind, Message, RunResult, ServedModel, Status, ToolSet};
 
 /// What makes two runs the same. `follows` has the marks of the earlier turn, and of the last work in its workspace.
@@ -39,25 +40,24 @@ pub async fn run(
     log: &Mutex<Log>,
     entry: &mut Entry,
 ) -> (Arc<Worker>, RunResult) {
-    let is_stale = entry.journal.refresh && entry.done.is_some() && reads_differ(&shared, &id, &job, entry).await;
-    if is_stale || !entry.records.iter().any(|record| matches!(record, Record::Message(_))) {
+    let is_whole = entry.done.as_ref().is_some_and(|done| !done.failed);
+    let is_stale = entry.journal.refreshes() && is_whole && reads_differ(&shared, &id, &job, entry).await;
+    if is_stale || (entry.done.is_none() && !entry.records.iter().any(|record| matches!(record, Record::Message(_)))) {
         entry.restart();
     }
     let (mut steps, journal) = (None, entry.journal.clone());
+    let reused = journal.count_run(entry.done.as_ref());
     for record in std::mem::take(&mut entry.records) {
         match &record {
             Record::Message(message) => *steps.get_or_insert(0) += u32::from(matches!(message, Message::Assistant(_))),
             // It counts toward this run's own result and limit, but it is not paid again.
-            Record::Spent { usage, cost, .. } => {
-                [&id.budgets[0], &journal.reused].iter().for_each(|it| it.spend(*usage, *cost))
-            }
+            Record::Spent { usage, cost, .. } => [&id.budgets[0], reused].iter().for_each(|it| it.spend(*usage, *cost)),
             _ => {}
         }
         log.lock().remember(&record);
         history.apply(record);
     }
     log.lock().restore_memory();
-    journal.count_run(entry.done.is_some());
     if let Some(done) = &entry.done {
         let worker = Worker::new(shared, id, job.agent, Vec::new());
         let result = RunResult {
@@ -68,7 +68,9 @@ pub async fn run(
             usage: worker.spent().usage(),
             cost: worker.spent().cost(),
             unsent: job.inbox.close(),
-            ..RunResult::new(Status::Ok)
+            error: done.value["error"].as_str().map(String::from),
+            stop_reason: Deserialize::deserialize(&done.value["stop_reason"]).ok(),
+            ..RunResult::new(Status::deserialize(&done.value["status"]).unwrap_or(Status::Ok))
         };
         let start = EventKind::Start { model: job.model.name().to_owned(), task: job.task };
         for kind in [start, EventKind::Text { text: result.text.clone() }] {
@@ -85,9 +87,6 @@ pub async fn run(
             Some(workspace) => workspace.finish(entry, value).await,
             None => entry.finish(value, Vec::new()),
         }
-    } else if let Some(workspace) = &worker.shared.options.workspace {
-        // If going on adds nothing next time, what came after it is given again.
-        workspace.set_mark(sha256(json!([entry.key, history.messages]).to_string()));
     }
     (worker, result)
 }

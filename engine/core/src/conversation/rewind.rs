@@ -1,10 +1,12 @@
 //! Goes back to an earlier turn, and forward again.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::handle::Conversation;
 use crate::records::transcript::Record;
-use crate::types::{Cause, Change, Error, Restored, Result};
+use crate::runtime::options::MAIN;
+use crate::types::{Cause, Change, Error, Message, Reply, Result, Rewound};
 
 /// What [`Conversation::rewind`] takes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,20 +33,6 @@ impl std::str::FromStr for Rewind {
     }
 }
 
-/// What [`Conversation::rewind`] or [`Conversation::redo`] did.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Rewound {
-    /// The prompt of the earliest turn that a rewind took back.
-    pub prompt: String,
-    /// The files that were restored or removed.
-    pub files: Vec<PathBuf>,
-    /// The files that someone else has changed since. Each stays as they saved it.
-    pub clashes: Vec<PathBuf>,
-    /// The files that stay changed, as their old contents were not kept or could not be written.
-    pub left_out: Vec<PathBuf>,
-}
-
 /// What [`Conversation::undo`] took back.
 #[derive(Debug, Clone, serde::Serialize)]
 #[non_exhaustive]
@@ -55,18 +43,6 @@ pub struct Undone {
     pub files: Vec<PathBuf>,
 }
 
-impl Rewound {
-    fn new(prompt: String, restored: &Restored) -> Self {
-        Self { prompt, files: restored.files(), clashes: restored.clashes.clone(), left_out: restored.left_out.clone() }
-    }
-
-    pub fn to_json(&self) -> serde_json::Value {
-        let [files, clashes, left_out] = [&self.files, &self.clashes, &self.left_out]
-            .map(|paths| paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>());
-        serde_json::json!({ "prompt": self.prompt, "files": files, "clashes": clashes, "left_out": left_out })
-    }
-}
-
 impl Conversation {
     /// What the user said in each turn, oldest first. It fails during a turn.
     pub fn prompts(&self) -> Result<Vec<String>> {
@@ -75,7 +51,20 @@ impl Conversation {
 
     /// Takes back the last `turns` turns, whether tools or commands changed the files. Others' work stays.
     pub fn rewind(&self, turns: usize, what: Rewind) -> Result<Rewound> {
-        self.take_back(turns, what, &|_| true, false)
+        self.rewind_except(turns, what, &[])
+    }
+
+    /// The files of the last `turns` turns that changed while a command ran, and so may be someone else's work.
+    pub fn unsure(&self, turns: usize) -> Vec<PathBuf> {
+        let changes = self.log.lock().changes(turns).into_iter();
+        let unsure = changes.filter(|it| it.cause == Cause::Command && it.is_of_a_file());
+        unsure.map(|it| it.path).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Like [`rewind`](Self::rewind), but these files stay as they are.
+    pub fn rewind_except(&self, turns: usize, what: Rewind, files: &[PathBuf]) -> Result<Rewound> {
+        let stay: BTreeSet<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+        self.take_back(turns, what, &|it| !stay.contains(&it.path.to_string_lossy()), false)
     }
 
     /// Takes back the last turn and the file tools' edits in it. It changes nothing if a file has changed since.
@@ -102,31 +91,46 @@ impl Conversation {
         })?;
         let project = runtime.project.as_ref().filter(|_| what != Rewind::Conversation);
         let changes: Vec<Change> = log.changes(turns).into_iter().filter(is_wanted).collect();
+        project.map_or(Ok(()), |_| log.check_project(turns, &runtime.config.root))?;
         let restored = project.map(|it| it.revert(&changes, is_all_or_none)).unwrap_or_default();
         let clash = restored.clashes.first().map(|file| (file, "this file has changed since it was edited"));
         let fault = clash.or(restored.left_out.first().map(|file| (file, "this file cannot be restored")));
         if let Some((file, why)) = fault.filter(|_| is_all_or_none) {
             return Err(Error::failed(format!("nothing was undone, since {why}")).in_file(file));
         }
-        let rewound = Rewound::new(prompt, &restored);
         let record = Record::Rewind {
             turns: if what == Rewind::Files { 0 } else { turns },
+            files_of: (what == Rewind::Files).then_some(turns),
             keeps_files: what == Rewind::Conversation,
-            changes: restored.changes,
+            changes: restored.changes.clone(),
         };
-        let saved = log.record(&record, &self.config());
+        log.record(&record, &self.config());
         history.apply(record);
-        saved.map(|()| rewound)
+        Ok(Rewound { prompt, ..restored })
     }
 
     /// Takes back the last rewind, if no turn has been sent since.
     pub fn redo(&self) -> Result<Rewound> {
         let (mut history, mut log) = (self.idle()?, self.log.lock());
-        let changes = log.last_rewind().ok_or_else(|| Error::failed("there is no rewind to take back"))?;
+        let changes = log.last_rewind(&self.config().root)?;
         let restored = self.runtime().project.as_ref().map(|it| it.revert(changes, false)).unwrap_or_default();
-        let rewound = Rewound::new(String::new(), &restored);
         history.apply(Record::Redo {});
-        log.record(&Record::Redo {}, &self.config()).map(|()| rewound)
+        log.record(&Record::Redo {}, &self.config());
+        Ok(restored)
+    }
+
+    /// Adds a turn that no model takes. `work` gives its answer, and the changes by which a rewind takes it back.
+    #[doc(hidden)]
+    pub fn add_turn(&self, prompt: &str, work: impl FnOnce() -> Result<(String, Vec<Change>)>) -> Result<()> {
+        let (mut history, (answer, changes)) = (self.idle()?, work()?);
+        let (agent, model) = (history.agent.clone().unwrap_or(MAIN.into()), history.model.clone().unwrap_or_default());
+        let messages = [Message::user(prompt), Message::Assistant(Reply::answer(answer))].map(Record::Message);
+        let turn = [Record::Turn { agent, model, date: None, prompt: None }, Record::Changes(changes)];
+        for record in turn.into_iter().chain(messages) {
+            self.log.lock().record(&record, &self.config());
+            history.apply(record);
+        }
+        Ok(())
     }
 
     /// What the last `turns` turns changed, or with `None` all of them, as a unified diff. It fails during a turn.

@@ -9,6 +9,7 @@ use futures::{FutureExt, Stream, StreamExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::records::journal::Journal;
 use crate::types::{Error, Event, EventKind, EventSink, RunResult};
 
 /// A run: a stream of events that ends with its result. Await it for the result alone. Dropping it cancels it.
@@ -38,12 +39,14 @@ pub struct Run {
     id: String,
     cancel: CancellationToken,
     result: Option<RunResult>,
+    /// The journal that has it, and its key there.
+    pub(crate) journalled: Option<(Arc<dyn Journal>, String)>,
 }
 
 impl Run {
     pub fn new(id: String, cancel: CancellationToken) -> (Self, EventSink) {
         let (sender, events) = mpsc::unbounded_channel();
-        (Self { events, id, cancel, result: None }, Arc::new(move |event| drop(sender.send(event))))
+        (Self { events, id, cancel, result: None, journalled: None }, Arc::new(move |event| drop(sender.send(event))))
     }
 
     /// Stops the request and the running tools. The result still comes, with the status `interrupted`.

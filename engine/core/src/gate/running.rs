@@ -167,7 +167,7 @@ impl Admitted {
         let approved_command = verdict.request.effects.command.clone().filter(|_| verdict.needs_approval);
         let context = ToolContext { confinement, approved_command, ..self.context.clone() };
         if let Some(tracker) = self.worker.shared.tracker.clone() {
-            let watch = tracker.watch(&verdict.entry, &verdict.request, &context).await?;
+            let watch = tracker.watch(&verdict.request, &context).await?;
             *self.watch.lock() = watch;
         }
         verdict.entry.tool.call(verdict.request.args.clone(), &context).await

@@ -202,7 +202,7 @@ mod tests {
     fn any_record(random: &mut fastrand::Rng, calls_made: &mut usize) -> Record {
         let call = |number: usize| ToolCall { id: format!("c{number}"), ..ToolCall::default() };
         match random.u32(..12) {
-            10 => Record::Rewind { turns: random.usize(..3), keeps_files: false, changes: Vec::new() },
+            10 => Record::Rewind { turns: random.usize(..3), files_of: None, keeps_files: false, changes: Vec::new() },
             11 => Record::Redo {},
             0 => Record::Turn { agent: "main".into(), model: "m".into(), date: None, prompt: None },
             1 => Record::Message(Message::user("hello")),

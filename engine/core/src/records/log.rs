@@ -1,5 +1,6 @@
 //! What a conversation keeps beside its messages: its file, its spending, its changes to files and extensions' values.
 
+use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -8,38 +9,45 @@ use serde_json::Value;
 use super::budget::Spending;
 use super::journal::Journal;
 use super::transcript::{Record, Transcript};
+use super::values::ValueLog;
 use crate::types::seen::{Seen, SeenFiles};
-use crate::types::{Arguments, Change, CoreConfig, Error, Memory, Result, ValueMap, Values};
+use crate::types::{Arguments, Change, CoreConfig, Error, Memory, Result, Values};
 
 /// What it takes to undo a turn.
 #[derive(Clone)]
 struct Turn {
     changes: Vec<Change>,
-    values_before: ValueMap,
+    values_before: usize,
+    project: Option<String>,
 }
 
 /// What it takes to undo a rewind.
 #[derive(Clone)]
 struct BeforeRewind {
     turns: Vec<Turn>,
-    values: ValueMap,
+    values: ValueLog,
     changes: Vec<Change>,
+    project: Option<String>,
 }
 
 #[derive(Default)]
 pub struct Log {
     pub transcript: Option<Transcript>,
     /// Where the running turn is recorded too, and its key there.
-    pub journal: Option<(Arc<Journal>, String)>,
+    pub journal: Option<(Arc<dyn Journal>, String)>,
     pub spent: Spending,
     pub memory: Memory,
     /// Its subagents and its hooks' work have this too.
     pub shared_memory: Memory,
     /// Someone may rewind it, so what its turns change is recorded.
     pub takes_snapshots: bool,
-    values: ValueMap,
+    /// Why the file could not be written, until the user has been told.
+    pub fault: Option<Error>,
+    /// While a file is being read, the project in which its records were made.
+    pub project: Option<String>,
+    values: ValueLog,
     /// The values as they were when the turn was sent, since its first hook runs before it is recorded.
-    values_at_send: Option<ValueMap>,
+    values_at_send: Option<usize>,
     turns: Vec<Turn>,
     rewinds: Vec<BeforeRewind>,
     seen: Vec<SeenFiles>,
@@ -50,50 +58,60 @@ impl Log {
         Self { transcript, takes_snapshots: true, ..Self::default() }
     }
 
-    /// Fails once if the file cannot be written. From then on the conversation is in memory only.
-    pub fn record(&mut self, record: &Record, config: &CoreConfig) -> Result<()> {
+    /// If the file cannot be written, the conversation is in memory only from then on.
+    pub fn record(&mut self, record: &Record, config: &CoreConfig) {
         self.remember(record);
         self.journal.iter().for_each(|(journal, key)| journal.record(key, record));
-        let Some(transcript) = &mut self.transcript else { return Ok(()) };
-        let line = serde_json::to_string(record).map_err(Error::failed)? + "\n";
-        transcript.append(&config.keys.mask(&line)).inspect_err(|_| self.transcript = None)
+        let Some(transcript) = &mut self.transcript else { return };
+        let line = serde_json::to_string(record).unwrap_or_default() + "\n";
+        if let Err(error) = transcript.append(&config.keys.mask(&line), &config.root.to_string_lossy()) {
+            (self.transcript, self.fault) = (None, Some(error));
+        }
     }
 
     pub fn remember(&mut self, record: &Record) {
+        if let Record::Value { starting: true, .. } | Record::Splice { starting: true, .. } = record {
+            self.values_at_send.get_or_insert(self.values.moment());
+        }
         match record {
+            Record::Conversation { project, .. } => self.project = Some(project.clone()),
             Record::Turn { .. } => {
-                let values_before = self.values_at_send.take().unwrap_or_else(|| self.values.clone());
-                self.turns.push(Turn { changes: Vec::new(), values_before });
+                let values_before = self.values_at_send.take().unwrap_or(self.values.moment());
+                self.turns.push(Turn { changes: Vec::new(), values_before, project: self.project.clone() });
                 self.rewinds.clear();
             }
             Record::Changes(changes) => self.add_changes(changes),
             Record::Undo {} => {
-                self.turns.pop().into_iter().for_each(|turn| self.values = turn.values_before);
+                self.turns.pop().into_iter().for_each(|turn| self.values.go_back_to(turn.values_before));
                 self.rewinds.clear();
             }
-            Record::Rewind { turns, keeps_files, changes } => {
+            Record::Rewind { turns, files_of, keeps_files, changes } => {
                 let (values, stayed) = (self.values.clone(), self.changes(if *keeps_files { *turns } else { 0 }));
-                self.rewinds.push(BeforeRewind { turns: self.turns.clone(), values, changes: changes.clone() });
+                let project = self.project.clone();
+                self.rewinds.push(BeforeRewind {
+                    turns: self.turns.clone(),
+                    values,
+                    changes: changes.clone(),
+                    project,
+                });
                 if let Some(first) = self.turns.drain(self.turns.len().saturating_sub(*turns)..).next() {
-                    self.values = first.values_before;
+                    self.values.go_back_to(first.values_before);
                 }
-                // Going further back must lead through whatever is now different on disk.
-                self.add_changes(if *turns == 0 { changes } else { &stayed });
+                match files_of {
+                    Some(count) => self.turns.iter_mut().rev().take(*count).for_each(|turn| turn.changes.clear()),
+                    // Going further back must lead through whatever is now different on disk.
+                    None => self.add_changes(if *turns == 0 { changes } else { &stayed }),
+                }
             }
             Record::Redo {} => {
-                self.rewinds
-                    .pop()
-                    .into_iter()
-                    .for_each(|before| (self.turns, self.values) = (before.turns, before.values));
+                if let Some(before) = self.rewinds.pop() {
+                    (self.turns, self.values) = (before.turns, before.values);
+                }
             }
             Record::Seen(files) => self.seen.push(files.clone()),
             Record::Spent { usage, cost, .. } => self.spent.add(*usage, *cost),
-            Record::Value { owner, key, value, starting } => {
-                if *starting {
-                    self.values_at_send.get_or_insert_with(|| self.values.clone());
-                }
-                let _ = self.values.set(owner, key, Some(value.clone()).filter(|it| !it.is_null()), &|_| true);
-            }
+            Record::Value { owner, key, value, .. } => self.values.apply(owner, key, (0, 0), value.to_string()),
+            Record::Splice { owner, key, keeps, text, .. } => self.values.apply(owner, key, *keeps, text.clone()),
             _ => {}
         }
     }
@@ -121,8 +139,14 @@ impl Log {
     }
 
     /// What the last rewind did to files, if it can still be taken back.
-    pub fn last_rewind(&self) -> Option<&[Change]> {
-        self.rewinds.last().map(|before| &before.changes[..])
+    pub fn last_rewind(&self, root: &Path) -> Result<&[Change]> {
+        let before = self.rewinds.last().ok_or_else(|| Error::failed("there is no rewind to take back"))?;
+        check_project(before.project.as_deref(), &before.changes, root).map(|()| &before.changes[..])
+    }
+
+    /// Fails if one of the last few turns changed files while it worked in another project.
+    pub fn check_project(&self, turns: usize, root: &Path) -> Result<()> {
+        self.last_turns(turns).try_for_each(|turn| check_project(turn.project.as_deref(), &turn.changes, root))
     }
 
     pub fn fork(&self, config: &CoreConfig) -> Result<Self> {
@@ -135,6 +159,14 @@ impl Log {
             seen: self.seen.clone(),
             ..Self::of(transcript)
         })
+    }
+}
+
+fn check_project(project: Option<&str>, changes: &[Change], root: &Path) -> Result<()> {
+    match project.filter(|project| *project != root.to_string_lossy() && !changes.is_empty()) {
+        Some(other) => Err(Error::failed(format!("nothing was taken back, since that changed the files of {other}"))
+            .help("resume the conversation there, or rewind only the conversation")),
+        None => Ok(()),
     }
 }
 
@@ -152,7 +184,7 @@ impl Values for LoggedValues {
     }
 
     fn get(&self, owner: &str, key: &str) -> Result<Option<Value>> {
-        self.log.upgrade().map_or(Ok(None), |log| log.lock().values.get(owner, key))
+        Ok(self.log.upgrade().and_then(|log| log.lock().values.get(owner, key)))
     }
 
     fn set(
@@ -164,13 +196,14 @@ impl Values for LoggedValues {
     ) -> Result<bool> {
         let log = self.log.upgrade().ok_or_else(|| Error::failed("the conversation is closed"))?;
         let mut log = log.lock();
-        let old = log.values.get(owner, key)?;
+        let old = log.values.get(owner, key);
         if !only_if(old.as_ref()) {
             return Ok(false);
         }
         if old != value {
             let (owner, key, value) = (owner.into(), key.into(), value.unwrap_or_default());
-            log.record(&Record::Value { owner, key, value, starting: self.starting }, &self.config)?;
+            let record = log.values.record_of(owner, key, value, self.starting, &self.config.keys);
+            log.record(&record, &self.config);
         }
         Ok(true)
     }

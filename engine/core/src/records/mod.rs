@@ -5,3 +5,4 @@ pub mod history;
 pub mod journal;
 pub mod log;
 pub mod transcript;
+mod values;

@@ -20,7 +20,7 @@ const VERSION: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
-    /// The first line.
+    /// The first line. It comes again where the conversation goes on in another project.
     Conversation {
         version: u32,
         project: String,
@@ -73,6 +73,14 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         starting: bool,
     },
+    /// An extension changed a part of a long value: in its JSON, `text` replaces all but the bytes kept at each end.
+    Splice {
+        owner: String,
+        key: String,
+        keeps: (usize, usize),
+        text: String,
+        starting: bool,
+    },
     /// The versions of files that the model has read, so that it cannot overwrite a later change after a resume.
     Seen(SeenFiles),
     /// The last turn was taken back, by 0.1 or 0.2.
@@ -82,6 +90,9 @@ pub enum Record {
     /// The last `turns` turns were taken back, and these changes were made to do so.
     Rewind {
         turns: usize,
+        /// No turn was taken back, but what this many did to files was.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        files_of: Option<usize>,
         /// What those turns did to files was left as it is.
         keeps_files: bool,
         changes: Vec<Change>,
@@ -93,6 +104,7 @@ pub enum Record {
 pub struct Transcript {
     pub id: String,
     pub path: PathBuf,
+    /// The project that the file's last `conversation` record names.
     project: String,
     /// Opened by the first record, so that an empty conversation leaves nothing behind.
     file: Option<File>,
@@ -119,7 +131,7 @@ impl Transcript {
     pub fn new(config: &CoreConfig) -> Self {
         let id = format!("{}-{:.6}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_id());
         let path = folder(config).join(format!("{id}.jsonl"));
-        Self { id, path, project: config.root.display().to_string(), file: None, length: 0 }
+        Self { id, path, project: String::new(), file: None, length: 0 }
     }
 
     /// One in a file of the user's choice, which it replaces. Its id is that path.
@@ -136,7 +148,7 @@ impl Transcript {
         file.read_to_end(&mut bytes)?;
         // What follows the last line end was being written when the process died.
         let whole = &bytes[..memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1)];
-        let mut records = Vec::new();
+        let (mut records, mut project) = (Vec::new(), String::new());
         for (line, number) in
             whole.split(|byte| *byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty())
         {
@@ -153,19 +165,20 @@ impl Transcript {
                         .in_file(&path)
                         .help("upgrade rhagent"));
                 }
-                record => records.push(record),
+                Record::Conversation { project: ref named, .. } => project.clone_from(named),
+                _ => {}
             }
+            records.push(record);
         }
         if whole.len() < bytes.len() {
             file.set_len(whole.len() as u64)?;
         }
-        let (id, project) =
-            (id.filter(|id| is_path(id)).map_or_else(|| id_of(&path), String::from), config.root.display().to_string());
+        let id = id.filter(|id| is_path(id)).map_or_else(|| id_of(&path), String::from);
         Ok((Self { id, path, project, file: Some(file), length: whole.len() as u64 }, records))
     }
 
     /// Appends whole lines. On failure, the file still ends with its last whole record.
-    pub fn append(&mut self, lines: &str) -> Result<()> {
+    pub fn append(&mut self, lines: &str, project: &str) -> Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             none => {
@@ -174,31 +187,34 @@ impl Transcript {
             }
         };
         let mut bytes = String::new();
-        if self.length == 0 {
-            let created = format!("{:.0}", jiff::Timestamp::now());
+        if self.project != project {
+            let (project, created) = (project.into(), format!("{:.0}", jiff::Timestamp::now()));
             bytes = format!(
-                "{}\n",
-                json!(Record::Conversation { version: VERSION, project: self.project.clone(), created })
+                "{}
+",
+                json!(Record::Conversation { version: VERSION, project, created })
             );
         }
         bytes += lines;
         file.write_all(bytes.as_bytes()).inspect_err(|_| drop(file.set_len(self.length)))?;
         self.length += bytes.len() as u64;
+        self.project = project.into();
         Ok(())
     }
 
     /// A new conversation with the same records.
     pub fn fork(&self, config: &CoreConfig) -> Result<Self> {
-        let mut fork = Self::new(config);
+        let mut fork = Self { project: self.project.clone(), ..Self::new(config) };
         if self.length > 0 {
-            fork.append(std::fs::read_to_string(&self.path)?.split_once('\n').unwrap_or_default().1)?;
+            fork.append(&std::fs::read_to_string(&self.path)?, &self.project)?;
         }
         Ok(fork)
     }
 }
 
 fn is_of_a_newer_kind(line: &[u8]) -> bool {
-    const KINDS: [&str; 14] = [
+    const KINDS: [&str; 15] = [
+        "splice",
         "decision",
         "changes",
         "rewind",

@@ -14,7 +14,7 @@ use super::traits::{Toolbox, Tracker, Workplace};
 use crate::records::budget::Budget;
 use crate::records::transcript::Record;
 use crate::types::{
-    Agent, Change, CoreConfig, Error, EventKind, Memory, Models, Registry, Restored, Result, ServedModel, ToolRequest,
+    Agent, Change, CoreConfig, Error, EventKind, Memory, Models, Registry, Result, Rewound, ServedModel, ToolRequest,
 };
 
 pub struct Runtime {
@@ -41,11 +41,14 @@ pub trait Project: Send + Sync {
     /// For one turn of the conversation that is saved in `file`. Without `commands` it follows only edits.
     fn tracker(&self, file: Option<&Path>, commands: bool) -> Arc<dyn Tracker>;
 
-    /// Brings a saved conversation's records of files up to date. Gives what a turn that was killed had changed.
-    fn resume(&self, file: &Path, records: &mut [Record]) -> Vec<Change>;
+    /// Brings the records that earlier releases made of files up to date.
+    fn migrate(&self, records: &mut [Record]);
+
+    /// Has `record` called with what the last turn of the conversation in `file` had changed, if that was killed.
+    fn finish_killed(&self, file: &Path, record: &dyn Fn(Vec<Change>));
 
     /// Takes back changes. With `is_all_or_none`, it changes nothing unless it can take back every one.
-    fn revert(&self, changes: &[Change], is_all_or_none: bool) -> Restored;
+    fn revert(&self, changes: &[Change], is_all_or_none: bool) -> Rewound;
 
     fn diff(&self, changes: &[Change]) -> String;
 

@@ -53,7 +53,7 @@ pub struct RunOptions {
     pub images: Vec<Image>,
     pub place: Option<Place>,
     pub workspace: Option<Arc<dyn Workplace>>,
-    pub journal: Option<Arc<Journal>>,
+    pub journal: Option<Arc<dyn Journal>>,
     /// Gives the file in which the run is saved.
     pub transcript: Option<Arc<dyn Fn() -> PathBuf + Send + Sync>>,
     pub budgets: Vec<Budget>,

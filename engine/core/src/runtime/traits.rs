@@ -65,7 +65,7 @@ pub type Watch = futures::future::BoxFuture<'static, ()>;
 #[async_trait]
 pub trait Tracker: Any + Send + Sync {
     /// Looks at what a call is about to change. An error keeps the call from running.
-    async fn watch(self: Arc<Self>, _: &Entry, _: &ToolRequest, _: &ToolContext) -> Result<Option<Watch>>;
+    async fn watch(self: Arc<Self>, _: &ToolRequest, _: &ToolContext) -> Result<Option<Watch>>;
 
     /// The edit under way began from text that the user had not saved. A rewind must give that back.
     fn start_from(&self, path: &Path, unsaved: &[u8]);
@@ -83,11 +83,9 @@ pub trait Workplace: Any + Send + Sync {
     /// Under a journal, the mark of the last work in it.
     fn mark(&self) -> String;
 
-    fn set_mark(&self, mark: String);
-
     /// Records an entry as done, with the changes that it left.
     async fn finish(&self, entry: &JournalEntry, value: Value);
 
     /// Applies a subagent's work if it is whole, as a part of its parent's turn. Gives what the parent is told.
-    async fn merge(&self, parent: &dyn Caller, tracker: Option<Arc<dyn Tracker>>, is_whole: bool) -> String;
+    async fn merge(&self, parent: Arc<dyn Caller>, tracker: Option<Arc<dyn Tracker>>, is_whole: bool) -> String;
 }

@@ -109,7 +109,7 @@ impl Shared {
     pub fn block(&self) {
         self.blocked.store(true, std::sync::atomic::Ordering::Relaxed);
         if let Some((journal, key)) = self.log.upgrade().and_then(|log| log.lock().journal.take()) {
-            journal.forget(&key);
+            journal.forget(&key, false);
         }
     }
 
@@ -233,8 +233,9 @@ impl Worker {
         let is_passed_up = matches!(record, Record::Spent { .. } | Record::Changes(_));
         let outer = self.shared.options.scope.logs.iter().filter(|_| is_passed_up);
         for log in outer.chain([&self.shared.log]).filter_map(Weak::upgrade) {
-            let written = log.lock().record(record, &self.runtime().config);
-            if let Err(error) = written {
+            log.lock().record(record, &self.runtime().config);
+            let fault = log.lock().fault.take();
+            if let Some(error) = fault {
                 self.notice("warning", &format!("the conversation cannot be saved from here on: {error}"));
             }
         }

@@ -64,7 +64,7 @@ pub async fn run(parent: &Worker, agent: String, task: String, context: &ToolCon
             if shared.blocked.load(Relaxed) {
                 parent.shared.block();
             }
-            workspace.merge(parent, parent.shared.tracker.clone(), result.status == Status::Ok).await
+            workspace.merge(context.caller.clone(), parent.shared.tracker.clone(), result.status == Status::Ok).await
         }
         _ => String::new(),
     };

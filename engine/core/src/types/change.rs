@@ -1,6 +1,5 @@
 //! A file's version, and a change from one to another, as transcripts and journals hold them.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -14,17 +13,16 @@ pub struct Version {
     pub mode: u32,
     /// Of a file's bytes or a link's target. A folder has none, and nor has a file that is left out.
     pub sha256: Option<String>,
+    /// For a file or folder whose contents are left out: what it is known by for as long as it is only moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
 }
 
 impl Version {
-    pub const LEFT_OUT: Self = Self { mode: 0o100_000, sha256: None };
+    pub const LEFT_OUT: Self = Self { mode: 0o100_000, sha256: None, id: None };
 
     pub fn new(mode: u32, sha256: String) -> Self {
-        Self { mode, sha256: Some(sha256) }
-    }
-
-    pub fn of_folder(about: &std::fs::Metadata) -> Self {
-        Self { mode: std::os::unix::fs::MetadataExt::mode(about), sha256: None }
+        Self { mode, sha256: Some(sha256), id: None }
     }
 
     pub fn is_folder(&self) -> bool {
@@ -36,7 +34,7 @@ impl Version {
     }
 
     pub fn is_left_out(&self) -> bool {
-        self.sha256.is_none() && !self.is_folder()
+        self.sha256.is_none() && (self.id.is_some() || !self.is_folder())
     }
 }
 
@@ -57,6 +55,10 @@ pub struct Change {
 pub enum Cause {
     /// A file tool or an `apply` wrote it.
     Edit,
+    /// A command brought it from where no snapshot sees, so it may be the only copy.
+    Moved,
+    /// It was made after its turn had been killed.
+    Later,
     /// It was seen after a command had run, so someone else may have made it meanwhile.
     #[default]
     #[serde(other)]
@@ -79,14 +81,13 @@ impl Change {
         Self { path, before, after, cause: Cause::Command }
     }
 
-    /// Whether what is there must be removed before the new thing can be made.
-    pub fn changes_kind(&self) -> bool {
-        let both = self.before.as_ref().zip(self.after.as_ref());
-        both.is_some_and(|(old, new)| old.is_link() || new.is_link() || old.is_folder() != new.is_folder())
+    /// Whether it is of a file or link whose versions are known.
+    pub fn is_of_a_file(&self) -> bool {
+        self.before.iter().chain(&self.after).any(|it| !it.is_folder() && *it != Version::LEFT_OUT)
     }
 
     pub fn between(path: PathBuf, before: Option<Version>, after: Option<Version>) -> Option<Self> {
-        (before != after || after.as_ref().is_some_and(Version::is_left_out)).then(|| Self::new(path, before, after))
+        (before != after || after == Some(Version::LEFT_OUT)).then(|| Self::new(path, before, after))
     }
 }
 
@@ -111,24 +112,41 @@ fn read_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::E
     })
 }
 
-/// What came of taking changes back.
-#[derive(Default)]
-pub struct Restored {
-    /// What was done. Taking these back in turn puts everything as it was.
-    pub changes: Vec<Change>,
+/// What a rewind or a redo did.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Rewound {
+    /// The prompt of the earliest turn that a rewind took back.
+    pub prompt: String,
+    /// The files that were restored or removed.
+    pub files: Vec<PathBuf>,
+    /// The files that someone else has changed since. Each stays as they saved it.
     pub clashes: Vec<PathBuf>,
-    /// Their old contents were not kept, or could not be written.
+    /// What stays changed: its old contents were not kept or cannot be written, or it may be the only copy.
     pub left_out: Vec<PathBuf>,
+    /// The generated folders that were made or replaced, which stay.
+    pub generated: Vec<PathBuf>,
+    /// The files that an earlier, killed `apply` or rewind had written, which were put back first.
+    pub recovered: Vec<PathBuf>,
+    /// The folder that holds, for 30 days, what was removed or overwritten and what could not be restored.
+    pub kept_in: Option<PathBuf>,
+    /// Taking these back in turn puts everything as it was.
+    #[doc(hidden)]
+    pub changes: Vec<Change>,
 }
 
-impl Restored {
-    pub fn has_faults(&self) -> bool {
-        !self.clashes.is_empty() || !self.left_out.is_empty()
-    }
-
-    pub fn files(&self) -> Vec<PathBuf> {
-        let is_file = |version: &Option<Version>| version.as_ref().is_some_and(|it| !it.is_folder());
-        let files = self.changes.iter().filter(|change| is_file(&change.before) || is_file(&change.after));
-        files.map(|change| change.path.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+impl Rewound {
+    #[doc(hidden)]
+    pub fn to_json(&self) -> serde_json::Value {
+        let names = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
+        serde_json::json!({
+            "prompt": self.prompt,
+            "files": names(&self.files),
+            "clashes": names(&self.clashes),
+            "left_out": names(&self.left_out),
+            "generated": names(&self.generated),
+            "recovered": names(&self.recovered),
+            "kept_in": self.kept_in.as_ref().map(|folder| folder.to_string_lossy()),
+        })
     }
 }

@@ -28,7 +28,7 @@ pub enum ErrorKind {
 }
 
 /// Why a run ended before its answer was whole, where its status alone does not say.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {

@@ -29,7 +29,7 @@ mod values;
 
 pub use agent::{Agent, Origin, ToolSet};
 pub use buffers::Buffers;
-pub use change::{Cause, Change, Restored, Version};
+pub use change::{Cause, Change, Rewound, Version};
 pub use config::{CoreConfig, DEFAULT_MODE, project_key};
 pub use context::{Caller, Place, ToolContext};
 pub use contract::{Contract, Gate, Parameter, ParameterKind, Tag, TypeInfo};

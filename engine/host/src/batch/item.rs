@@ -71,6 +71,9 @@ pub struct Outcome {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
+    /// What the row made that git ignores, and its patch therefore lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
     /// With `--transcripts`, the file of its conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transcript: Option<String>,
@@ -191,6 +194,7 @@ impl Work {
             cost,
             error,
             patch: None,
+            ignored: Vec::new(),
             transcript: None,
             version: 1,
             fingerprint,

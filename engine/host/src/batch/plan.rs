@@ -59,6 +59,8 @@ pub struct Row {
     pub in_shard: bool,
     /// It has a result, or one is on its way.
     pub taken: bool,
+    /// The last line of the results that has its id.
+    pub result_line: u32,
 }
 
 #[derive(Default)]
@@ -165,7 +167,10 @@ impl Plan {
             return Ok(());
         }
         let in_shard = shard.is_none_or(|shard| shard.holds(&key));
-        self.rows.insert(key, Row { line: line as u32, content, stamp: work.row_stamp(item), in_shard, taken: false });
+        self.rows.insert(
+            key,
+            Row { line: line as u32, content, stamp: work.row_stamp(item), in_shard, taken: false, result_line: 0 },
+        );
         self.total += u64::from(in_shard);
         match work.prompt(item) {
             Ok(prompt) if in_shard && self.preview.len() < PREVIEWED => self.preview.push((id, prompt)),

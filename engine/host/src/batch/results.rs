@@ -1,6 +1,6 @@
 //! The results file, which is also the batch's only memory: a row is done when its whole line is there.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::os::unix::fs::MetadataExt;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rhagent_core::text::plain;
 use rhagent_core::{Error, Result, Status};
 
-use super::plan::key;
+use super::plan::{Key, key};
 use super::{Outcome, Plan, Tally};
 
 pub struct Results {
@@ -17,6 +17,15 @@ pub struct Results {
     file: File,
     /// Where the last whole line ends.
     length: u64,
+    /// The lines of the rows that are done again. Each stays until its row has a new one.
+    redone: HashMap<Key, usize>,
+    /// The lines to remove at the end.
+    replaced: HashSet<usize>,
+}
+
+#[derive(serde::Deserialize)]
+struct Id {
+    id: serde_json::Value,
 }
 
 /// Takes each whole line of a results file: its number, where it starts, and its bytes. Returns where the last ends.
@@ -57,7 +66,8 @@ impl Results {
                 .in_file(path)
                 .help("wait for it, or choose another --out"));
         }
-        Ok(Self { path: path.canonicalize()?, file, length: 0 })
+        rhagent_workspace::leave_out(path);
+        Ok(Self { path: path.canonicalize()?, file, length: 0, redone: HashMap::new(), replaced: HashSet::new() })
     }
 
     /// Marks in `plan` the rows that need not run again, and counts them. It changes nothing unless all is in order.
@@ -67,6 +77,14 @@ impl Results {
         let refusal = |cause: &str| {
             Error::config(cause).in_file(&self.path).help("choose another --out, or delete this file to start again")
         };
+        // A batch that was killed while it did rows again has left two lines for those.
+        each_line(&self.file, |number, _, line| {
+            let id = serde_json::from_slice::<Id>(line).ok();
+            id.and_then(|it| plan.rows.get_mut(&key(&it.id)))
+                .into_iter()
+                .for_each(|row| row.result_line = number as u32);
+            Ok(())
+        })?;
         self.length = each_line(&self.file, |number, _, line| {
             ends_open = !line.ends_with(b"\n");
             let outcome: Outcome = serde_json::from_slice(line).map_err(|_| {
@@ -94,6 +112,10 @@ impl Results {
                 return Ok(());
             };
             known += 1;
+            if row.result_line != number as u32 {
+                stale.extend(row.in_shard.then_some(number));
+                return Ok(());
+            }
             has_patches |= outcome.patch.is_some();
             let is_redone = plan.redoes && row.in_shard;
             let (is_ok, has_changed) = (outcome.status == Status::Ok && !is_redone, row.stamp != row_stamp);
@@ -105,7 +127,7 @@ impl Results {
                 return Err(changed.at_line(number).help("run that row again with --only, or choose another --out"));
             }
             if row.in_shard && !is_ok && (retry_failed || has_changed || is_redone) {
-                stale.insert(number);
+                self.redone.insert(key(&outcome.id), number);
             } else if row.in_shard && !std::mem::replace(&mut row.taken, true) {
                 tally.count(outcome.status);
                 tally.earlier += 1;
@@ -128,9 +150,7 @@ impl Results {
         if ends_open {
             self.write(b"\n")?;
         }
-        if !stale.is_empty() {
-            self.rewrite_without(&stale).map_err(|error| error.in_file(&self.path))?;
-        }
+        self.replaced = stale;
         Ok(tally)
     }
 
@@ -157,7 +177,9 @@ impl Results {
                 .in_file(&self.path)
                 .help("run the same command again, and leave the file alone until it ends"));
         }
-        self.write((serde_json::to_string(outcome).map_err(Error::failed)? + "\n").as_bytes())
+        self.write((serde_json::to_string(outcome).map_err(Error::failed)? + "\n").as_bytes())?;
+        self.replaced.extend(self.redone.remove(&key(&outcome.id)));
+        Ok(())
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -171,7 +193,12 @@ impl Results {
         Ok(())
     }
 
-    pub fn sync(&self) -> Result<()> {
+    /// Removes the lines that have been replaced, and makes the rest last.
+    pub fn close(&mut self) -> Result<()> {
+        let replaced = std::mem::take(&mut self.replaced);
+        if !replaced.is_empty() && self.file.metadata()?.nlink() > 0 {
+            self.rewrite_without(&replaced).map_err(|error| error.in_file(&self.path))?;
+        }
         Ok(self.file.sync_data()?)
     }
 }

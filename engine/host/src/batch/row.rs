@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rhagent_core::text::{plain, sha256, wire_safe};
 use rhagent_core::{Error, Event, EventKind, Result, RunOptions, Status};
-use rhagent_workspace::{Head, WorkingCopy};
+use rhagent_workspace::{Head, Leftovers, WorkingCopy, names};
 use tokio_util::sync::CancellationToken;
 
 use super::item::{Item, Outcome, Work};
@@ -57,28 +57,36 @@ impl Setting {
                 let place = copy.place();
                 let outcome = work.perform(item, options.checkout(place.root, place.cwd), cancel).await;
                 check_room(&copy.root)?;
-                (outcome, off_thread(move || rhagent_workspace::patch(&copy, &copy.changes()?)).await)
+                (outcome, off_thread(move || patch_of(&copy)).await)
             }
             Isolation::Workspaces if item.row.is_ok() => {
                 let workspace = work.engine.workspace().await?;
-                if let Some(text) = workspace.limitation() {
+                for text in workspace.limitation().into_iter().chain(workspace.take_warnings()) {
                     (work.events)(Event::new(EventKind::Notice { level: "warning".into(), text }, "batch", "batch"));
                 }
                 let outcome = work.perform(item, options.workspace(&workspace), cancel).await;
-                let (room, patch) = (check_room(&workspace.path()?), workspace.diff().await);
+                let place = workspace.place()?;
+                let room = check_room(&place.root);
+                let patch = off_thread(move || WorkingCopy::of(&place).map_or(Ok(Default::default()), patch_of)).await;
                 let _ = tokio::task::spawn_blocking(move || workspace.discard()).await;
                 room.map(|()| (outcome, patch))?
             }
             _ => return Ok(work.perform(item, options, cancel).await),
         };
         match patch {
-            Ok(patch) => Ok(Outcome { patch: Some(patch), ..outcome }),
+            Ok((patch, ignored)) => Ok(Outcome { patch: Some(patch), ignored, ..outcome }),
             Err(error) if ["No space left", "uota exceeded"].iter().any(|it| error.to_string().contains(it)) => {
                 Err(error)
             }
             Err(error) => Ok(Outcome { status: Status::Failed, error: Some(error.to_string()), ..outcome }),
         }
     }
+}
+
+/// A row's patch, and the names of what that lacks.
+fn patch_of(copy: &WorkingCopy) -> Result<(String, Vec<String>)> {
+    let ignored = Leftovers::of(copy)?.paths().into_iter().map(|path| names(&[path], &copy.store.root));
+    Ok((rhagent_workspace::patch(copy, &copy.changes()?)?, ignored.collect()))
 }
 
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

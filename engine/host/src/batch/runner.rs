@@ -81,7 +81,7 @@ impl Runner {
         }
         drop(waiting);
         let read = reader.await.map_err(Error::failed)?;
-        results.sync()?;
+        results.close()?;
         fault.map_or(if input_is_open { Ok(()) } else { read }, Err)
     }
 }

@@ -6,18 +6,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{FutureExt, TryFutureExt};
-use parking_lot::Mutex;
 use rhagent_core::{
-    Agent, Caller, Change, DirectCall, Entry, FunctionTool, JournalEntry, Place, Result, Runtime, ToolSet, Tracker,
-    Workplace,
+    Agent, Caller, DirectCall, Entry, FunctionTool, JournalEntry, Place, Result, Runtime, ToolSet, Tracker, Workplace,
 };
+use rhagent_workspace::Leftovers;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::workspace::Workspace;
 use crate::parts::Parts;
 
-const MAX_NAMED: usize = 20;
 /// The name under which the policy and the user see a workspace's changes to protected paths.
 const APPLY: &str = "apply_workspace";
 
@@ -25,6 +23,7 @@ const APPLY: &str = "apply_workspace";
 pub async fn new_workspace(call: DirectCall, runtime: Arc<Runtime>) -> Result<Workspace> {
     let DirectCall { caller, mut options, events, cancel, .. } = call;
     let (journal, environment) = (options.journal.take(), Parts::of(&runtime).toolbox.environment.clone());
+    let journal = journal.and_then(|it| (it as Arc<dyn Any + Send + Sync>).downcast().ok());
     let approve = move |paths: Vec<String>| {
         #[derive(serde::Deserialize, schemars::JsonSchema)]
         struct Args {
@@ -54,57 +53,42 @@ impl Workplace for Workspace {
         self.mark()
     }
 
-    fn set_mark(&self, mark: String) {
-        self.set_mark(mark);
-    }
-
     async fn finish(&self, entry: &JournalEntry, value: Value) {
         self.finish(entry, value).await;
     }
 
-    async fn merge(&self, parent: &dyn Caller, tracker: Option<Arc<dyn Tracker>>, is_whole: bool) -> String {
-        let names = |files: &[PathBuf]| {
-            let name = |file: &PathBuf| file.strip_prefix(&parent.place().root).unwrap_or(file).display().to_string();
-            let more = if files.len() > MAX_NAMED { " and more" } else { "" };
-            files.iter().take(MAX_NAMED).map(name).collect::<Vec<_>>().join(", ") + more
-        };
+    async fn merge(&self, parent: Arc<dyn Caller>, tracker: Option<Arc<dyn Tracker>>, is_whole: bool) -> String {
+        let names = |files: &[PathBuf]| rhagent_workspace::names(files, &parent.place().root);
         let why = if is_whole {
-            let (applied, changes) = self.apply_tracked(tracker).await;
-            parent.record_changes(changes);
+            let tracker = tracker.and_then(|it| (it as Arc<dyn Any + Send + Sync>).downcast().ok());
+            let caller = parent.clone();
+            let applied = self.apply_in_turn(tracker, move |changes| caller.record_changes(changes)).await;
+            let warnings: Vec<String> = self.take_warnings().into_iter().filter(|_| applied.is_ok()).collect();
+            warnings.iter().for_each(|warning| parent.notice("warning", warning));
+            let also: String = warnings.iter().flat_map(|warning| ["; ", warning]).collect();
             match applied {
-                Ok(files) if files.is_empty() => return "; it changed no file".into(),
-                Ok(files) => return format!("; its changes are merged into {}", names(&files)),
+                Ok(files) if files.is_empty() && also.is_empty() => return "; it changed no file".into(),
+                Ok(files) if files.is_empty() => return also,
+                Ok(files) => return format!("; its changes are merged into {}{also}", names(&files)),
                 Err(error) => error.to_string(),
             }
-        } else if self.diff().await.is_ok_and(|patch| patch.is_empty()) {
-            return String::new();
         } else {
             "nothing was applied".into()
         };
+        let changed = self.blocking(|it| {
+            let copy = it.copy_for(None)?;
+            Ok(copy.changes()?.into_iter().map(|change| change.path).chain(Leftovers::of(&copy)?.paths()).collect())
+        });
+        let changed: Result<Vec<PathBuf>> = changed.await;
+        if !is_whole && changed.as_ref().is_ok_and(Vec::is_empty) {
+            return String::new();
+        }
         let Ok(folder) = self.keep() else { return format!("; {why}") };
-        let changes = self.copy_for(None).and_then(|copy| Ok(copy.changes()?)).unwrap_or_default();
-        let changed = names(&changes.into_iter().map(|change| change.path).collect::<Vec<_>>());
         let (folder, whole) = (folder.display(), folder.parent().unwrap_or(&folder).display());
         parent.notice("warning", &format!("a subagent's work was not merged; it stays until you delete {whole}"));
-        format!("; {why}. It changed {changed}. Its version of the project is in {folder}")
-    }
-}
-
-impl Workspace {
-    /// Also gives the changes by which a rewind takes it back.
-    async fn apply_tracked(&self, tracker: Option<Arc<dyn Tracker>>) -> (Result<Vec<PathBuf>>, Vec<Change>) {
-        let tracker =
-            tracker.and_then(|it| (it as Arc<dyn Any + Send + Sync>).downcast::<rhagent_workspace::Tracker>().ok());
-        let changes = Arc::new(Mutex::new(Vec::new()));
-        let seen = changes.clone();
-        let own = tracker.clone();
-        let before = move |files: &[PathBuf]| own.map(|tracker| tracker.before_edit(files));
-        let after = move |watch: Option<(Vec<PathBuf>, Vec<_>)>| {
-            if let Some(((paths, earlier), tracker)) = watch.zip(tracker) {
-                *seen.lock() = [earlier, tracker.after_edit(paths)].concat();
-            }
-        };
-        let applied = self.apply_watched(before, after).await;
-        (applied, std::mem::take(&mut *changes.lock()))
+        format!(
+            "; {why}. It changed {}. Its version of the project is in {folder}",
+            names(&changed.unwrap_or_default())
+        )
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rhagent_config::Config;
-use rhagent_core::{Change, DirectCall, HookContext, Project, Record, Restored, Result, Runtime, Workplace};
+use rhagent_core::{Change, DirectCall, HookContext, Project, Record, Result, Rewound, Runtime, Workplace};
 use rhagent_workspace::{Exclusive, Store, Tracker};
 
 pub use isolated::new_workspace;
@@ -25,16 +25,19 @@ impl Files {
 
 #[async_trait]
 impl Project for Files {
-    fn tracker(&self, _: Option<&Path>, commands: bool) -> Arc<dyn rhagent_core::Tracker> {
-        Arc::new(Tracker::new(self.store(), commands))
+    fn tracker(&self, file: Option<&Path>, commands: bool) -> Arc<dyn rhagent_core::Tracker> {
+        Arc::new(Tracker::new(self.store(), file, commands))
     }
 
-    fn resume(&self, _: &Path, records: &mut [Record]) -> Vec<Change> {
+    fn migrate(&self, records: &mut [Record]) {
         stored_edits::migrate(&self.store(), records);
-        Vec::new()
     }
 
-    fn revert(&self, changes: &[Change], is_all_or_none: bool) -> Restored {
+    fn finish_killed(&self, file: &Path, record: &dyn Fn(Vec<Change>)) {
+        Tracker::new(self.store(), Some(file), true).finish_killed(record);
+    }
+
+    fn revert(&self, changes: &[Change], is_all_or_none: bool) -> Rewound {
         Exclusive::take(&self.store()).revert(changes, is_all_or_none)
     }
 
@@ -46,7 +49,7 @@ impl Project for Files {
         let HookContext { options, forward, cancel, emit, .. } = parent;
         let workspace =
             new_workspace(DirectCall { options, events: forward, cancel, ..DirectCall::new(agent) }, runtime).await?;
-        if let Some(text) = workspace.limitation() {
+        for text in workspace.limitation().into_iter().chain(workspace.take_warnings()) {
             emit(rhagent_core::EventKind::Notice { level: "warning".into(), text });
         }
         Ok(Arc::new(workspace))

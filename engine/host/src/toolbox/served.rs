@@ -64,7 +64,12 @@ impl rhagent_core::Toolbox for Toolbox {
     }
 
     fn restriction(&self, entry: &Entry, request: &ToolRequest) -> Option<Restriction> {
-        rhagent_tools::rules::restriction(&self.environment.config, entry, request)
+        let config = &self.environment.config;
+        rhagent_tools::rules::restriction(config, entry, request).or_else(|| {
+            let may_write = request.tag == rhagent_core::Tag::Mutation && self.servers.is_local(entry.name());
+            let is_in_workspace = request.root != config.paths.root.to_string_lossy();
+            (may_write && is_in_workspace).then(|| Restriction::Ask("an MCP server works outside the workspace".into()))
+        })
     }
 
     fn can_confine(&self, confinement: &Confinement, place: &Place) -> bool {

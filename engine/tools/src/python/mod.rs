@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rhagent_workspace::WorkingCopy;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -133,7 +134,7 @@ impl Python {
         let request = json!({ "op": "describe", "source": source.request });
         let longest = LONGEST_IMPORT.min(self.longest_call());
         let value =
-            self.worker()?.request(request, Client { store: source.store.clone(), context: None }, longest).await?;
+            self.worker(None)?.request(request, Client { store: source.store.clone(), context: None }, longest).await?;
         let description: Description = serde_json::from_value(value).map_err(Error::failed)?;
         // An error may be fixed from outside the file, as by installing a package, so it is not remembered.
         if description.problems.iter().all(|fault| fault.severity == Severity::Warning) {
@@ -146,11 +147,12 @@ impl Python {
         Duration::from_secs(self.environment.config.settings.limits.call_seconds.get())
     }
 
-    fn worker(&self) -> Result<Arc<Worker>> {
-        let mut worker = self.worker.lock();
+    fn worker(&self, copy: Option<&WorkingCopy>) -> Result<Arc<Worker>> {
+        let of_copy = copy.map(|copy| copy.memory.get());
+        let mut worker = of_copy.as_deref().unwrap_or(&self.worker).lock();
         match worker.as_ref().filter(|worker| worker.is_alive()) {
             Some(alive) => Ok(alive.clone()),
-            None => Ok(worker.insert(Arc::new(Worker::start(&self.environment)?)).clone()),
+            None => Ok(worker.insert(Arc::new(Worker::start(&self.environment, copy)?)).clone()),
         }
     }
 }
@@ -187,6 +189,7 @@ impl Tool for PythonTool {
         let request =
             json!({ "op": "call", "source": self.source.request, "tool": self.contract.name, "arguments": args });
         let client = Client { store: self.source.store.clone(), context: Some(context.clone()) };
-        Ok(self.python.worker()?.request(request, client, self.python.longest_call()).await?.into())
+        let worker = self.python.worker(WorkingCopy::of(context.caller.place()))?;
+        Ok(worker.request(request, client, self.python.longest_call()).await?.into())
     }
 }

@@ -14,6 +14,7 @@ use rhagent_config::Store;
 use rhagent_core::text::{MESSAGE_LIMIT, cap, plain};
 use rhagent_core::{Answer, Error, Result, ToolContext};
 use rhagent_sandbox::process::{Capture, Child, Launch, exit_code};
+use rhagent_workspace::WorkingCopy;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
@@ -46,7 +47,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(environment: &Environment) -> Result<Self> {
+    /// In a workspace, it sees only that, and ends with it.
+    pub fn start(environment: &Environment, copy: Option<&WorkingCopy>) -> Result<Self> {
         let config = &environment.config;
         let (script, interpreter) = (unpack_sdk(&config.paths)?.join("worker.py"), config.python_interpreter());
         let mut launch = Launch::new(&[interpreter.as_ref(), script.as_os_str()], &config.paths.cwd);
@@ -55,6 +57,8 @@ impl Worker {
             let outside = std::env::split_paths(folders).filter(|it| it.is_absolute() && !config.paths.contains(it));
             *folders = std::env::join_paths(outside).unwrap_or_default();
         }
+        copy.inspect(|copy| copy.enter(&mut launch));
+        let ended = copy.map(|copy| copy.ended.child_token()).unwrap_or_default();
         let mut child =
             environment.children.spawn(Launch { stdin: true, merge_output: false, ..launch }).map_err(|error| {
                 Error::failed(format!("cannot start {interpreter}: {error}"))
@@ -65,7 +69,7 @@ impl Worker {
             return Err(Error::failed("the Python worker has no pipes"));
         };
         let (outbox, outgoing) = mpsc::unbounded_channel();
-        let worker = Self { outbox, routes: Arc::default(), last_id: 0.into(), ended: CancellationToken::new() };
+        let worker = Self { outbox, routes: Arc::default(), last_id: 0.into(), ended };
         tokio::spawn(write_all(outgoing, stdin));
         tokio::spawn(supervise(
             child,

@@ -56,6 +56,13 @@ pub fn register(add: &mut Registrar) {
     };
     add.function("rewind", rewind);
     add.function("rewind", move |it: Chat, turns: i64| rewind(it, turns, "both"));
+    add.function("rewind", |it: Chat, turns: i64, what: &str, except: rhai::Array| {
+        let except: Vec<_> = except.iter().map(|file| file.to_string().into()).collect();
+        Ok(from_json(&it.conversation.rewind_except(turns.max(0) as usize, what.parse()?, &except)?.to_json()))
+    });
+    add.function("unsure", |it: Chat, turns: i64| {
+        Ok(from_json(&it.conversation.unsure(turns.max(0) as usize).iter().map(|it| it.to_string_lossy()).collect()))
+    });
     add.function("redo", |it: Chat| Ok(from_json(&it.conversation.redo()?.to_json())));
     add.function("diff", |it: Chat| Ok(it.conversation.diff(None)?));
     add.function("diff", |it: Chat, turns: i64| Ok(it.conversation.diff(Some(turns.max(0) as usize))?));

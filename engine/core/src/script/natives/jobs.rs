@@ -6,18 +6,21 @@ use std::time::Duration;
 use futures::future::{BoxFuture, Shared, join_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use indexmap::IndexMap;
 use parking_lot::Mutex;
-use rhai::{Array, Dynamic, FnPtr, Map, NativeCallContext};
-use serde_json::json;
+use rhai::{Array, Dynamic, Map, NativeCallContext};
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::tools::{self, ToolValue};
 use crate::conversation::run::Run;
+use crate::records::journal::Journal;
 use crate::script::invocation::Invocation;
 use crate::script::package::Registrar;
-use crate::script::value::{Fallible, from_json, seconds, to_arguments, to_json};
-use crate::types::{Error, Event, RunResult, Status, StopReason};
+use crate::script::value::{Fallible, from_json, seconds, to_arguments};
+use crate::types::text::sha256;
+use crate::types::{Error, Event, EventKind, RunResult, Status, StopReason};
 
 #[derive(Clone)]
 pub struct Job {
@@ -26,6 +29,7 @@ pub struct Job {
     cancel: CancellationToken,
     /// A chat's events wait here for the script to read them.
     events: Arc<Mutex<Option<mpsc::UnboundedReceiver<Event>>>>,
+    journalled: Option<(Arc<dyn Journal>, String)>,
 }
 
 impl Job {
@@ -36,13 +40,13 @@ impl Job {
     ) -> Self {
         let outcome =
             tokio::spawn(work).map(|ended| ended.unwrap_or_else(|error| RunResult::from_error(&Error::failed(error))));
-        Self { invocation, outcome: outcome.boxed().shared(), cancel, events: Arc::default() }
+        Self { invocation, outcome: outcome.boxed().shared(), cancel, events: Arc::default(), journalled: None }
     }
 
     pub fn of_run(invocation: Arc<Invocation>, run: Run, keep_events: bool) -> Self {
         let (observer, tap, (sender, receiver)) =
             (invocation.events.clone(), invocation.tap.clone(), mpsc::unbounded_channel());
-        let cancel = run.canceller();
+        let (cancel, journalled) = (run.canceller(), run.journalled.clone());
         let work = run.watch(move |event| {
             let copy = tap.as_ref().map(|tap| (tap, event.clone()));
             if keep_events {
@@ -52,7 +56,11 @@ impl Job {
             }
             copy.into_iter().for_each(|(tap, event)| tap(event));
         });
-        Self { events: Arc::new(keep_events.then_some(receiver).into()), ..Self::new(invocation, cancel, work) }
+        Self {
+            events: Arc::new(keep_events.then_some(receiver).into()),
+            journalled,
+            ..Self::new(invocation, cancel, work)
+        }
     }
 
     /// Its result, passing on the events that the script has not asked for.
@@ -66,8 +74,26 @@ impl Job {
         self.outcome.await
     }
 
+    /// A result as the script gets it. From here on, what it does may rest on a failure.
+    fn show(&self, result: &RunResult) -> Value {
+        if let Some((journal, key)) = self.journalled.as_ref().filter(|_| result.status != Status::Ok) {
+            journal.saw_failure(key, json!(result));
+        }
+        json!(result)
+    }
+
+    fn wait(&self) -> Fallible<Value> {
+        Ok(self.show(&self.invocation.wait(self.clone().ended())?))
+    }
+
     pub fn result(&self) -> Fallible<Dynamic> {
-        Ok(from_json(&json!(self.invocation.wait(self.clone().ended())?)))
+        Ok(from_json(&self.wait()?))
+    }
+
+    fn is_done(&mut self) -> Fallible<bool> {
+        let has_ended = self.outcome.clone().now_or_never().is_some();
+        let Some((journal, key)) = self.journalled.clone() else { return Ok(has_ended) };
+        Ok(journal.has_ended(&key, has_ended)?)
     }
 }
 
@@ -95,6 +121,9 @@ impl Iterator for Events {
 
     fn next(&mut self) -> Option<Self::Item> {
         let event = self.job.invocation.wait(self.receiver.as_mut()?.recv()).transpose()?;
+        if let Ok(Event { kind: EventKind::Result(result), parent: None, .. }) = &event {
+            self.job.show(result);
+        }
         Some(event.map(|event| from_json(&json!(event))))
     }
 }
@@ -115,16 +144,30 @@ impl IntoIterator for AsFinished {
 
     fn into_iter(self) -> Self::IntoIter {
         let Self(invocation, jobs) = self;
-        let indexed = |(index, job): (usize, Job)| job.ended().map(move |result| (index, result));
-        let mut pending: FuturesUnordered<_> = jobs.into_iter().enumerate().map(indexed).collect();
-        Box::new(std::iter::from_fn(move || {
-            Some(invocation.wait(pending.next()).transpose()?.map(|(index, result)| {
-                let mut result = json!(result);
-                result["index"] = index.into();
-                from_json(&result)
-            }))
-        }))
+        let journal = invocation.run_options().journal;
+        let keys: Vec<_> = jobs.iter().map(|job| job.journalled.as_ref().map(|(_, key)| key)).collect();
+        let (asked, mut pending, mut early) =
+            (json!(["next of", sha256(json!(keys).to_string())]), ending(&jobs), IndexMap::new());
+        let mut next = move || -> Fallible<Option<Dynamic>> {
+            // Under a journal they come in the order that they had.
+            let entry = journal.clone().map(|journal| journal.entry(asked.clone())).transpose()?;
+            let due = entry.as_ref().and_then(|entry| entry.done.as_ref()?.value.as_u64()).map(|index| index as usize);
+            while due.map_or(early.is_empty(), |due| !early.contains_key(&due)) && !pending.is_empty() {
+                early.extend(invocation.wait(pending.next())?);
+            }
+            let found = due.and_then(|due| early.shift_remove_entry(&due));
+            let Some((index, result)) = found.or_else(|| early.shift_remove_index(0)) else { return Ok(None) };
+            entry.filter(|_| due.is_none()).inspect(|entry| entry.journal.finish(&entry.key, index.into(), Vec::new()));
+            let mut result = jobs[index].show(&result);
+            result["index"] = index.into();
+            Ok(Some(from_json(&result)))
+        };
+        Box::new(std::iter::from_fn(move || next().transpose()))
     }
+}
+
+fn ending(jobs: &[Job]) -> FuturesUnordered<impl Future<Output = (usize, RunResult)> + use<>> {
+    jobs.iter().cloned().enumerate().map(|(index, job)| job.ended().map(move |result| (index, result))).collect()
 }
 
 pub fn register(add: &mut Registrar) {
@@ -144,29 +187,22 @@ pub fn register(add: &mut Registrar) {
     });
     add.function("wait", |job: Job| job.result());
     add.function("cancel", |job: Job| {
+        // A replay must not take up work that was called off.
+        job.show(&RunResult::from_error(&Error::interrupted()));
         job.cancel.cancel();
         Ok(())
     });
-    add.property("done", |job: &mut Job| Ok(job.outcome.clone().now_or_never().is_some()));
+    add.property("done", Job::is_done);
     for field in ["status", "text", "data", "usage", "cost", "error"] {
-        add.property(field, move |job: &mut Job| {
-            Ok(from_json(&json!(job.invocation.wait(job.clone().ended())?)[field]))
-        });
+        add.property(field, move |job: &mut Job| Ok(from_json(&job.wait()?[field])));
     }
     add.function("wait_all", |context: NativeCallContext, jobs: Array| wait_all(&context, jobs, None));
     add.function("wait_all", |context: NativeCallContext, jobs: Array, time: Dynamic| {
         wait_all(&context, jobs, Some(seconds(&time)?))
     });
-    add.function("once", |context: NativeCallContext, key: &str, work: FnPtr| -> Fallible<Dynamic> {
-        let journal = Invocation::of(&context)?.run_options().journal;
-        let entry = journal.map(|journal| journal.entry(json!(["once", key]))).transpose()?;
-        if let Some(done) = entry.as_ref().and_then(|entry| entry.done.as_ref()) {
-            return Ok(from_json(&done.value));
-        }
-        let call = || work.call_within_context(&context, ());
-        let value = to_json(&entry.as_ref().map_or_else(call, |entry| entry.enclose(call))?)?;
-        entry.inspect(|entry| entry.finish(value.clone(), Vec::new()));
-        Ok(from_json(&value))
+    add.function("wait_any", |context: NativeCallContext, jobs: Array| {
+        let first = Invocation::of(&context)?.wait(ending(&only_jobs(jobs)?).next())?;
+        Ok(from_json(&json!(first.map(|(index, _)| index))))
     });
     add.function("as_finished", |context: NativeCallContext, jobs: Array| {
         Ok(AsFinished(Invocation::of(&context)?, only_jobs(jobs)?))
@@ -198,5 +234,7 @@ fn wait_all(context: &NativeCallContext, jobs: Array, time: Option<Duration>) ->
             just_in_time => just_in_time,
         }
     };
-    Ok(from_json(&json!(Invocation::of(context)?.wait(join_all(only_jobs(jobs)?.into_iter().map(within_time)))?)))
+    let jobs = only_jobs(jobs)?;
+    let results = Invocation::of(context)?.wait(join_all(jobs.iter().cloned().map(within_time)))?;
+    Ok(from_json(&jobs.iter().zip(&results).map(|(job, result)| job.show(result)).collect()))
 }

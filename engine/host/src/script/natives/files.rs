@@ -13,17 +13,24 @@ use crate::table::Table;
 
 const LARGEST_READ: u64 = 64 << 20;
 
+/// In a workspace, a path of the project stands for its copy.
+fn locate(context: &NativeCallContext, path: &str) -> Fallible<std::path::PathBuf> {
+    let invocation = Invocation::of(context)?;
+    let path = expand_path(path, &invocation.cwd());
+    let copy =
+        invocation.place().and_then(rhagent_workspace::WorkingCopy::of).filter(|copy| !path.starts_with(&copy.root));
+    Ok(copy.map(|copy| copy.real(&path)).unwrap_or(path))
+}
+
 pub fn register_reads(add: &mut Registrar) {
-    add.function("exists", |context: NativeCallContext, path: &str| {
-        Ok(expand_path(path, &Invocation::of(&context)?.cwd()).exists())
-    });
+    add.function("exists", |context: NativeCallContext, path: &str| Ok(locate(&context, path)?.exists()));
     add.function("read_text", |context: NativeCallContext, path: &str| -> Fallible<String> {
-        let bytes = disk::read_bytes(&expand_path(path, &Invocation::of(&context)?.cwd()), LARGEST_READ);
+        let bytes = disk::read_bytes(&locate(&context, path)?, LARGEST_READ);
         let bytes = bytes.map_err(|error| Error::failed(format!("cannot read {path}: {error}")))?;
         Ok(rhagent_core::text::decode(&bytes).into_owned())
     });
     add.function("read_csv", |context: NativeCallContext, path: &str| {
-        let file = disk::open_regular(&expand_path(path, &Invocation::of(&context)?.cwd()));
+        let file = disk::open_regular(&locate(&context, path)?);
         let text = file.and_then(|file| match file.metadata()?.len() {
             ..=LARGEST_READ => disk::text_reader(file),
             _ => Err(std::io::Error::other("it is larger than 64 MB")),
@@ -34,22 +41,18 @@ pub fn register_reads(add: &mut Registrar) {
         Ok(from_json(&json!(rows.map_err(|error| error.in_file(path))?)))
     });
     add.function("real_path", |context: NativeCallContext, path: &str| {
-        let real = expand_path(path, &Invocation::of(&context)?.cwd()).canonicalize();
+        let real = locate(&context, path)?.canonicalize();
         Ok(real.map_or(Dynamic::UNIT, |real| real.to_string_lossy().into_owned().into()))
     });
 }
 
 pub fn register_writes(add: &mut Registrar) {
     add.function("write_text", |context: NativeCallContext, path: &str, text: &str| {
-        let written = disk::write_atomic(
-            &expand_path(path, &Invocation::of(&context)?.cwd()),
-            text.as_bytes(),
-            Access::Unchanged,
-        );
+        let written = disk::write_atomic(&locate(&context, path)?, text.as_bytes(), Access::Unchanged);
         Ok(written.map_err(|error| Error::failed(format!("cannot write {path}: {error}")))?)
     });
     add.function("append_text", |context: NativeCallContext, path: &str, text: &str| {
-        let file = expand_path(path, &Invocation::of(&context)?.cwd());
+        let file = locate(&context, path)?;
         let written = file
             .parent()
             .map_or(Ok(()), std::fs::create_dir_all)

@@ -5,9 +5,11 @@ mod docs;
 mod files;
 mod formats;
 mod grants;
+mod once;
 mod programs;
 mod settings;
 mod skills;
+mod storage;
 mod workspaces;
 
 use rhagent_core::script::{Level, Package};
@@ -24,6 +26,8 @@ pub static PACKAGES: [Package; 6] = [
     Package::at(Level::Agents, |add| {
         grants::register(add);
         skills::register(add);
+        once::register(add);
+        storage::register(add);
         workspaces::register(add);
     }),
 ];

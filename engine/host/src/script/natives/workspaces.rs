@@ -1,11 +1,13 @@
 //! Workspaces as values.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rhagent_core::script::{Fallible, Invocation, Registrar, from_json};
-use rhagent_core::{DirectCall, Workplace};
+use rhagent_core::script::{Fallible, Invocation, Registrar, conversation_of, from_json};
+use rhagent_core::{DirectCall, Error, Workplace};
+use rhagent_workspace::{Tracker, names};
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::json;
 
@@ -44,6 +46,7 @@ pub fn register(add: &mut Registrar) {
         {
             invocation.log("warning", &limitation);
         }
+        warn(&invocation, &workspace);
         Ok(Arc::new(workspace) as Handle)
     });
     add.function("exec", |context: NativeCallContext, it: Handle, argv: Array| {
@@ -55,9 +58,30 @@ pub fn register(add: &mut Registrar) {
     add.function("diff", |context: NativeCallContext, it: Handle| {
         Invocation::of(&context)?.wait_for_work(inner(&it)?.diff())
     });
+    add.function("describe", |context: NativeCallContext, it: Handle| {
+        Invocation::of(&context)?.wait_for_work(inner(&it)?.describe())
+    });
     add.function("apply", |context: NativeCallContext, it: Handle| {
-        let files = Invocation::of(&context)?.wait_for_work(inner(&it)?.apply())?;
-        Ok(files.iter().map(|file| Dynamic::from(file.to_string_lossy().into_owned())).collect::<Array>())
+        let (invocation, workspace) = (Invocation::of(&context)?, inner(&it)?);
+        let files = invocation.wait_for_work(workspace.apply());
+        warn(&invocation, workspace);
+        files.map(as_array)
+    });
+    add.function("apply", |context: NativeCallContext, it: Handle, chat: Dynamic, prompt: &str| {
+        let (invocation, workspace) = (Invocation::of(&context)?, inner(&it)?);
+        let conversation = conversation_of(&chat).ok_or("expected a chat")?;
+        let (tracker, mut files) = (Arc::new(Tracker::new(workspace.store(), None, false)), Vec::new());
+        let (sender, changes) = std::sync::mpsc::channel();
+        let added = conversation.add_turn(prompt, || {
+            let applied =
+                invocation.wait(workspace.apply_in_turn(Some(tracker.clone()), move |all| drop(sender.send(all))));
+            tracker.end_turn(&drop);
+            files = applied.map_err(|_| Error::interrupted())??;
+            let answer = format!("I did this in a workspace, and it changed: {}", names(&files, &tracker.store.root));
+            Ok((answer, changes.try_iter().flatten().collect()))
+        });
+        warn(&invocation, workspace);
+        Ok(added.map(|()| as_array(files))?)
     });
     add.function("discard", |it: Handle| {
         inner(&it)?.discard();
@@ -65,6 +89,14 @@ pub fn register(add: &mut Registrar) {
     });
     add.function("keep", |it: Handle| Ok(inner(&it)?.keep()?.to_string_lossy().into_owned()));
     add.property("path", |it: &mut Handle| Ok(inner(it)?.path()?.to_string_lossy().into_owned()));
+}
+
+fn warn(invocation: &Invocation, workspace: &Workspace) {
+    workspace.take_warnings().iter().for_each(|warning| invocation.log("warning", warning));
+}
+
+fn as_array(files: Vec<PathBuf>) -> Array {
+    files.iter().map(|file| file.display().to_string().into()).collect()
 }
 
 fn exec(context: &NativeCallContext, workspace: &Workspace, argv: &[Dynamic], options: Map) -> Fallible<Dynamic> {
