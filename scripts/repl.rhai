@@ -29,13 +29,18 @@ fn footer(repl, line) {
 fn activity(repl) { import "repl/activity" as activity; activity::lines(repl) }
 
 /// Actions by key. The line editor has `newline`, `complete`, `search`, `editor`, `suspend` and `stop`.
-/// Any other action goes to `on_key`.
+/// Any other action goes to `on_key`. Each extension's `key_bindings` adds to these.
 fn key_bindings(repl) {
-    #{
+    let keys = #{
         "alt+enter": "newline", "shift+enter": "newline", "ctrl+j": "newline",
         "tab": "complete", "ctrl+r": "search", "ctrl+g": "editor", "ctrl+z": "suspend", "esc": "stop",
         "shift+tab": "next mode", "ctrl+t": "flip theme", "ctrl+o": "show last",
+    };
+    for more in ask_extensions("key_bindings", []) {
+        if type_of(more) == "map" && more.values().all(|it| type_of(it) == "string") { keys += more; }
+        else { look::warn("An extension's `key_bindings` must give a map from keys to strings."); }
     }
+    keys
 }
 
 /// Carries out a key's action. An action that starts with a slash is a command.
@@ -50,7 +55,7 @@ fn on_key(repl, action) {
         "flip theme" => look::choose_theme(repl, (), if repl.shade == "light" { "dark" } else { "light" }),
         "show last" => cmd_last(repl, ""),
         "cancel" => look::note("Press Ctrl+C again to quit."),
-        _ => if action.starts_with("/") { on_line(repl, action); },
+        _ => if action.starts_with("/") { on_line(repl, action); } else { look::warn(`There is no action "${action}". A command starts with a slash.`); },
     }
 }
 
@@ -78,6 +83,9 @@ fn on_line(repl, line) {
 
 /// Handles a line that was entered while work goes on. Unless this gives `true`, the line waits for its turn.
 fn on_steer(repl, line) { import "repl/turn" as turn; turn::steer(repl, line) }
+
+/// Runs at the prompt when an extension's message waits. Gives whether it began a turn.
+fn on_wake(repl) { import "repl/turn" as turn; turn::take_woken(repl) }
 
 /// Shows one event of a turn, or of a run that a script started.
 fn on_event(repl, event) { import "repl/events" as events; events::render(repl, event); }
@@ -141,7 +149,7 @@ fn cmd_apropos(repl, rest) { import "repl/help" as help; help::find(rest); }
 /// List the subagents' runs, or show one: /runs N
 fn cmd_runs(repl, rest) { import "repl/work" as work; work::runs(repl, rest); }
 
-/// List background processes, or /ps ID, or /ps stop ID
+/// List what runs in the background, or /ps ID, or /ps stop ID
 fn cmd_ps(repl, rest) { import "repl/work" as work; work::processes(rest); }
 
 /// Show the last tool result in full

@@ -13,6 +13,7 @@ fn render(repl, event) {
         "reasoning" => if is_main { say("agent_thought_chunk", event.text) },
         "tool_call" => tell_editor(#{ sessionUpdate: "tool_call", status: "in_progress" } + calls::describe(event)),
         "approval" if event.outcome == "approved" => update(event, #{ status: "in_progress" }),
+        "wake" => look::note(`From the extension ${event.source}: ${look::first_line(event.text).shorten(200)}`),
         "tool_output" => printed(repl, event),
         "tool_result" => ended(repl, event, is_main),
         "step" if is_main => stepped(repl, event),

@@ -10,7 +10,7 @@ fn lines(repl) {
     let waiting = repl.calls ?? [];
     let lines = [];
     for made in waiting {
-        if made.parent == () && made.tool != "run_agent" { lines += [[spinner, calls::title(made)]] + last_lines(made); }
+        if made.parent == () && made["call"] == () && made.tool != "run_agent" { lines += [[spinner, calls::title(made)]] + last_lines(made); }
     }
     for run in repl.runs ?? [] {
         if run.result != () || run.parent !in [(), repl.main_run] { continue; }

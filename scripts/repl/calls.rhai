@@ -38,6 +38,11 @@ fn title(made) {
 
 /// Shows a call that has ended. Says whether that took more than one line.
 fn show_ended(repl, made, with_diff, in_full) {
+    let own = if !in_full { ask_extensions("render_" + made.tool.replace_all(`\W`, "_"), [made]).pop() };
+    if own != () {
+        show(own, #{ lead: if made.is_error { paint("✗ ", "error") } else { paint("✓ ", "ok") } });
+        return true;
+    }
     let code = if made.tool == "run_shell" { made.text.find_all("(?m)^\\[exit code (\\d+)\\]$").pop() };
     let mark = if made.is_error || code != () { paint("✗ ", "error") } else { paint("✓ ", "ok") };
     let facts = [];

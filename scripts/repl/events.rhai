@@ -15,6 +15,7 @@ fn render(repl, event) {
         "approval" => change_call(repl, event, |made| #{ began: timestamp(), output: "" }),
         "step" => stepped(repl, event, is_main),
         "steer" => if is_main { steered(repl, event.text) },
+        "wake" => woken(repl, event),
         "tool_result" => call_ended(repl, event),
         "retry" => look::warn(`${event.reason}; trying again in ${(event.wait_ms + 999) / 1000}s`),
         "notice" if event.level in ["warning", "error"] => warn_once(repl, event.text),
@@ -59,6 +60,13 @@ private fn steered(repl, text) {
     repl.in_list = false;
 }
 
+private fn woken(repl, event) {
+    show("");
+    show([paint(`${event.source}  `, "second"), look::first_line(event.text)], #{ lead: paint("↳ ", "bold second"), fit: "clip" });
+    repl.last_result = #{ tool: event.source, args: #{}, text: event.text, is_error: false, seconds: 0 };
+    repl.in_list = false;
+}
+
 private fn call_ended(repl, event) {
     let waiting = repl.calls ?? [];
     let at = waiting.index_of(|it| it.id == event.id && it.run == event.run);
@@ -70,7 +78,7 @@ private fn call_ended(repl, event) {
         repl.runs[run].steps += [calls::title(made)];
         // A subagent's reading stays in /runs. What it changes is shown.
         if event.diff == () { return; }
-    } else if event.agent == "script" {
+    } else if event.agent == "script" || (event["call"] == "background" && event.diff == ()) {
         return;
     }
     if repl.in_list != true { show(""); }

@@ -26,6 +26,8 @@ fn command(repl, line) {
         if named != () { return use_skill(repl, named, rest); }
     }
     if found == () {
+        let extension = #{ "/goal": "goal", "/every": "every", "/watch": "watch", "/bg": "background", "/memory": "memory" }[word];
+        if extension != () { throw `${word} is off; run: ${listing("brand").command} extension enable ${extension}, and then /reload`; }
         let near = fitting(word);
         let hint = if near.is_empty() { "/help lists them" } else { near.map(|it| it.value).join(" or ") + "?" };
         throw `there is no command ${word}; ${hint}`;

@@ -47,6 +47,8 @@ fn footer(repl, line) {
 
     let used = usage(repl, model?.name);
     used.insert(1, paint(`${amount(repl.tokens)} tokens`, "dim"));
+    let beside = background().len();
+    if beside > 0 { used.push(paint(`${beside} in /ps`, "second")); }
     let whole = ["  ", dotted(who + used)];
     let lines = if width(whole) < repl.columns { [whole] } else { [["  ", dotted(who)], ["  ", dotted(used)]] };
     lines + status_lines().map(|line| ["  ", line])

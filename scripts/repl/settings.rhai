@@ -36,9 +36,13 @@ fn theme(repl, rest) {
 }
 
 fn refresh(repl) {
+    let jobs = background().filter(|it| it.kind == "job").map(|it| it.id);
     reload();
     look::restore_theme(repl);
     look::done("Reloaded.");
+    let running = background().map(|it| it.id);
+    jobs.retain(|id| id !in running);
+    if !jobs.is_empty() { look::note(`That ended ${jobs.join(", ")}.`); }
     session::show_notes();
 }
 

@@ -16,6 +16,15 @@ fn take(repl, text, options) {
     follow(repl, chat.send(text, #{ agent: repl.agent, model: repl.model } + options))
 }
 
+/// Takes the turn that an extension's message begins, unless that must wait for the user.
+fn take_woken(repl) {
+    if look::model_now(repl) == () { return false; }
+    let chat = repl.chat;
+    let job = chat.wake_up(#{ agent: repl.agent, model: repl.model });
+    if job != () { follow(repl, job); }
+    job != ()
+}
+
 /// Adds a line to the running turn, if it is a plain message and the turn can still take it.
 fn steer(repl, line) {
     import "repl/input" as input;

@@ -23,7 +23,12 @@ fn runs(repl, number) {
 
 fn processes(rest) {
     let words = look::words(rest);
-    if !words.is_empty() {
+    if words == ["stop"] { throw "write /ps stop ID"; }
+    if !words.is_empty() && words[-1].find_all(`^p?\d+$`).is_empty() {
+        let id = words.extract(if words[0] == "stop" { 1 } else { 0 }).join(" ");
+        if words[0] == "stop" && !stop_background(id) { throw `nothing called ${id} is running; /ps lists what is`; }
+        for it in background() { if it.id == id && it.text != () { print(it.text); } }
+    } else if !words.is_empty() {
         let action = tool(if words[0] == "stop" { "stop_process" } else { "check_process" });
         let report = action.run(#{ process_id: words[-1] });
         if report.output != "" { print(report.output); }
@@ -32,6 +37,11 @@ fn processes(rest) {
     for process in listing("processes") {
         let state = if process.running { paint("running", "ok") } else { paint(`exited ${process.code}`, "dim") };
         rows.push([process.id, [state, "  ", look::first_line(process.command)]]);
+    }
+    for it in background() {
+        let state = if it.kind == "message" { [paint("waits", "warning"), "  ", look::first_line(it.text)] }
+            else { [paint("running", "ok"), `  a script's ${it.kind}, for ${look::duration(it.seconds)}`] };
+        rows.push([it.id, state]);
     }
     if rows.is_empty() { look::note("There are no background processes.") } else { look::table(rows) }
 }

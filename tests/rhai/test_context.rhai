@@ -49,3 +49,9 @@ fn test_a_new_day_is_announced() {
 fn test_a_refusal_names_the_part_that_no_rule_covers() {
     assert_contains(context::why_not_allowed(#{ tool: "run_shell", args: #{ command: "cargo test; rm x" } }), "`rm x`");
 }
+
+fn test_a_message_from_an_extension_names_it_first() {
+    let lines = context::wake_message(#{ source: "ci", text: "!red" }).split("\n");
+    assert_contains(lines[0], `extension "ci"`);
+    assert_eq(lines[1], "!red");
+}

@@ -17,12 +17,14 @@ use crate::{Definition, Paths, Settings, Trust, disk};
 
 type Named = BTreeMap<String, String>;
 
+#[derive(Clone)]
 pub struct Key {
     pub value: String,
     /// Where it was found, in words.
     pub source: String,
 }
 
+#[derive(Clone)]
 pub struct Keys {
     by_provider: BTreeMap<String, Key>,
     /// The names of the variables that hold providers' keys.

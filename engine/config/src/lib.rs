@@ -164,6 +164,22 @@ impl Config {
         })
     }
 
+    /// The user's settings with another folder as the project. Nothing in it is read, and today's denials bind there.
+    pub fn for_folder(&self, folder: &std::path::Path) -> Result<Self> {
+        let root = folder.canonicalize().ok().filter(|it| it.is_dir());
+        let root = root.ok_or_else(|| Error::config("no such folder").in_file(folder))?;
+        let rules = |rules: &[String]| PathRules::new(rules, &root).map_err(Error::config);
+        let permissions = &self.settings.permissions;
+        let (deny_read, deny_write) = (rules(&permissions.deny_read)?, rules(&permissions.deny_write)?);
+        let paths = Paths { cwd: root.clone(), root, project_dir: None, reads_project: false, ..self.paths.clone() };
+        Ok(Self {
+            deny_read,
+            deny_write,
+            keys: self.keys.clone(),
+            ..Self::load(paths, Grants::new(false).into(), None)?
+        })
+    }
+
     /// The Python to run: a name to look up, or a path, which starts from the home and so never from a project.
     pub fn python_interpreter(&self) -> String {
         let (named, base) = (&self.settings.python.interpreter, self.paths.home.as_ref().unwrap_or(&self.paths.cwd));

@@ -37,6 +37,6 @@ mod transport;
 mod verdict;
 mod workaround;
 
-pub use names::Models;
+pub use names::{MakeModel, Models};
 pub use resolved::ResolvedModel;
 pub use scripted::ScriptedModel;

@@ -17,7 +17,12 @@ use crate::resolved::{Backend, ResolvedModel};
 /// The name of the embedding program's own model.
 const CUSTOM: &str = "custom";
 
+/// Makes the model of an id.
+pub type MakeModel = Arc<dyn Fn(&str) -> Arc<dyn Model> + Send + Sync>;
+
 pub struct Models {
+    /// The providers that extensions define, by name.
+    pub of_scripts: HashMap<String, MakeModel>,
     config: Arc<Config>,
     http: Arc<Http>,
     /// The embedding program's own model, which serves whenever none is named.
@@ -29,13 +34,15 @@ pub struct Models {
 
 impl Models {
     pub fn new(config: Arc<Config>, http: Arc<Http>, custom: Option<Arc<dyn Model>>, offline: bool) -> Self {
-        Self { config, http, custom, known: Mutex::default(), offline }
+        Self { of_scripts: HashMap::new(), config, http, custom, known: Mutex::default(), offline }
     }
 
     /// The model called `name`, or the default one.
     pub fn choose(&self, name: Option<&str>) -> Result<Arc<ResolvedModel>> {
         let settings = &self.config.settings;
-        if let Some(custom) = self.custom.as_ref().filter(|_| self.offline || name.is_none_or(|name| name == CUSTOM)) {
+        let is_of_script = |name| self.split(name).is_ok_and(|(provider, _)| self.of_scripts.contains_key(provider));
+        let stands_in = self.offline && !name.is_some_and(is_of_script);
+        if let Some(custom) = self.custom.as_ref().filter(|_| stands_in || name.is_none_or(|name| name == CUSTOM)) {
             let name = name.unwrap_or(CUSTOM);
             let backend = || Backend::Custom(custom.clone());
             return match self.split(name).ok().filter(|_| name != CUSTOM) {
@@ -51,6 +58,9 @@ impl Models {
         let (provider, id) = self.split(name)?;
         self.shared(format!("{provider}:{id}"), || {
             let facts = Facts::of(settings, provider, id);
+            if let Some(make) = self.of_scripts.get(provider) {
+                return Ok((Backend::Custom(make(id)), facts));
+            }
             let backend = Provider::new(&self.config, self.http.clone(), provider, id, facts.clone())?;
             Ok((Backend::Provider(backend.into()), facts))
         })
@@ -92,14 +102,15 @@ impl Models {
         let settings = &self.config.settings;
         let name = settings.aliases.get(name).map_or(name, String::as_str);
         let (provider, id) = name.split_once(':').map_or((name, None), |(provider, id)| (provider, Some(id)));
-        let Some(known) = settings.providers.get(provider) else {
+        let known = settings.providers.get(provider);
+        if known.is_none() && !self.of_scripts.contains_key(provider) {
             return Err(match id {
                 Some(_) => Error::unknown("provider", provider, settings.providers.keys().map(String::as_str)),
                 None => Error::config(format!("unknown model `{name}`"))
                     .help("write it as PROVIDER:ID, or define it under [aliases] in config.toml"),
             });
-        };
-        let id = id.filter(|id| !id.is_empty()).or(known.default_model.as_deref());
+        }
+        let id = id.filter(|id| !id.is_empty()).or_else(|| known?.default_model.as_deref());
         let unnamed =
             || Error::config(format!("`{provider}` has no default model")).help(format!("write {provider}:ID"));
         Ok((provider, id.ok_or_else(unnamed)?))

@@ -68,6 +68,7 @@ class _EveryEvent(TypedDict):
         "step",
         "tool_output",
         "steer",
+        "wake",
         "approval_request",
         "question",
     ]

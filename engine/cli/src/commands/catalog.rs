@@ -74,8 +74,7 @@ async fn extensions(engine: &Engine) -> Vec<Value> {
     for id in all_ids(&library) {
         // One that is switched off need not load.
         let row = Extension::load(&library, &id).map_or_else(|_| json!({ "name": name_of(&id) }), |it| it.describe());
-        let disabled = &parts.config.settings.extensions.disabled;
-        rows.push(with(row, "enabled", disabled.iter().all(|name| name != name_of(&id))));
+        rows.push(with(row, "enabled", engine.extensions().named().iter().any(|it| *it.id == id)));
     }
     rows
 }

@@ -33,6 +33,7 @@ mod start;
 mod stdin;
 mod subcommand;
 mod subcommands;
+mod test_repl;
 mod tools;
 mod trust;
 

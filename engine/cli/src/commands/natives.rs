@@ -1,5 +1,6 @@
 //! The functions that subcommands and workflows have, and other scripts do not.
 
+use rhagent_config::disk::{self, Access};
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
@@ -38,7 +39,7 @@ pub struct CommandLine {
 pub fn register(add: &mut Registrar, command: &Weak<CommandLine>) {
     let command = command.clone();
     let current = move || -> Fallible<Arc<CommandLine>> { Ok(command.upgrade().ok_or("the command has ended")?) };
-    let [flags, json, table, catalog, doc, model] = [(); 6].map(|()| current.clone());
+    let [flags, json, table, catalog, doc, model, setting] = [(); 7].map(|()| current.clone());
     add.function("stdin", |context: NativeCallContext| Invocation::of(&context)?.wait_for_work(read_stdin(false)));
     add.function("flags", move || {
         let Shared { json, verbose, model, effort, .. } = &flags()?.flags;
@@ -63,6 +64,29 @@ pub fn register(add: &mut Registrar, command: &Weak<CommandLine>) {
         let request =
             serde_json::from_value(to_json(&request.into())?).map_err(|error| format!("bad request: {error}"))?;
         Ok(from_json(&Invocation::of(&context)?.wait_for_work(model()?.ask_model(request))?))
+    });
+    add.function("set_setting", move |key: &str, value: Dynamic| -> Fallible<String> {
+        let file = setting()?.paths.clone()?.home.ok_or("there is no home")?.join("config.toml");
+        let value = toml::Value::try_from(to_json(&value)?).map_err(Error::config)?.to_string();
+        let mut value: toml_edit::Item = value.parse().map_err(Error::config)?;
+        disk::edit_toml(&file, Access::Unchanged, |document| {
+            let mut item = document.as_item_mut();
+            for name in key.split('.') {
+                let no_table =
+                    || Error::config(format!("`{key}` cannot be set, since part of it is no table")).in_file(&file);
+                let mut new = toml_edit::Table::new();
+                new.set_implicit(true);
+                let new = if item.is_inline_table() { new.into_inline_table().into() } else { new.into() };
+                item = item.as_table_like_mut().ok_or_else(no_table)?.entry(name).or_insert(new);
+            }
+            // A comment after the old value stays.
+            if let Some((new, old)) = value.as_value_mut().zip(item.as_value()) {
+                *new.decor_mut() = old.decor().clone();
+            }
+            *item = if item.is_table() { value.into_table().map_or_else(|other| other, Into::into) } else { value };
+            Ok(())
+        })?;
+        Ok(file.display().to_string())
     });
     add.function("shipped_text", |name: &str| Ok(from_json(&json!(shipped::text(name)))));
     add.function("unknown_name", |what: &str, name: &str, known: Array| {

@@ -15,6 +15,7 @@ pub fn show(event: &Event, verbose: bool) {
         EventKind::ToolResult { text, is_error: true, .. } => {
             note(format_args!("{who}  {}", shorten(first_line(text), 300)))
         }
+        EventKind::Wake { source, text } => note(format_args!("← {source}: {}", shorten(first_line(text), 200))),
         EventKind::Reasoning { text } if verbose && event.parent.is_none() => write_err(text),
         _ => show_trouble(event, verbose),
     }

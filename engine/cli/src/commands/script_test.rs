@@ -1,5 +1,7 @@
 //! `rhagent script test`: runs `test_*` functions, each on a fresh engine whose model never leaves the process.
 
+use super::test_repl;
+use rhagent_core::script::Registrar;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -36,7 +38,7 @@ pub async fn run(path: Option<PathBuf>, session: &Session) -> Result<Exit> {
         let faults = engine.config().problems.iter().map(|it| it.to_string()).collect::<Vec<_>>();
         faults.into_iter().filter(|fault| told.insert(fault.clone())).for_each(console::note);
         for name in test_names(&engine.library().compile(&shown, &text)?, &text)? {
-            let ended = run_one(builder.clone(), &shown, &text, name.clone(), session).await;
+            let ended = run_one(builder.clone(), &shown, name.clone(), session).await;
             match &ended {
                 Err(error) if error.kind() == ErrorKind::Interrupted && session.interrupt.is_cancelled() => {
                     return Err(error.clone());
@@ -100,7 +102,16 @@ fn extension_under_test(file: &Path) -> Option<PathBuf> {
     let name = stem.strip_suffix("_test").or(stem.strip_prefix("test_")).unwrap_or(stem);
     let is_other_script = ["policy", "roster", "context", "repl"].contains(&name);
     let is_extension = |file: &PathBuf| {
-        let marks = ["\nfn on_", "\nfn mode_", "\nfn cli_", "@tool", "@replaces"];
+        let marks = [
+            "\nfn on_",
+            "\nfn mode_",
+            "\nfn cli_",
+            "\nfn cmd_",
+            "\nfn provider_",
+            "\nfn render_",
+            "@tool",
+            "@replaces",
+        ];
         disk::read_text(file).is_ok_and(|text| marks.iter().any(|mark| format!("\n{text}").contains(mark)))
     };
     let candidates = [format!("{name}.rhai"), "extension.rhai".into()].map(|it| file.with_file_name(it));
@@ -108,7 +119,7 @@ fn extension_under_test(file: &Path) -> Option<PathBuf> {
 }
 
 /// Unless `--cwd` names one, a test works in an empty project, so that a call which should be refused harms nothing.
-async fn run_one(mut builder: Builder, source: &str, text: &str, name: String, session: &Session) -> Result<()> {
+async fn run_one(mut builder: Builder, source: &str, name: String, session: &Session) -> Result<()> {
     let (model, state) = (Arc::new(ScriptedModel::default()), tempfile::tempdir()?);
     let project = tempfile::tempdir()?;
     std::fs::create_dir(project.path().join(&rhagent_config::NAMES.project_folder))?;
@@ -116,7 +127,7 @@ async fn run_one(mut builder: Builder, source: &str, text: &str, name: String, s
     let tested = builder.extensions.last().and_then(|file| file.canonicalize().ok());
     let engine = Builder { custom_model: Some(model.clone()), ..builder.state_dir(state.path()) }.build()?;
     // Compiled by this engine, so that it can quote the line of a failure.
-    let ast = engine.library().compile(source, text)?;
+    let ast = engine.library().compile_file(source.as_ref())?;
     let invocation = Arc::new(engine.invocation(session.interrupt.child_token()));
     // So that a test can set up and look into the extension's `state`.
     let library = engine.library();
@@ -125,8 +136,14 @@ async fn run_one(mut builder: Builder, source: &str, text: &str, name: String, s
         .iter()
         .filter(|(_, file)| Some(*file) == tested.as_ref())
         .for_each(|(id, _)| invocation.set_owner(id.as_str()));
+    let repl = Registrar::fill(|add| test_repl::register(add, Some(engine.clone())));
     let test = move |it: &Arc<Invocation>| {
-        it.call(it.engine().register_global_module(assertions(model)), &ast, &name, Vec::new())
+        it.call(
+            it.engine().register_global_module(assertions(model)).register_global_module(repl),
+            &ast,
+            &name,
+            Vec::new(),
+        )
     };
     let ended = invocation.on_thread(test).await;
     engine.shutdown().await;

@@ -86,7 +86,8 @@ impl Session {
     /// An engine as the flags describe it, with the user's home and project.
     pub fn builder(&self) -> Builder {
         let Shared { model, effort, yes, mode, trust_project, extensions, trace_hooks, .. } = self.flags.clone();
-        let (roots, packages) = (self.roots(), vec![&COMMAND_LINE, &TESTING, &crate::session::NATIVES]);
+        let (roots, packages) =
+            (self.roots(), vec![&COMMAND_LINE, &TESTING, &super::test_repl::TEST_REPL, &crate::session::NATIVES]);
         // A hook's `print` must not mix with the answer.
         let mut builder =
             Builder { roots, trust_project, packages, ..Engine::builder() }.on_print(|line| console::note(line));

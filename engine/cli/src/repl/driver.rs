@@ -13,7 +13,7 @@ use super::editor::{self, Read};
 use super::state::Repl;
 use super::terminal::{self, FRAME};
 use super::{background, hooks, keyboard, shell};
-use crate::session::{CallHook, FrontEnd, RunCommand};
+use crate::session::{CallHook, FrontEnd, RunCommand, is_news};
 use crate::view::text::Text;
 
 pub fn run(repl: Arc<Repl>) -> Result<u8> {
@@ -48,13 +48,19 @@ fn read(repl: &Repl) -> Result<Read> {
     if let Some(bindings) = bindings {
         *repl.bindings.lock() = bindings;
     }
-    let mut type_ahead = repl.type_ahead.lock();
     if let Some(line) = repl.session.next_queued() {
         let mut screen = repl.session.screen.lock();
         let typed = Text::new(screen.theme.get("typed"), &line);
         screen.print(&prompt.then(&typed));
         return Ok(Read::Line(line));
     }
+    if repl.session.wake_up() {
+        repl.session.screen.lock().gap();
+        return Ok(Read::Again);
+    } else if repl.wake.load(Relaxed) {
+        return Ok(Read::Again);
+    }
+    let mut type_ahead = repl.type_ahead.lock();
     let (draft, cursor) = (std::mem::take(&mut type_ahead.draft), type_ahead.cursor.take());
     type_ahead.last_typed = None;
     drop(type_ahead);
@@ -86,11 +92,17 @@ impl FrontEnd for Repl {
         hooks::prompt(call).map(drop)
     }
 
+    fn begins_turns(&self) -> bool {
+        true
+    }
+
     fn notice(&self, event: &Event) {
+        if is_news(event) {
+            self.wake.store(true, Relaxed);
+        }
         match &event.kind {
             EventKind::Notice { level, text } if level == "attention" => *self.attention.lock() = Some(text.clone()),
             EventKind::Approval { .. } => *self.attention.lock() = None,
-            EventKind::ApprovalRequest { .. } | EventKind::Question { .. } => self.wake.store(true, Relaxed),
             _ => {}
         }
     }

@@ -44,6 +44,12 @@ pub fn notice(session: &Session, front_end: &dyn FrontEnd, event: Event) {
     front_end.notice(&event);
 }
 
+/// Whether an event that comes between turns is worth taking the prompt away for.
+pub fn is_news(event: &Event) -> bool {
+    use EventKind::{ApprovalRequest, Notice, Question, ToolResult};
+    matches!(event.kind, ApprovalRequest { .. } | Question { .. } | Notice { .. } | ToolResult { diff: Some(_), .. })
+}
+
 /// Does every task that is waiting.
 pub fn catch_up(session: &Arc<Session>) {
     std::iter::from_fn(|| session.tasks.take()).for_each(|task| run(session, task));

@@ -25,6 +25,11 @@ pub trait FrontEnd: Send + Sync {
         Ok(())
     }
 
+    /// Whether an extension's message begins a turn, as it does where a person can watch and stop one.
+    fn begins_turns(&self) -> bool {
+        false
+    }
+
     /// Sees each event as it happens, on any thread.
     fn notice(&self, _: &Event) {}
 

@@ -14,7 +14,7 @@ mod state;
 pub mod tasks;
 
 pub use attachments::{as_image, read_image};
-pub use dispatcher::catch_up;
+pub use dispatcher::{catch_up, is_news};
 pub use front_end::{CallHook, Editor, FrontEnd, RunCommand};
 pub use scripts::NATIVES;
 pub use state::{Scripts, Session};

@@ -1,5 +1,7 @@
 //! The functions that only the REPL's scripts and extensions' commands have.
 
+use rhagent_core::Conversation;
+use rhai::Array;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -95,7 +97,18 @@ pub fn register(add: &mut Registrar, session: &Weak<Session>) {
         it.front_end().editor().ok_or(NO_EDITOR)?;
         Ok(it.screen.lock().last_frame())
     });
-    native!("status_lines", |it| Ok(it.scripts().status_lines(&it)));
+    native!("status_lines", |it| {
+        let in_words = |error: Error| format!("{}: {}", error.place(), error.message()).into();
+        let lines = it.scripts().ask_extensions(&it, "status_line", &[]);
+        Ok(lines.into_iter().map(|line| line.unwrap_or_else(in_words)).collect::<Array>())
+    });
+    native!("ask_extensions", |it, function: &str, args: Array| {
+        let answers = it.scripts().ask_extensions(&it, function, &args);
+        Ok(answers
+            .into_iter()
+            .filter_map(|answer| answer.inspect_err(|error| it.report(error)).ok())
+            .collect::<Array>())
+    });
     native!("queue", |it, line: &str| {
         it.queue(line.into());
         Ok(())
@@ -140,7 +153,12 @@ fn set(session: &Session, name: &str, value: Dynamic) -> Result<()> {
         "chat" if conversation_of(&value).is_some() => {
             // A hook may have changed the last conversation's mode, and the user expects to find it as they left it.
             let _ = session.base.set_mode(&session.mode());
+            let is_other = |old: &Conversation| {
+                conversation_of(&value).is_some_and(|new| !Arc::ptr_eq(&new.background, &old.background))
+            };
+            session.conversation().filter(is_other).inspect(Conversation::close);
             session.state.lock().insert(name.into(), value);
+            session.open_conversation();
         }
         "draft" => session.front_end().set_draft(words().unwrap_or_default()),
         _ => drop(session.state.lock().insert(name.into(), value)),

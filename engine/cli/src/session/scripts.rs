@@ -101,6 +101,7 @@ pub fn pin(scripts: &Scripts) {
 /// Reloads the engine, and then the REPL's scripts if they are sound. The function that is running ends as it began.
 fn reload(session: &Arc<Session>) -> Result<()> {
     session.engine.reload().map_err(|error| Error::failed(format!("{error}\nNothing was reloaded.")))?;
+    session.open_conversation();
     let checked = load(session, session.front_end()).and_then(|scripts| {
         scripts.front_end.check(&|hook| scripts.call(session, hook, []))?;
         Ok(scripts)

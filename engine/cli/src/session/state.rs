@@ -170,6 +170,23 @@ impl Session {
         self.state.lock().get("chat").and_then(conversation_of)
     }
 
+    /// Has `on_open` called for the conversation, which has just been chosen or reloaded.
+    pub fn open_conversation(&self) {
+        let (Some(conversation), scripts) = (self.conversation(), self.scripts()) else { return };
+        // An editor hears of background work during a prompt, and at no other time.
+        if scripts.front_end.editor().is_none() {
+            conversation.background.listen(scripts.invocation.sink(), scripts.front_end.begins_turns());
+        }
+        let (opening, interrupted) = (conversation.open(scripts.invocation.run_options()), scripts.invocation.work());
+        let _ = scripts.invocation.wait(interrupted.run_until_cancelled(opening));
+    }
+
+    /// Lets an extension's message begin a turn, if one waits. Says whether one did.
+    pub fn wake_up(self: &Arc<Self>) -> bool {
+        let waits = self.conversation().is_some_and(|it| it.background.with_wakes(|wakes| !wakes.is_empty()));
+        waits && self.front_end().begins_turns() && self.hook("on_wake", []).is_some_and(|it| it.as_bool() == Ok(true))
+    }
+
     pub fn mode(&self) -> String {
         self.conversation().map_or_else(|| self.base.mode(), |conversation| conversation.mode())
     }
@@ -243,15 +260,16 @@ impl Scripts {
         Ok(commands)
     }
 
-    /// What each extension's `status_line` gives. One that fails shows its error there.
-    pub fn status_lines(&self, session: &Arc<Session>) -> Vec<Dynamic> {
-        let showing =
-            self.extensions.named().iter().filter(|it| it.functions.iter().any(|it| it.name == "status_line"));
-        let lines = showing.map(|extension| {
-            let (ast, handle) = (extension.script.defining("status_line", 1), Dynamic::from(Handle(session.clone())));
-            let line = self.invocation.call(&self.engine, ast, "status_line", vec![handle]);
-            line.unwrap_or_else(|error| format!("{}: {}", error.place(), error.message()).into())
+    /// What a function gives in each extension that has it, other than `()`. It draws, so it may start nothing.
+    pub fn ask_extensions(&self, session: &Arc<Session>, function: &str, args: &[Dynamic]) -> Vec<Result<Dynamic>> {
+        let args = [&[Dynamic::from(Handle(session.clone()))], args].concat();
+        let was_drawing = self.invocation.is_drawing.swap(true, Relaxed);
+        let defining = self.extensions.named().iter().filter(|it| it.defines(function, args.len()));
+        let answers = defining.map(|it| {
+            self.invocation.call(&self.engine, it.script.defining(function, args.len()), function, args.clone())
         });
-        lines.filter(|line| !line.is_unit()).collect()
+        let answers = answers.filter(|it| !it.as_ref().is_ok_and(Dynamic::is_unit)).collect();
+        self.invocation.is_drawing.store(was_drawing, Relaxed);
+        answers
     }
 }

@@ -151,12 +151,20 @@ fn parse(words: &str, depth: Depth, named: &dyn Fn(&str) -> Result<Style>) -> Re
             ("underline", _) => Style::new().underline(),
             ("reverse", _) => Style::new().reverse(),
             (_, Some(rgb)) => Style { foreground: colour(rgb, depth), ..Style::new() },
-            _ => named(word)?,
+            _ => named(word).or_else(|unknown| terminal_colour(word, depth).ok_or(unknown))?,
         };
         let as_background = Style { background: next.foreground, ..Style::new() };
         style = layer(style, if std::mem::take(&mut is_background) { as_background } else { next });
     }
     Ok(if depth == Depth::Plain { Style::new() } else { style })
+}
+
+/// One of the terminal's own colours, by its usual name.
+fn terminal_colour(name: &str, depth: Depth) -> Option<Style> {
+    const NAMES: [&str; 9] = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white", "gray"];
+    let number = NAMES.iter().position(|it| *it == name.replace("grey", "gray"))? as u8;
+    let foreground = matches!(depth, Depth::Indexed | Depth::Full).then_some(Color::Fixed(number));
+    Some(Style { foreground, ..Style::new() })
 }
 
 fn colour(rgb: u32, depth: Depth) -> Option<Color> {

@@ -1,5 +1,6 @@
 //! A conversation: the one handle by which every front end sends, steers and answers.
 
+use crate::types::{Background, Event, Wake};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -52,9 +53,12 @@ pub type Source = Arc<dyn Fn() -> Arc<Runtime> + Send + Sync>;
 pub struct Conversation {
     source: Source,
     pub controls: Controls,
-    history: Arc<tokio::sync::Mutex<History>>,
+    #[doc(hidden)]
+    pub background: Arc<Background>,
+    pub(super) history: Arc<tokio::sync::Mutex<History>>,
     pub(super) log: Arc<Mutex<Log>>,
     state: Arc<Mutex<State>>,
+    pub(super) opened: Arc<Mutex<Option<Opened>>>,
 }
 
 /// What can be read while a turn holds the history.
@@ -72,12 +76,24 @@ struct State {
     turns: Vec<(CancellationToken, Arc<Inbox>)>,
 }
 
+/// Ready once `on_open` has run.
+pub type Opening = futures::future::Shared<futures::future::BoxFuture<'static, ()>>;
+
+pub(super) struct Opened {
+    pub runtime: std::sync::Weak<Runtime>,
+    pub opening: Opening,
+    /// Dropping it ends what scripts have started.
+    pub lifetime: tokio_util::sync::DropGuard,
+}
+
 impl Conversation {
     fn of(source: Source, controls: Controls, mut history: History, log: Log) -> Self {
         history.cache_key = log.id().unwrap_or_default();
         log.restore_memory();
         let state = Arc::new(State { agent: history.agent.clone(), ..State::default() }.into());
-        Self { source, controls, history: Arc::new(history.into()), log: Arc::new(log.into()), state }
+        let (history, log, background, opened) =
+            (Arc::new(history.into()), Arc::new(log.into()), Arc::default(), Arc::default());
+        Self { source, controls, background, history, log, state, opened }
     }
 
     /// What it does not choose itself comes from `below`.
@@ -172,7 +188,8 @@ impl Conversation {
         if prompt.trim().is_empty() {
             return Err(Error::config("the prompt is empty"));
         }
-        self.start(Some(prompt), options)
+        self.background.note_person();
+        self.start(Some(prompt), options, None)
     }
 
     /// Adds a message to the running turn's next request. With no turn to take it, this is `false`: send it instead.
@@ -182,6 +199,7 @@ impl Conversation {
     pub fn steer(&self, message: &str) -> bool {
         let runtime = (self.source)();
         let message = runtime.config.keys.mask(message);
+        self.background.note_person();
         !message.trim().is_empty() && self.state.lock().turns.iter().any(|(_, inbox)| inbox.put(&message))
     }
 
@@ -209,7 +227,7 @@ impl Conversation {
     /// # Panics
     /// Outside a Tokio runtime.
     pub fn compact(&self, options: RunOptions) -> Result<Run> {
-        self.start(None, options)
+        self.start(None, options, None)
     }
 
     /// A copy that goes its own way from here. It fails during a turn.
@@ -269,11 +287,12 @@ impl Conversation {
     }
 
     /// Starts a turn, or with no prompt a summary.
-    fn start(&self, prompt: Option<String>, mut options: RunOptions) -> Result<Run> {
+    pub(super) fn start(&self, prompt: Option<String>, mut options: RunOptions, woken_by: Option<Wake>) -> Result<Run> {
         let (runtime, mut state) = ((self.source)(), self.state.lock());
         options.agent = options.agent.or_else(|| state.agent.clone());
         options.model = options.model.or_else(|| self.model());
         options.controls = Some(self.controls.clone());
+        options.scope.background.get_or_insert_with(|| self.background.clone());
         let (agent, model) = runtime.resolve(&options)?;
         let task = prompt.map(|prompt| runtime.config.keys.mask(&prompt).into_owned());
         let mut note = None;
@@ -313,18 +332,14 @@ impl Conversation {
         let id = Identity { run: random_id(), parent, call: None, budgets, cancel: cancel.clone() };
         let (mut run, sink) = Run::new(id.run.clone(), cancel.clone());
         run.journalled = entry.as_ref().map(|entry| (entry.journal.clone(), entry.key.clone()));
+        if let Some(Wake { source, text, .. }) = woken_by {
+            sink(Event::new(EventKind::Wake { source, text }, &agent.name, &id.run));
+        }
+        let opening = options.scope.run.is_none().then(|| self.open_as(&runtime, &agent, &options, &id.budgets));
         if state.closing.is_none() && options.scope.run.is_none() && runtime.hooks.has(Hook::Close) {
             state.closing = Some(runtime.closings.add(|closed| {
                 let options = RunOptions { controls: options.controls.clone(), ..RunOptions::new() };
-                let shared = Shared::new(runtime.clone(), Arc::new(drop), &self.log, options, closed.clone());
-                let id = Identity {
-                    run: random_id(),
-                    parent: None,
-                    call: None,
-                    budgets: id.budgets.clone(),
-                    cancel: closed,
-                };
-                let worker = Worker::new(shared, id, agent.clone(), Vec::new());
+                let worker = self.between_turns(&runtime, &agent, options, &id.budgets, closed);
                 async move { worker.inform(Hook::Close, HookData::default()).await.map(drop) }
             }));
         }
@@ -332,12 +347,15 @@ impl Conversation {
         // The first poll takes a place in the lock's queue, so that turns run in the order they were sent.
         let mut in_line = Box::pin(self.history.clone().lock_owned());
         let at_once = tokio::task::unconstrained(&mut in_line).now_or_never();
-        let (log, state) = (self.log.clone(), self.state.clone());
+        let (log, state, opened) = (self.log.clone(), self.state.clone(), self.opened.clone());
         tokio::spawn(async move {
             let mut history = match at_once {
                 Some(history) => history,
                 None => in_line.await,
             };
+            if let Some(opening) = opening {
+                id.cancel.run_until_cancelled(opening).await;
+            }
             let (worker, result) = match task {
                 Some(task) => {
                     let job = Assignment {
@@ -373,7 +391,7 @@ impl Conversation {
             state.lock().turns.retain(|(_, other)| !Arc::ptr_eq(other, &inbox));
             // Whoever gets the result may at once send, undo, or open the file again.
             let sink = shared.sink.clone();
-            drop((history, log, ends_processes, worker, shared));
+            drop((history, log, opened, ends_processes, worker, shared));
             sink(event);
         });
         Ok(run)

@@ -23,6 +23,7 @@ pub enum Hook {
     End,
     Event,
     Close,
+    Open,
 }
 
 /// What one extension's hook returned, other than `()`.

@@ -1,5 +1,7 @@
 //! What can be asked of one run, over what its agent and the settings say.
 
+use crate::records::log::LoggedValues;
+use crate::types::{Background, CoreConfig, Values};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -29,6 +31,15 @@ pub struct Scope {
     pub tracker: Option<Arc<dyn Tracker>>,
     /// The extensions whose hooks it does not fire.
     pub muted: Vec<Arc<str>>,
+    /// That of the top conversation, or of the script that has none.
+    pub background: Option<Arc<Background>>,
+}
+
+impl Scope {
+    /// What extensions keep with the top conversation.
+    pub fn values(&self, config: Arc<CoreConfig>) -> Arc<dyn Values> {
+        Arc::new(LoggedValues { log: self.logs.first().cloned().unwrap_or_default(), config, starting: false })
+    }
 }
 
 /// Choices for one run. The default is the agent `main` as it is configured.

@@ -1,5 +1,6 @@
 //! One agent at work: its fixed set of tools, and what it shares with its subagents.
 
+use crate::types::Background;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -46,6 +47,7 @@ pub struct Shared {
     pub sink: EventSink,
     /// The conversation's, or that of the one whose hook started this.
     pub memory: Memory,
+    pub background: Arc<Background>,
     pub tracker: Option<Arc<dyn Tracker>>,
     /// Weak, so that a conversation's file is free as soon as its last handle is dropped.
     log: Weak<Mutex<Log>>,
@@ -80,6 +82,7 @@ impl Shared {
         let tracker = options.scope.tracker.clone().or_else(own_tracker);
         Arc::new(Self {
             tracker: tracker.filter(|_| place.root == config.root),
+            background: options.scope.background.clone().unwrap_or_else(|| runtime.memory.get()),
             place,
             memory,
             conversation,
@@ -103,6 +106,16 @@ impl Shared {
         let options = RunOptions { place: Some(place), ends_processes: Some(ends_processes), ..self.options.clone() };
         let log = self.log.upgrade().unwrap_or_default();
         Self::new(self.runtime.clone(), self.sink.clone(), &log, options, self.cancel.clone())
+    }
+
+    /// The same for work that outlives the turn, and so is no part of what a rewind takes back.
+    pub fn detached(&self, cancel: CancellationToken) -> Arc<Self> {
+        let options = RunOptions { ends_processes: Some(cancel.clone()), ..self.options.clone() };
+        let (background, log) = (self.background.clone(), self.log.upgrade().unwrap_or_default());
+        let sink = Arc::new(move |event| background.emit(event));
+        let mut shared = Self::new(self.runtime.clone(), sink, &log, options, cancel);
+        Arc::get_mut(&mut shared).into_iter().for_each(|shared| shared.tracker = None);
+        shared
     }
 
     /// Notes that nobody was there to approve a call. Going on from here later would hide that, so a journal forgets.
@@ -326,6 +339,7 @@ impl Worker {
                 logs,
                 tracker: self.shared.tracker.clone(),
                 muted: options.scope.muted.clone(),
+                background: Some(self.shared.background.clone()),
             },
             requester: options.requester,
             ends_processes: Some(ends_processes.clone()),

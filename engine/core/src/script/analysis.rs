@@ -7,28 +7,33 @@ use rhai::{AST, ASTNode, Expr, FnPtr, Stmt};
 use super::natives::STORE_NAMES;
 
 /// The functions through which a script can come to wait, and those that hide what it calls.
-const WAITING: [&str; 25] = [
+const WAITING: &[&str] = &[
     "agent",
     "agents",
     "apropos",
     "args",
     "as_finished",
     "ask",
+    "background",
     "check_extension",
     "conversations",
     "doc",
     "exec",
     "exit",
+    "file_times",
     "glob",
+    "http",
     "modes",
     "reload",
     "skill",
     "skills",
     "sleep",
+    "stop_background",
     "tool",
     "tools",
     "traced",
     "wait_all",
+    "with_process",
     "workspace",
     "once",
     "Fn",
@@ -40,6 +45,8 @@ pub struct Call {
     pub module: Option<String>,
     pub name: String,
     pub is_method: bool,
+    /// How many arguments it has, without a method's object.
+    pub arity: usize,
     pub line: Option<usize>,
     /// It stands in a `try`, so the script may expect it to fail.
     pub is_tried: bool,
@@ -83,8 +90,8 @@ impl Outline {
         let body = self.bodies.entry(name.into()).or_default();
         walk(code, &mut |path| {
             let is_tried = || path.iter().any(|node| matches!(node, ASTNode::Stmt(Stmt::TryCatch(..))));
-            let mut add = |module, name: &str, is_method, line| {
-                body.calls.push(Call { module, name: name.into(), is_method, line, is_tried: is_tried() });
+            let mut add = |module, name: &str, is_method, arity, line| {
+                body.calls.push(Call { module, name: name.into(), is_method, arity, line, is_tried: is_tried() });
             };
             match path[path.len() - 1] {
                 ASTNode::Stmt(Stmt::FnCall(call, at)) | ASTNode::Expr(Expr::FnCall(call, at))
@@ -94,15 +101,16 @@ impl Outline {
                         (!call.namespace.is_empty()).then(|| call.namespace.root().into()),
                         &call.name,
                         false,
+                        call.args.len(),
                         at.line(),
                     );
                 }
-                ASTNode::Expr(Expr::MethodCall(call, at)) => add(None, &call.name, true, at.line()),
+                ASTNode::Expr(Expr::MethodCall(call, at)) => add(None, &call.name, true, call.args.len(), at.line()),
                 ASTNode::Expr(Expr::DynamicConstant(value, at)) => {
                     value
                         .read_lock::<FnPtr>()
                         .into_iter()
-                        .for_each(|closure| add(None, closure.fn_name(), true, at.line()));
+                        .for_each(|closure| add(None, closure.fn_name(), true, 0, at.line()));
                 }
                 ASTNode::Expr(Expr::Variable(variable, ..)) if variable.0.is_none() && !name.starts_with("anon$") => {
                     body.may_be_slow |=

@@ -4,6 +4,8 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rhai::{AST, FnAccess};
 use serde_json::{Value, json};
@@ -43,6 +45,8 @@ pub struct Extension {
     hooks: Vec<(Hook, bool)>,
     /// The types of event that its `on_event` wants. With none, it wants all.
     events: Vec<String>,
+    /// Its `on_event` has run out of time, and would again at every event.
+    pub is_stuck: AtomicBool,
 }
 
 /// The user's extension files, by their names as scripts. One that the program names takes the place of the home's.
@@ -95,9 +99,7 @@ pub fn all_ids(library: &Library) -> Vec<String> {
 }
 
 /// The setting without which an extension is not loaded, from a first comment such as `//! @when script.team`.
-pub fn condition_of(library: &Library, id: &str) -> Option<String> {
-    let own = library.extension_files.get(id).and_then(|file| disk::read_text(file).ok());
-    let text = own.as_deref().or_else(|| shipped::text(&format!("{id}.rhai")))?;
+pub fn condition_of(text: &str) -> Option<String> {
     let mut comment = text.lines().take_while(|line| line.starts_with("//!"));
     comment.find_map(|line| Some(line.strip_prefix("//! @when ")?.trim().into()))
 }
@@ -142,7 +144,7 @@ impl Extension {
                 events.push(name.to_owned());
             }
         }
-        Ok(Self { id: id.into(), script: script.clone(), functions, origin, hooks, events })
+        Ok(Self { id: id.into(), script: script.clone(), functions, origin, hooks, events, is_stuck: false.into() })
     }
 
     /// `None` if it lacks the hook, else whether that needs a thread.
@@ -150,12 +152,16 @@ impl Extension {
         self.hooks.iter().find(|(own, _)| *own == hook).map(|(_, waits)| *waits)
     }
 
+    pub fn defines(&self, function: &str, arity: usize) -> bool {
+        self.functions.iter().any(|it| it.name == function && it.params.len() == arity)
+    }
+
     pub fn is_policy(&self) -> bool {
         *self.id == *POLICY
     }
 
     pub fn wants(&self, event: &str) -> bool {
-        self.events.is_empty() || self.events.iter().any(|wanted| wanted == event)
+        !self.is_stuck.load(Relaxed) && (self.events.is_empty() || self.events.iter().any(|wanted| wanted == event))
     }
 
     /// Its public functions that start with `prefix`, each with the rest of its name.

@@ -20,6 +20,21 @@ pub fn for_syntax(line: &str) -> Option<&'static str> {
     HABITS.into_iter().find(|(habit, _)| shows(habit)).map(|(_, remedy)| remedy)
 }
 
+/// For a line that does not compile at `column`, if a word of Rhai's own stands there as a map's key or a property.
+pub fn for_reserved_word(line: &str, column: usize) -> Option<String> {
+    let (before, rest) = line.split_at(line.char_indices().nth(column.checked_sub(1)?)?.0);
+    let after = rest.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+    let word = &rest[..rest.len() - after.len()];
+    if !word.starts_with(char::is_alphabetic) || rhai::Engine::new_raw().compile(format!("let {word};")).is_ok() {
+        return None;
+    }
+    let quoted = match before.ends_with('.') {
+        true => format!("`map[\"{word}\"]`"),
+        false => after.trim_start().starts_with(':').then(|| format!("`#{{ \"{word}\": … }}`"))?,
+    };
+    Some(format!("`{word}` is a word of Rhai's own, so quote it: {quoted}"))
+}
+
 /// For an error while running. `text` is the script in which it arose, and `shipped` the one that it overrides.
 pub fn for_error(
     error: &EvalAltResult,

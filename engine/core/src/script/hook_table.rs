@@ -39,7 +39,7 @@ impl HookInfo {
 }
 
 /// In the order of [`Hook`].
-pub static HOOKS: [HookInfo; 13] = [
+pub static HOOKS: [HookInfo; 14] = [
     HookInfo { hook: Hook::Start, signature: "on_start(run)", returns: "deny(reason)" },
     HookInfo { hook: Hook::Step, signature: "on_step(step)", returns: "stop(reason)" },
     HookInfo { hook: Hook::ModelError, signature: "on_model_error(failure)", returns: "a model's name" },
@@ -53,4 +53,5 @@ pub static HOOKS: [HookInfo; 13] = [
     HookInfo { hook: Hook::End, signature: "on_end(run)", returns: "nothing" },
     HookInfo { hook: Hook::Event, signature: "on_event(event)", returns: "nothing" },
     HookInfo { hook: Hook::Close, signature: "on_close(conversation)", returns: "nothing" },
+    HookInfo { hook: Hook::Open, signature: "on_open(conversation)", returns: "nothing" },
 ];

@@ -2,6 +2,7 @@
 //!
 //! A hook that fails, or returns the wrong thing, is an error. Only `on_end` and `on_event` merely warn.
 
+use super::interpreter::HOOK_TIME;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use crate::runtime::loaded::{Hooks, Runtime};
 use crate::types::text::{first_line, shorten};
 use crate::types::{Confinement, Decision, Error, ErrorKind, EventKind, Result, ToolRequest};
 
+const TOKENS_TO_KEEP: &str = "tokens_to_keep";
 const ANY_DECISION: &str = "allow(), confirm(), confine() or deny(reason)";
 
 /// The policy, and the extensions that are switched on.
@@ -38,6 +40,20 @@ impl Extensions {
     /// All but the policy.
     pub fn named(&self) -> &[Arc<Extension>] {
         &self.all[1..]
+    }
+
+    /// The least that any extension wants to keep.
+    fn tokens_to_keep(&self, facts: &Value) -> Result<Option<f64>> {
+        let mut answers = Vec::new();
+        for extension in self.named().iter().filter(|it| it.defines(TOKENS_TO_KEEP, 1)) {
+            let answer = self.library.ask(&extension.id, TOKENS_TO_KEEP, std::slice::from_ref(facts))?;
+            let wrong = || Error::config("`tokens_to_keep` must return a number, or `()`");
+            answers.extend(
+                serde_json::from_value::<Option<f64>>(answer)
+                    .map_err(|_| self.library.blame(&extension.id, TOKENS_TO_KEEP, 1, wrong()))?,
+            );
+        }
+        Ok(answers.into_iter().reduce(f64::min))
     }
 
     fn with(&self, hook: Hook) -> impl Iterator<Item = &Arc<Extension>> {
@@ -123,6 +139,11 @@ impl Hooks for Extensions {
     }
 
     fn ask(&self, script: &str, function: &str, facts: Value) -> Result<Value> {
+        if function == TOKENS_TO_KEEP
+            && let Some(least) = self.tokens_to_keep(&facts)?
+        {
+            return Ok(least.into());
+        }
         self.library.ask(script, function, &[facts])
     }
 
@@ -176,7 +197,7 @@ impl Extensions {
             let fault = Error::config(format!("`{}` did not end within {seconds} s", info.name()));
             let fault = fault.help("`hook_seconds` under [limits] in config.toml sets this limit");
             let fault = self.library.sources.blame(fault, late.script.defining(info.name(), info.arity()), info.name());
-            warn_or_fail(&invocation, hook, fault).map(|()| HookData::default())
+            warn_or_fail(&invocation, hook, give_up_on(late, hook, fault)).map(|()| HookData::default())
         })
     }
 }
@@ -216,6 +237,9 @@ fn call_each(invocation: &Arc<Invocation>, due: &[Arc<Extension>], hook: Hook, d
         });
         let answer = match answer {
             Ok(answer) => answer,
+            Err(fault) if matches!(invocation.privileges, Privileges::Inline) && began.elapsed() >= HOOK_TIME / 2 => {
+                warn_or_fail(invocation, hook, give_up_on(extension, hook, fault)).map(|()| None)?
+            }
             Err(fault) => warn_or_fail(invocation, hook, fault).map(|()| None)?,
         };
         let blame = |fault| {
@@ -240,7 +264,7 @@ fn answer_in(returned: Dynamic, info: &HookInfo) -> Result<Option<HookAnswer>, (
     if returned.is_unit()
         || is_success
         || HookArgument::is_one(&returned)
-        || matches!(info.hook, Hook::End | Hook::Event | Hook::Close)
+        || matches!(info.hook, Hook::End | Hook::Event | Hook::Close | Hook::Open)
     {
         return Ok(None);
     }
@@ -260,9 +284,21 @@ fn wrong_answer(invocation: &Invocation, extension: &Extension, function: &str, 
     invocation.library.sources.blame(fault, extension.script.defining(function, arity), function)
 }
 
+/// Stops calling an `on_event` that has run out of time, and says so in its fault.
+fn give_up_on(extension: &Extension, hook: Hook, fault: Error) -> Error {
+    if hook != Hook::Event {
+        return fault;
+    }
+    extension.is_stuck.store(true, std::sync::atomic::Ordering::Relaxed);
+    let message = format!("{}, so it gets no more events until a reload", fault.message());
+    fault.with_message(message)
+}
+
 /// A listener's fault is a warning, given once in a run.
 fn warn_or_fail(invocation: &Invocation, hook: Hook, fault: Error) -> Result<()> {
-    let Some(run) = invocation.run_values().filter(|_| matches!(hook, Hook::End | Hook::Event | Hook::Close)) else {
+    let Some(run) =
+        invocation.run_values().filter(|_| matches!(hook, Hook::End | Hook::Event | Hook::Close | Hook::Open))
+    else {
         return Err(fault);
     };
     if fault.kind() != ErrorKind::Interrupted

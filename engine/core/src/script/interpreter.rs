@@ -16,7 +16,7 @@ use super::value::Fallible;
 pub const TOO_MUCH_MEMORY: &str = "it used too much memory, and was stopped";
 const HOOK_OPERATIONS: u64 = 2_000_000;
 /// For the hooks that run on the loop's own thread.
-const HOOK_TIME: Duration = Duration::from_secs(5);
+pub const HOOK_TIME: Duration = Duration::from_secs(5);
 const SANDBOX_OPERATIONS: u64 = 5_000_000;
 
 fn has_level(privileges: &Privileges, level: Level) -> bool {
@@ -24,7 +24,7 @@ fn has_level(privileges: &Privileges, level: Level) -> bool {
         Privileges::Sandbox(_) => matches!(level, Level::Data | Level::Tools),
         Privileges::Policy => level <= Level::Decisions,
         Privileges::Inline => level <= Level::Effects,
-        Privileges::Tool(_) => level <= Level::Programs,
+        Privileges::Tool(_) | Privileges::Provider => level <= Level::Programs,
         Privileges::Live(_) => level <= Level::Agents,
     }
 }
@@ -51,7 +51,7 @@ impl Invocation {
                 .set_max_map_size(100_000)
                 .set_max_variables(64)
                 .set_max_call_levels(16),
-            Privileges::Tool(..) | Privileges::Live(_) => engine.set_max_call_levels(200),
+            Privileges::Tool(..) | Privileges::Provider | Privileges::Live(_) => engine.set_max_call_levels(200),
         };
         if !matches!(self.privileges, Privileges::Sandbox(_)) {
             engine.set_module_resolver(Resolver(self.library.clone()));
@@ -101,7 +101,7 @@ pub fn rhai_functions() -> Arc<Module> {
 #[expect(deprecated, reason = "Rhai marks these as open to change, so its version is pinned")]
 fn resolve_names(engine: &mut Engine, privileges: &Privileges) {
     let has_stores = !matches!(privileges, Privileges::Sandbox(_));
-    let has_tools = !matches!(privileges, Privileges::Policy | Privileges::Inline);
+    let has_tools = !matches!(privileges, Privileges::Policy | Privileges::Inline | Privileges::Provider);
     engine.on_var(move |name, index, context| {
         if index > 0 || context.scope().contains(name) {
             return Ok(None);

@@ -1,5 +1,6 @@
 //! One running of a script: what it may reach, where its output goes, and how it is stopped.
 
+use crate::types::Background;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -54,6 +55,8 @@ pub enum Privileges {
     Sandbox(ToolContext),
     /// A user's tool has its caller's tools, and programs, files and state.
     Tool(ToolContext),
+    /// An extension's provider has programs, files and state, and no tool.
+    Provider,
     /// A script that the user ran has everything, and so has any other hook.
     Live(Arc<dyn Host>),
 }
@@ -76,12 +79,16 @@ pub struct Invocation {
     pub args: Vec<String>,
     /// Whose stores it sees. For hooks, this is the extension whose turn it is.
     pub owner: Mutex<Arc<str>>,
+    /// Where what it starts belongs, if no hook, call or front end says.
+    pub background: Mutex<Option<Arc<Background>>>,
+    /// It is in a function that draws the screen, and so may start nothing.
+    pub is_drawing: std::sync::atomic::AtomicBool,
     handle: Option<Handle>,
     work: Mutex<CancellationToken>,
     jobs: Mutex<CancellationToken>,
     pub exit_code: Mutex<Option<i64>>,
     /// The last error thrown at the script, so that its kind survives if nothing catches it.
-    thrown: Mutex<Option<Error>>,
+    pub thrown: Mutex<Option<Error>>,
     refusal: Mutex<Option<Error>>,
     /// How many waits for the user or another tool are under way. That time is not the script's own.
     pub waiting: std::sync::atomic::AtomicUsize,
@@ -104,6 +111,8 @@ impl Invocation {
             options: RunOptions::new(),
             args: Vec::new(),
             owner: Mutex::new("script".into()),
+            background: Mutex::default(),
+            is_drawing: false.into(),
             exit_code: Mutex::default(),
             thrown: Mutex::default(),
             refusal: Mutex::default(),
@@ -265,6 +274,24 @@ impl Invocation {
         of_run.map(|stores| stores.conversation).or_else(|| Some(self.event_loop.as_ref()?.conversation()?.values()))
     }
 
+    /// That of its conversation. A script that has none gets its own, which ends with it.
+    pub fn background(&self) -> Arc<Background> {
+        let of_hook = self.hook_context.as_ref().and_then(|it| it.options.scope.background.clone());
+        let of_call = || Some(self.context()?.caller.background().clone());
+        let of_user = || Some(self.event_loop.as_ref()?.conversation()?.background);
+        let own = || {
+            let (background, ended) = (Arc::<Background>::default(), self.cancel.clone().cancelled_owned());
+            background.listen(self.sink(), false);
+            let closed = background.clone();
+            tokio::spawn(ended.map(move |()| closed.close()));
+            background
+        };
+        of_hook
+            .or_else(of_call)
+            .or_else(of_user)
+            .unwrap_or_else(|| self.background.lock().get_or_insert_with(own).clone())
+    }
+
     /// Where the events go that the script cannot read itself.
     pub fn sink(&self) -> EventSink {
         let (events, Some(tap)) = (self.events.clone(), self.tap.clone()) else { return self.events.clone() };
@@ -383,7 +410,7 @@ impl Invocation {
     pub fn host(&self) -> Fallible<&Arc<dyn Host>> {
         match &self.privileges {
             Privileges::Live(host) => Ok(host),
-            _ => Err("this is not available in a tool or in the policy".into()),
+            _ => Err("this is not available in a tool, a provider or the policy".into()),
         }
     }
 

@@ -45,6 +45,8 @@ pub struct Library {
 
     /// The user's extensions, by their names as scripts, such as `extensions/green`.
     pub extension_files: HashMap<String, PathBuf>,
+    /// The shipped extensions that are off. A user's file of such a name stands alone.
+    pub switched_off: Vec<String>,
     /// The name of the extension that each compiled file belongs to.
     owners: Mutex<HashMap<String, Arc<str>>>,
     /// The files of the user's that have been compiled, by the names that errors give them. Each may import its neighbours.
@@ -65,6 +67,7 @@ impl Library {
             packages,
             sources,
             extension_files,
+            switched_off: Vec::new(),
             owners,
             files,
             scripts,
@@ -82,7 +85,11 @@ impl Library {
 
     /// Compiles `text`, under the name that errors will give it.
     pub fn compile(&self, source: &str, text: &str) -> Result<AST> {
-        self.sources.compile(source, text)
+        let ast = self.sources.compile(source, text)?;
+        if !source.starts_with("builtin/") && ast.has_functions() {
+            super::shadowing::check(&ast, text)?;
+        }
+        Ok(ast)
     }
 
     /// Compiles a file that the user named or keeps in the home.
@@ -121,8 +128,11 @@ impl Library {
         let bare = name.strip_prefix("builtin/").unwrap_or(name);
         let is_word = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
         let in_home = || self.home_file(name).filter(|_| bare == name && name.split('/').all(is_word));
-        let shipped =
-            shipped::text(&format!("{bare}.rhai")).map(|text| self.compile(&format!("builtin/{bare}.rhai"), text));
+        let stands_alone = self.switched_off.iter().any(|it| it == name)
+            && (self.extension_files.contains_key(name) || self.given.contains_key(name));
+        let shipped = shipped::text(&format!("{bare}.rhai"))
+            .filter(|_| !stands_alone)
+            .map(|text| self.compile(&format!("builtin/{bare}.rhai"), text));
         let own = match (self.given.get(name), self.extension_files.get(name).cloned().or_else(in_home)) {
             (Some(text), _) => Some(self.compile(&format!("{name}.rhai"), text)?),
             (None, Some(file)) if file.symlink_metadata().is_ok() => Some(self.compile_file(&file)?),

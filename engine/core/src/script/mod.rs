@@ -19,6 +19,7 @@ pub mod natives;
 pub mod overrides;
 mod package;
 pub mod rhai_tools;
+mod shadowing;
 pub mod sources;
 mod value;
 

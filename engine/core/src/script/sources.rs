@@ -25,7 +25,8 @@ impl Sources {
         let mut ast = bare_engine().compile(uncommented.as_deref().unwrap_or(text)).map_err(|error| {
             let fault = Error::new(ErrorKind::Script, &error.0).in_file(source).at_line(error.1.line()).quoting(text);
             let line = error.1.line().and_then(|line| text.lines().nth(line - 1));
-            line.and_then(hints::for_syntax).into_iter().fold(fault, Error::help)
+            let of_word = line.and_then(|line| hints::for_reserved_word(line, error.1.position()?));
+            of_word.or_else(|| Some(hints::for_syntax(line?)?.into())).into_iter().fold(fault, Error::help)
         })?;
         ast.set_source(source);
         let closures = ast.iter_functions().filter(|function| function.name.starts_with("anon$"));

@@ -47,7 +47,7 @@ fn to_json_within(value: &Dynamic, depth: usize) -> Fallible<Value> {
         value.is_variant().then(|| JSON_FORMS.read().clone().iter().find_map(|(_, form)| form(value))).flatten()
     {
         Ok(shown)
-    } else if value.is_variant() || value.is_fnptr() {
+    } else if value.is_variant() || value.is_fnptr() || value.is_timestamp() {
         Err(format!("a {} cannot be turned into JSON", value.type_name().rsplit("::").next().unwrap_or_default())
             .into())
     } else {

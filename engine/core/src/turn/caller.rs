@@ -1,6 +1,8 @@
 //! What a worker offers the tools that it calls.
 
 use crate::runtime::hooks::Hook;
+use crate::runtime::worker::Identity;
+use crate::types::Background;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -48,6 +50,19 @@ impl Caller for Worker {
 
     fn shared_memory(&self) -> &Memory {
         &self.shared.memory
+    }
+
+    fn background(&self) -> &Arc<Background> {
+        &self.shared.background
+    }
+
+    fn detached(&self, cancel: CancellationToken) -> Arc<dyn Caller> {
+        let Identity { run, parent, budgets, .. } = &self.id;
+        let (run, parent, budgets, call) = (run.clone(), parent.clone(), budgets.clone(), Some("background".into()));
+        let (shared, agent) = (self.shared.detached(cancel.clone()), self.agent.clone());
+        let worker = Worker::new(shared, Identity { run, parent, call, budgets, cancel }, agent, self.tools.clone());
+        worker.model.lock().clone_from(&self.model.lock());
+        worker
     }
 
     fn stores(&self) -> Stores {

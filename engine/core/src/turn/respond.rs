@@ -20,6 +20,7 @@ pub async fn respond(
     request: Request<'_>,
     aloud: bool,
 ) -> Result<Result<Reply, ModelError>> {
+    let request = Request { background: Some(&worker.shared.background), ..request };
     let (limits, mut tried) = (&worker.runtime().config.limits, Vec::new());
     loop {
         worker.id.budgets.iter().try_for_each(|budget| budget.enforce().and(budget.check_price(&**model)))?;

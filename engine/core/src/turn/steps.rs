@@ -2,6 +2,7 @@
 //!
 //! History is only ever appended to, so each request begins with the one before it and prompt caches hit.
 
+use crate::types::Wake;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -61,6 +62,9 @@ pub async fn run(
     let worker = Worker::new(shared, id, job.agent.clone(), selection.items);
     *worker.model.lock() = Some(job.model.clone());
     worker.emit(EventKind::Start { model: job.model.name().to_owned(), task: job.task.clone() });
+    // Messages and events from the background go to the top conversation's turn.
+    let background = (!is_subagent).then(|| worker.shared.background.clone());
+    background.iter().for_each(|it| it.begin_turn(worker.shared.sink.clone()));
     let warnings = selection.problems.iter().map(|problem| problem.error.to_string());
     warnings.chain(job.note.clone()).for_each(|warning| worker.notice("warning", &warning));
 
@@ -98,6 +102,7 @@ pub async fn run(
         data.fields.insert("task".into(), job.task.clone().into());
         worker.inform(Hook::End, data).await;
     }
+    background.iter().for_each(|it| it.end_turn(result.status == Status::Interrupted));
     let result = with_spending(result);
     (worker, result)
 }
@@ -144,6 +149,7 @@ impl Loop<'_> {
             }
             match self.objection(misfits).await? {
                 Some(objection) => self.push(Message::user(objection)),
+                None if self.result.steps < max_steps && self.go_on_for_wake()? => {}
                 None if inbox.close_if_empty() => return Ok(()),
                 None => {}
             }
@@ -158,6 +164,14 @@ impl Loop<'_> {
         for text in self.job.inbox.take() {
             self.push(Message::user(&text));
             worker.emit(EventKind::Steer { text });
+        }
+        if worker.id.parent.is_none() {
+            worker
+                .shared
+                .background
+                .with_wakes(std::mem::take)
+                .into_iter()
+                .try_for_each(|wake| self.push_wake(wake))?;
         }
         let is_last = self.result.steps >= max_steps;
         if is_last {
@@ -176,6 +190,19 @@ impl Loop<'_> {
         }
         self.push(Message::Assistant(reply));
         Ok(gist)
+    }
+
+    /// Where no front end begins a turn for a message that came with the answer, this turn goes on.
+    fn go_on_for_wake(&mut self) -> Result<bool> {
+        let background = &self.worker.shared.background;
+        let due = (self.worker.id.parent.is_none() && !background.begins_turns()).then(|| background.take_due());
+        due.flatten().map_or(Ok(false), |wake| self.push_wake(wake).map(|()| true))
+    }
+
+    fn push_wake(&mut self, Wake { source, text, .. }: Wake) -> Result<()> {
+        self.push(Message::user(self.words("wake_message", json!({ "source": source, "text": text }))?));
+        self.worker.emit(EventKind::Wake { source, text });
+        Ok(())
     }
 
     /// Runs `on_start`, and records the turn with its first message.

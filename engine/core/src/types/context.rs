@@ -1,5 +1,6 @@
 //! What a tool may know of the run that calls it.
 
+use super::Background;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,6 +44,9 @@ pub trait Caller: Send + Sync {
     fn memory(&self) -> &Memory;
     /// What all agents of the conversation share, such as the sandbox's network.
     fn shared_memory(&self) -> &Memory;
+    fn background(&self) -> &Arc<Background>;
+    /// The same agent with the same tools, for work that outlives its run and ends at `cancel`.
+    fn detached(&self, cancel: CancellationToken) -> Arc<dyn Caller>;
     fn stores(&self) -> Stores;
     fn tools(&self) -> Vec<Arc<Contract>>;
     /// Calls one of the caller's own tools, through the gate, on behalf of the call that `context` belongs to.

@@ -137,6 +137,13 @@ pub enum EventKind {
         /// The message.
         text: String,
     },
+    /// An extension's message joined the running turn, or began it.
+    Wake {
+        /// The extension's name.
+        source: String,
+        /// The message.
+        text: String,
+    },
     /// In an interactive conversation, a call waits for [`Conversation::answer`](crate::Conversation::answer).
     ApprovalRequest {
         /// The id to answer it by.
@@ -172,7 +179,7 @@ pub enum EventKind {
 
 impl EventKind {
     /// Every `type`.
-    pub const NAMES: [&str; 14] = [
+    pub const NAMES: [&str; 15] = [
         "start",
         "text",
         "reasoning",
@@ -185,6 +192,7 @@ impl EventKind {
         "step",
         "tool_output",
         "steer",
+        "wake",
         "approval_request",
         "question",
     ];
@@ -204,6 +212,7 @@ impl EventKind {
             Self::Step { .. } => "step",
             Self::ToolOutput { .. } => "tool_output",
             Self::Steer { .. } => "steer",
+            Self::Wake { .. } => "wake",
             Self::ApprovalRequest { .. } => "approval_request",
             Self::Question { .. } => "question",
         }

@@ -24,6 +24,8 @@ pub struct Limits {
     pub skill_index_bytes: usize,
     pub hook_seconds: NonZeroU64,
     pub stop_rounds: u32,
+    pub background_jobs: usize,
+    pub unattended_turns: u32,
     pub snapshot_megabytes: u64,
 }
 
@@ -51,6 +53,8 @@ impl Default for Limits {
             skill_index_bytes: 12_000,
             hook_seconds: positive!(600),
             stop_rounds: 10,
+            background_jobs: 32,
+            unattended_turns: 10,
             snapshot_megabytes: 1024,
         }
     }

@@ -1,6 +1,7 @@
 //! The words that every other module speaks: messages, events, errors, contracts and the traits at the seams.
 
 mod agent;
+mod background;
 mod buffers;
 mod change;
 mod config;
@@ -28,6 +29,8 @@ mod tool;
 mod values;
 
 pub use agent::{Agent, Origin, ToolSet};
+#[doc(hidden)]
+pub use background::{Background, Wake};
 pub use buffers::Buffers;
 pub use change::{Cause, Change, Rewound, Version};
 pub use config::{CoreConfig, DEFAULT_MODE, project_key};

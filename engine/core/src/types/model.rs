@@ -1,5 +1,6 @@
 //! The seam between the loop and whatever answers it.
 
+use super::Background;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,12 +58,16 @@ pub struct Request<'a> {
     pub cache_key: &'a str,
     /// Where a model may keep its encoding of `messages`. While the memory is the same, they only grow at the end.
     pub memory: Option<&'a Memory>,
+    /// What a script that answers it starts belongs to this.
+    #[doc(hidden)]
+    pub background: Option<&'a Arc<Background>>,
 }
 
 impl<'a> Request<'a> {
     /// A request that stands alone, with no tools.
     pub fn new(system: &'a str, messages: &'a [Message]) -> Self {
-        Self { system, messages, tools: &[], may_call_tools: false, effort: None, cache_key: "", memory: None }
+        let (effort, memory, background) = (None, None, None);
+        Self { system, messages, tools: &[], may_call_tools: false, effort, cache_key: "", memory, background }
     }
 }
 

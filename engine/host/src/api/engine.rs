@@ -1,5 +1,6 @@
 //! The handle that a program or a front end holds.
 
+use rhagent_core::Background;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -188,13 +189,16 @@ impl Engine {
     /// Reads settings, scripts, extensions, agents, skills and tools afresh. If that fails, the engine stays as it was.
     pub fn reload(&self) -> Result<()> {
         let fresh = self.services.load(Some(&self.parts()))?;
-        *self.loaded.write() = fresh;
+        let old = std::mem::replace(&mut *self.loaded.write(), fresh);
+        // What calls outside any conversation have started.
+        old.runtime.memory.get::<Background>().close();
         Ok(())
     }
 
     /// Closes servers' sessions, and ends every child.
     pub async fn shutdown(&self) {
         self.runtime().closings.close_all().await;
+        self.runtime().memory.get::<Background>().close();
         self.parts().toolbox.servers.shutdown().await;
         self.services.children.end_all();
     }

@@ -1,5 +1,7 @@
 //! Facts about what is loaded and running, as plain data for a front end to show.
 
+use crate::script::{list_started, stop_started};
+use rhagent_core::Conversation;
 use rhagent_core::{Arguments, Output, Result, list_saved};
 use serde_json::{Value, json};
 
@@ -24,6 +26,16 @@ impl Engine {
 
     pub fn list_processes(&self) -> Value {
         self.services.processes.list().into()
+    }
+
+    /// The jobs and processes that scripts have started beside a conversation, and their messages that wait.
+    pub fn list_background(&self, conversation: &Conversation) -> Value {
+        list_started(&conversation.background)
+    }
+
+    /// Stops one of those by its `id`, or all of an extension by its name. Says whether there was any.
+    pub fn stop_background(&self, conversation: &Conversation, id: &str) -> bool {
+        stop_started(&conversation.background, id)
     }
 
     pub fn list_models(&self) -> Value {

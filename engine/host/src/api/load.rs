@@ -1,5 +1,9 @@
 //! Loads settings, scripts, extensions, agents and tools, and wires them together.
 
+use crate::script::ScriptedHttp;
+use rhagent_config::disk;
+use rhagent_core::shipped;
+use serde_json::Value;
 use std::sync::Arc;
 
 use rhagent_config::{Config, Grants, Paths};
@@ -32,6 +36,7 @@ pub struct Services {
     pub processes: Arc<Processes>,
     pub controls: Controls,
     closings: Closings,
+    scripted_http: Arc<ScriptedHttp>,
 }
 
 /// What a reload replaces.
@@ -50,8 +55,8 @@ impl Services {
         }
         let (grants, controls) = (Arc::new(Grants::new(builder.trust_project)), Controls::default());
         *controls.own.write() = builder.controls.clone();
-        let (http, children, processes, closings) = Default::default();
-        Ok(Self { builder, grants, http, children, processes, controls, closings })
+        let (http, children, processes, closings, scripted_http) = Default::default();
+        Ok(Self { builder, grants, http, children, processes, controls, closings, scripted_http })
     }
 
     pub fn load(&self, previous: Option<&Parts>) -> Result<Snapshot> {
@@ -91,7 +96,8 @@ impl Services {
                 Ok(tools.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
             },
         )?;
-        let models = Models::new(config.clone(), self.http.clone(), builder.custom_model.clone(), builder.offline);
+        let mut models = Models::new(config.clone(), self.http.clone(), builder.custom_model.clone(), builder.offline);
+        models.of_scripts = crate::script::providers_of(&extensions);
         let parts = Parts { config: config.clone(), catalog, models: models.into(), toolbox: toolbox.into() };
         let runtime = Runtime {
             config: library.config.clone(),
@@ -124,21 +130,39 @@ impl Services {
         let mut library = Library::new(Arc::new(config), packages, printer);
         (library.given, library.functions) = (builder.scripts.clone(), builder.functions.clone());
         library.extension_files = find_files(&library.config, &builder.extensions)?;
+        let is_off =
+            |id: &String| shipped::text(&format!("{id}.rhai")).is_some_and(|it| !is_set_up(it, &environment.config));
+        library.switched_off = all_ids(&library).into_iter().filter(is_off).collect();
         library.memory.get::<std::sync::OnceLock<_>>().get_or_init(|| environment);
+        if builder.offline {
+            library.memory.get::<std::sync::OnceLock<_>>().get_or_init(|| self.scripted_http.clone());
+        }
         Ok(library)
     }
 
     /// The extensions to load, by their names as scripts.
     fn switched_on(&self, library: &Library, config: &Config) -> Vec<String> {
-        let settings = std::cell::LazyCell::new(|| json!(config.settings));
-        let is_set =
-            |key: &str| settings.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null());
         let mut ids = all_ids(library);
         ids.retain(|id| config.settings.extensions.disabled.iter().all(|name| name != name_of(id)));
         ids.retain(|id| !self.builder.without.contains(&name_of(id)) || library.extension_files.contains_key(id));
-        ids.retain(|id| condition_of(library, id).is_none_or(|key| is_set(&key)));
+        ids.retain(|id| match library.extension_files.get(id) {
+            Some(own) => disk::read_text(own).ok().is_none_or(|text| is_set_up(&text, config)),
+            None => library.given.contains_key(id) || !library.switched_off.contains(id),
+        });
         ids
     }
+}
+
+/// Whether the setting is given that an extension's text waits for, if it waits for one.
+fn is_set_up(text: &str, config: &Config) -> bool {
+    let is_in = |settings: Value, key: &str| {
+        settings.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null())
+    };
+    condition_of(text).is_none_or(|key| match key.strip_prefix("script.") {
+        // This runs for each extension at every start, and the other settings are far larger.
+        Some(key) => is_in(json!(config.settings.script), key),
+        None => is_in(json!(config.settings), &key),
+    })
 }
 
 fn for_core(config: &Config) -> CoreConfig {

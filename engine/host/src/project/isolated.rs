@@ -1,5 +1,6 @@
 //! Puts runs in a workspace. A subagent's work in one is merged when it is done, and never lost.
 
+use rhagent_tools::Environment;
 use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,9 +22,13 @@ const APPLY: &str = "apply_workspace";
 
 /// Makes a workspace whose protected paths are approved as a call with these options would be.
 pub async fn new_workspace(call: DirectCall, runtime: Arc<Runtime>) -> Result<Workspace> {
+    workspace_of(Parts::of(&runtime).toolbox.environment.clone(), call, runtime).await
+}
+
+/// The same, of the folder that is the project in `environment`.
+pub async fn workspace_of(environment: Arc<Environment>, call: DirectCall, runtime: Arc<Runtime>) -> Result<Workspace> {
     let DirectCall { caller, mut options, events, cancel, .. } = call;
-    let (journal, environment) = (options.journal.take(), Parts::of(&runtime).toolbox.environment.clone());
-    let journal = journal.and_then(|it| (it as Arc<dyn Any + Send + Sync>).downcast().ok());
+    let journal = options.journal.take().and_then(|it| (it as Arc<dyn Any + Send + Sync>).downcast().ok());
     let approve = move |paths: Vec<String>| {
         #[derive(serde::Deserialize, schemars::JsonSchema)]
         struct Args {

@@ -12,7 +12,7 @@ use rhagent_config::Config;
 use rhagent_core::{Change, DirectCall, HookContext, Project, Record, Result, Rewound, Runtime, Workplace};
 use rhagent_workspace::{Exclusive, Store, Tracker};
 
-pub use isolated::new_workspace;
+pub use isolated::{new_workspace, workspace_of};
 pub use workspace::{Executed, Workspace};
 
 pub struct Files(pub Arc<Config>);

@@ -215,6 +215,11 @@ impl Workspace {
         Some(format!("workspaces are plain copies here, at another path and with no .git or ignored folders: {why}"))
     }
 
+    /// The folder that it is a copy of.
+    pub(crate) fn source(&self) -> &Path {
+        &self.0.environment.config.paths.root
+    }
+
     /// The folder that holds its files.
     pub fn path(&self) -> Result<PathBuf> {
         Ok(self.copy_for(None)?.root.clone())

@@ -120,6 +120,7 @@ pub fn of_names(extensions: &Extensions, is_object: &dyn Fn(&str) -> bool) -> Ve
     for extension in extensions.named() {
         let faults = undefined_names(library, extension.script.files()[1], Kind::Extension, is_object);
         problems.extend(faults.into_iter().map(Problem::from));
+        problems.extend(super::idle::faults(library, extension.script.files()[1]).into_iter().map(Error::warning));
     }
     let paths = &library.environment().config.paths;
     let is_script = |file: &PathBuf| file.extension().is_some_and(|it| it == "rhai");

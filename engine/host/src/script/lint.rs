@@ -27,6 +27,8 @@ pub fn undefined_names(library: &Library, ast: &AST, kind: Kind, is_object: &dyn
         Kind::Policy => Some(Level::Decisions),
         Kind::Tools => Some(Level::Programs),
         Kind::Extension if function == "on_tool" || function.starts_with("mode_") => Some(Level::Decisions),
+        Kind::Extension if function == "tokens_to_keep" => Some(Level::Decisions),
+        Kind::Extension if function.starts_with("provider_") => Some(Level::Programs),
         Kind::Extension if function.starts_with("on_") => Some(Level::Agents),
         Kind::Extension if functions.iter().any(|it| it.name == function && is_tool(it)) => Some(Level::Programs),
         Kind::Extension | Kind::Live => None,
@@ -47,7 +49,8 @@ pub fn faults_of_draft(library: &Library, code: &str) -> Vec<Error> {
     };
     let tools = functions_of(&ast).into_iter().filter(is_tool);
     let of_tools = tools.filter_map(|it| Some(library.sources.blame(contract_of(&it, true).err()?, &ast, &it.name)));
-    of_tools.chain(undefined_names(library, &ast, Kind::Extension, &|_| false)).collect()
+    let of_names = undefined_names(library, &ast, Kind::Extension, &|_| false);
+    of_tools.chain(of_names).chain(super::idle::faults(library, &ast)).collect()
 }
 
 /// Fails on the first undefined name of a script that is about to run, so that it is not found after a paid run.

@@ -1,6 +1,9 @@
 //! What a `test_*` function has besides the usual: assertions, and a model that says what the test tells it to.
 
+use super::natives::http::ScriptedHttp;
+use rhagent_core::script::Library;
 use std::sync::Arc;
+use std::sync::OnceLock;
 
 use rhagent_core::json::one_or_many;
 use rhagent_core::script::sources::line_of;
@@ -38,6 +41,10 @@ pub fn assertions(model: Arc<ScriptedModel>) -> Arc<Module> {
     Registrar::fill(|add| register(add, model))
 }
 
+fn scripted_http<T>(library: &Library, with: impl FnOnce(&ScriptedHttp) -> T) -> T {
+    with(library.memory.get::<OnceLock<Arc<ScriptedHttp>>>().get_or_init(Arc::default))
+}
+
 fn register(add: &mut Registrar, model: Arc<ScriptedModel>) {
     let check = |holds: bool, complaint: String| -> Fallible<()> { if holds { Ok(()) } else { Err(complaint.into()) } };
     add.function("assert", move |holds: bool| check(holds, "the assertion failed".into()));
@@ -59,6 +66,14 @@ fn register(add: &mut Registrar, model: Arc<ScriptedModel>) {
         check(said.message().contains(part), format!("expected an error that says {part:?}, got {:?}", said.message()))
     });
     add.function("tool_request", request);
+    add.function("http_replies", |context: NativeCallContext, replies: Array| {
+        let replies = replies.iter().map(to_json).collect::<Fallible<Vec<_>>>()?;
+        scripted_http(&Invocation::of(&context)?.library, |it| it.replies.lock().extend(replies));
+        Ok(())
+    });
+    add.function("http_requests", |context: NativeCallContext| {
+        Ok(scripted_http(&Invocation::of(&context)?.library, |it| from_json(&json!(*it.requests.lock()))))
+    });
     let asked = model.clone();
     add.function("model_requests", move || Ok(from_json(&json!(*asked.requests.lock()))));
     add.function("model_replies", move |replies: Array| {

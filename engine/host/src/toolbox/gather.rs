@@ -85,6 +85,7 @@ impl Toolbox {
                     Some(replaced) if tool.replaces => *replaced = tool.entry.clone(),
                     // A user's tool wins over a shipped extension's.
                     Some(_) if tool.entry.is_shipped() => {}
+                    Some(shipped) if shipped.is_shipped() && !shipped.is_built_in() => *shipped = tool.entry.clone(),
                     _ => all.items.push(tool.entry.clone()),
                 }
             }

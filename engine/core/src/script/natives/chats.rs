@@ -37,6 +37,11 @@ pub fn register(add: &mut Registrar) {
     add.function("send", |context: NativeCallContext, it: Chat, line: &str, options: Map| {
         it.turn(&context, Some(line), options)
     });
+    add.function("wake_up", |context: NativeCallContext, it: Chat, fields: Map| {
+        let invocation = Invocation::of(&context)?;
+        let run = it.conversation.wake_up(invocation.for_job(with_options(&invocation, it.options, fields)?)?)?;
+        Ok(run.map_or(Dynamic::UNIT, |run| Dynamic::from(Job::of_run(invocation, run, true))))
+    });
     add.function("steer", |it: Chat, line: &str| Ok(it.conversation.steer(line)));
     add.function("answer", |it: Chat, request: &str, answer: Dynamic| {
         Ok(it.conversation.answer(request, to_json(&answer)?))

@@ -33,7 +33,7 @@ pub struct Job {
 }
 
 impl Job {
-    fn new(
+    pub fn new(
         invocation: Arc<Invocation>,
         cancel: CancellationToken,
         work: impl Future<Output = RunResult> + Send + 'static,
@@ -61,6 +61,11 @@ impl Job {
             journalled,
             ..Self::new(invocation, cancel, work)
         }
+    }
+
+    /// The same job, for another script to wait for.
+    pub fn for_script(&self, invocation: Arc<Invocation>) -> Self {
+        Self { invocation, ..self.clone() }
     }
 
     /// Its result, passing on the events that the script has not asked for.

@@ -14,7 +14,8 @@ mod user;
 pub use arguments::HookArgument;
 pub use chats::conversation_of;
 pub use data::LONGEST_TEXT;
-pub use stores::{STORE_NAMES, store_named};
+pub use jobs::Job;
+pub use stores::{STORE_NAMES, store_for_job, store_named};
 pub use tools::{Object, as_object, call_method, contracts};
 
 use super::package::{Level, Package};
@@ -28,10 +29,12 @@ pub static PACKAGES: [Package; 6] = [
     }),
     Package::at(Level::Effects, user::register_notices),
     Package::at(Level::Tools, tools::register),
-    Package::at(Level::Programs, user::register_waits),
+    Package::at(Level::Programs, |add| {
+        user::register_waits(add);
+        jobs::register(add);
+    }),
     Package::at(Level::Agents, |add| {
         agents::register(add);
         chats::register(add);
-        jobs::register(add);
     }),
 ];

@@ -124,7 +124,8 @@ pub fn call(
             tokio::spawn(async move { context.call(&name, args).await })
         }
         None => {
-            let (options, events) = (RunOptions { tools: None, ..invocation.run_options() }, invocation.sink());
+            let (mut options, events) = (RunOptions { tools: None, ..invocation.run_options() }, invocation.sink());
+            options.scope.background = Some(invocation.background());
             let (direct, runtime) =
                 (DirectCall { options, events, cancel, ..DirectCall::new("script") }, invocation.host()?.runtime());
             tokio::spawn(async move { direct.run(runtime, &name, args).await })

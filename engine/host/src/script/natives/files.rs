@@ -1,5 +1,7 @@
 //! Reading and writing files.
 
+use rhagent_core::ErrorKind;
+use rhai::FnPtr;
 use std::io::Write;
 
 use rhagent_config::disk::{self, Access};
@@ -12,6 +14,7 @@ use serde_json::json;
 use crate::table::Table;
 
 const LARGEST_READ: u64 = 64 << 20;
+const MAX_TRIES: usize = 200;
 
 /// In a workspace, a path of the project stands for its copy.
 fn locate(context: &NativeCallContext, path: &str) -> Fallible<std::path::PathBuf> {
@@ -24,10 +27,8 @@ fn locate(context: &NativeCallContext, path: &str) -> Fallible<std::path::PathBu
 
 pub fn register_reads(add: &mut Registrar) {
     add.function("exists", |context: NativeCallContext, path: &str| Ok(locate(&context, path)?.exists()));
-    add.function("read_text", |context: NativeCallContext, path: &str| -> Fallible<String> {
-        let bytes = disk::read_bytes(&locate(&context, path)?, LARGEST_READ);
-        let bytes = bytes.map_err(|error| Error::failed(format!("cannot read {path}: {error}")))?;
-        Ok(rhagent_core::text::decode(&bytes).into_owned())
+    add.function("read_text", |context: NativeCallContext, path: &str| {
+        read_text(&locate(&context, path)?, path)
     });
     add.function("read_csv", |context: NativeCallContext, path: &str| {
         let file = disk::open_regular(&locate(&context, path)?);
@@ -46,10 +47,32 @@ pub fn register_reads(add: &mut Registrar) {
     });
 }
 
+fn read_text(file: &std::path::Path, shown: &str) -> Fallible<String> {
+    let bytes = disk::read_bytes(file, LARGEST_READ);
+    let bytes = bytes.map_err(|error| Error::failed(format!("cannot read {shown}: {error}")))?;
+    Ok(rhagent_core::text::decode(&bytes).into_owned())
+}
+
 pub fn register_writes(add: &mut Registrar) {
     add.function("write_text", |context: NativeCallContext, path: &str, text: &str| {
         let written = disk::write_atomic(&locate(&context, path)?, text.as_bytes(), Access::Unchanged);
         Ok(written.map_err(|error| Error::failed(format!("cannot write {path}: {error}")))?)
+    });
+    add.function("update_text", |context: NativeCallContext, path: &str, change: FnPtr| {
+        let file = locate(&context, path)?;
+        // The closure runs with no lock held, so that it may write files too.
+        for _ in 0..MAX_TRIES {
+            let old = file.exists().then(|| read_text(&file, path)).transpose()?;
+            let new: String = change.call_within_context(&context, (old.clone().unwrap_or_default(),))?;
+            let written = disk::update(&file, Access::Unchanged, |now| match now == old {
+                true => Ok(new),
+                false => Err(Error::interrupted()),
+            });
+            if !written.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+                return Ok(written?);
+            }
+        }
+        Err(format!("cannot update {path}: it changes every time that the closure runs").into())
     });
     add.function("append_text", |context: NativeCallContext, path: &str, text: &str| {
         let file = locate(&context, path)?;

@@ -1,4 +1,4 @@
-//! TOML, CSV and globs, which every script has.
+//! TOML, CSV, globs, times and digests, which every script has.
 
 use rhagent_core::script::natives::LONGEST_TEXT;
 use rhagent_core::script::{Registrar, from_json, to_arguments, to_json};
@@ -12,6 +12,12 @@ use crate::table::{self, Table};
 pub fn register(add: &mut Registrar) {
     add.function("matches_glob", |path: &str, glob: &str| {
         Ok(rhagent_config::glob_set([glob], false).map_err(Error::config)?.is_match(path))
+    });
+    add.function("sha256", |text: &str| Ok(rhagent_core::text::sha256(text)));
+    add.function("clock", || Ok(jiff::Timestamp::now().as_duration().as_secs_f64()));
+    add.function("clock", |time: &str| {
+        let bad = |_| Error::config(format!("{time:?} is no RFC 3339 time")).help("write it as 2030-01-31T09:30:00Z");
+        Ok(time.parse::<jiff::Timestamp>().map_err(bad)?.as_duration().as_secs_f64())
     });
     add.function("parse_toml", |text: &str| {
         Ok(from_json(&toml_as_json(rhagent_config::parse_toml("TOML".as_ref(), text)?)))

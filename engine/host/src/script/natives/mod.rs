@@ -1,11 +1,14 @@
 //! The functions that the host adds to the core's: settings, files, programs, skills and workspaces.
 
 mod confinement;
+mod background;
 mod docs;
 mod files;
 mod formats;
 mod grants;
 mod once;
+pub(super) mod http;
+mod process;
 mod programs;
 mod settings;
 mod skills;
@@ -20,9 +23,17 @@ pub static PACKAGES: [Package; 6] = [
         settings::register(add);
         files::register_reads(add);
     }),
-    Package::at(Level::Effects, files::register_writes),
+    Package::at(Level::Effects, |add| {
+        files::register_writes(add);
+        background::register_wake(add);
+    }),
     Package::at(Level::Tools, docs::register),
-    Package::at(Level::Programs, programs::register),
+    Package::at(Level::Programs, |add| {
+        programs::register(add);
+        http::register(add);
+        process::register(add);
+        background::register(add);
+    }),
     Package::at(Level::Agents, |add| {
         grants::register(add);
         skills::register(add);

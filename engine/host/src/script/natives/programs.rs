@@ -1,5 +1,6 @@
 //! Programs and searches, which a user's own script or tool can wait for.
 
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use rhagent_config::expand_path;
@@ -21,6 +22,15 @@ pub fn register(add: &mut Registrar) {
     add.function("exec", |context: NativeCallContext, argv: Array, options: Map| exec(&context, &argv, options));
     add.function("glob", |context: NativeCallContext, glob: &str| {
         Ok(files_matching(&Invocation::of(&context)?.cwd(), glob)?.map(Dynamic::from).collect::<Array>())
+    });
+    add.function("file_times", |context: NativeCallContext, glob: &str| {
+        let cwd = Invocation::of(&context)?.cwd();
+        let stamp = |path: String| {
+            let file = cwd.join(&path).metadata().ok()?;
+            // Unlike the time of its content, this one also moves when a file is renamed or restored.
+            Some((path.into(), (file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9).into()))
+        };
+        Ok(files_matching(&cwd, glob)?.filter_map(stamp).collect::<Map>())
     });
     add.function("check_extension", |context: NativeCallContext, code: &str| {
         let library = &Invocation::of(&context)?.library;

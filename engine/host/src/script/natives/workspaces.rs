@@ -1,6 +1,10 @@
 //! Workspaces as values.
 
 use std::path::PathBuf;
+use crate::parts::Parts;
+use rhagent_config::expand_path;
+use rhagent_core::text::plain;
+use rhagent_tools::Environment;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +17,7 @@ use serde_json::json;
 
 use super::confinement::confinement_of;
 use super::programs::Command;
-use crate::project::{Workspace, new_workspace};
+use crate::project::{Workspace, workspace_of};
 
 /// The user has been told what workspaces lack here.
 #[derive(Default)]
@@ -28,27 +32,8 @@ fn inner(handle: &Handle) -> Fallible<&Workspace> {
 
 pub fn register(add: &mut Registrar) {
     add.value::<Handle>("Workspace", |_| "workspace".into());
-    add.function("workspace", |context: NativeCallContext| {
-        let invocation = Invocation::of(&context)?;
-        let (runtime, options) = (invocation.host()?.runtime(), invocation.run_options());
-        if invocation.place().is_some_and(|place| place.root != runtime.config.root) {
-            return Err("this script works in a copy of the project already, and cannot make another".into());
-        }
-        let call = DirectCall {
-            options,
-            events: invocation.sink(),
-            cancel: invocation.cancel.clone(),
-            ..DirectCall::new("script")
-        };
-        let workspace = invocation.wait_for_work(new_workspace(call, runtime.clone()))?;
-        if let Some(limitation) = workspace.limitation()
-            && !runtime.memory.get::<Told>().0.swap(true, Relaxed)
-        {
-            invocation.log("warning", &limitation);
-        }
-        warn(&invocation, &workspace);
-        Ok(Arc::new(workspace) as Handle)
-    });
+    add.function("workspace", |context: NativeCallContext| workspace(&context, None));
+    add.function("workspace", |context: NativeCallContext, folder: &str| workspace(&context, Some(folder)));
     add.function("exec", |context: NativeCallContext, it: Handle, argv: Array| {
         exec(&context, inner(&it)?, &argv, Map::new())
     });
@@ -99,15 +84,41 @@ fn as_array(files: Vec<PathBuf>) -> Array {
     files.iter().map(|file| file.display().to_string().into()).collect()
 }
 
+fn workspace(context: &NativeCallContext, folder: Option<&str>) -> Fallible<Handle> {
+    let invocation = Invocation::of(context)?;
+    let (runtime, options) = (invocation.host()?.runtime(), invocation.run_options());
+    if folder.is_none() && invocation.place().is_some_and(|place| place.root != runtime.config.root) {
+        return Err("this script works in a copy of the project already, and cannot make another".into());
+    }
+    let own = Parts::of(&runtime).toolbox.environment.clone();
+    let environment = match folder {
+        Some(folder) => {
+            let config = own.config.for_folder(&expand_path(folder, &invocation.cwd()))?;
+            Arc::new(Environment::new(config.into(), own.children.clone()))
+        }
+        None => own,
+    };
+    let (events, cancel) = (invocation.sink(), invocation.cancel.clone());
+    let call = DirectCall { options, events, cancel, ..DirectCall::new("script") };
+    let workspace = invocation.wait_for_work(workspace_of(environment, call, runtime.clone()))?;
+    // So that a journal tells the same task in two folders apart.
+    folder.into_iter().for_each(|folder| Workplace::set_mark(&workspace, folder.into()));
+    if let Some(limitation) = workspace.limitation()
+        && !runtime.memory.get::<Told>().0.swap(true, Relaxed)
+    {
+        invocation.log("warning", &limitation);
+    }
+    warn(&invocation, &workspace);
+    Ok(Arc::new(workspace))
+}
+
 fn exec(context: &NativeCallContext, workspace: &Workspace, argv: &[Dynamic], options: Map) -> Fallible<Dynamic> {
     let invocation = Invocation::of(context)?;
-    let Command { launch, input, timeout, options } = Command::new(&invocation, argv, options)?;
+    let Command { mut launch, input, timeout, options } = Command::new(&invocation, argv, options)?;
+    if workspace.source() != invocation.library.config.root {
+        launch.cwd = expand_path(&plain(&options["cwd"]), workspace.source());
+    }
     let confinement = confinement_of(&invocation, &options, true)?;
-    Ok(from_json(&json!(invocation.wait_for_work(workspace.execute(
-        launch,
-        confinement,
-        input.as_deref(),
-        timeout,
-        options
-    ))?)))
+    let work = workspace.execute(launch, confinement, input.as_deref(), timeout, options);
+    Ok(from_json(&json!(invocation.wait_for_work(work)?)))
 }
