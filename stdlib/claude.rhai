@@ -5,7 +5,7 @@
 /// @returns [map] Each has `tool_name` and `tool_input`.
 fn calls_of(request) {
     let known = tools()[request.tool];
-    let name = known?.name ?? if "__" in request.tool { "mcp__" + request.tool } else { request.tool };
+    let name = known?.name ?? if "__" in request.tool { "mcp__" + (request.effects?.alias ?? request.tool) } else { request.tool };
     if request.tool == "request_sandbox_access" && (request.args.command ?? "") != "" { name = "Bash"; }
     let calls = [];
     let edits = if request.tool == "edit_file" { request.args.edits };
@@ -21,6 +21,14 @@ fn calls_of(request) {
         calls.push(#{ tool_name: name, tool_input: input });
     }
     calls
+}
+
+/// Every name that a hook's matcher may use for a call or an agent.
+/// @param name: string A `tool_name`, or an agent's name.
+/// @returns [string]
+fn names_for(name) {
+    let others = #{ Agent: ["Task"], Edit: ["MultiEdit"], Glob: ["LS"], explore: ["Explore"], general: ["general-purpose"] };
+    [name] + (others[name] ?? [])
 }
 
 /// The arguments of a call, once a hook has given one of its `calls_of` another input.
@@ -74,11 +82,8 @@ fn input_for(event, about) {
 /// @param seconds: float How long it may take.
 /// @returns map As from `exec`, or `()` after a warning if it did not start or end.
 fn run_hook(hook, input, seconds) {
-    let env = hook.env + #{ CLAUDE_PROJECT_DIR: project_root() };
-    let argv = if hook.args == () { ["bash", "-c", hook.command] } else { [hook.command] + hook.args };
-    for at in 0..if hook.args == () { 0 } else { argv.len() } {
-        for name in env.keys() { argv[at] = argv[at].split("${" + name + "}").join(env[name]); }
-    }
+    let env = variables_of(hook);
+    let argv = hook.argv ?? argv_of(hook);
     try {
         if env.CLAUDE_PLUGIN_DATA != () && !exists(env.CLAUDE_PLUGIN_DATA) { exec(["mkdir", "-p", env.CLAUDE_PLUGIN_DATA], #{ confine: false }); }
         let options = #{ stdin: to_json(input) + "\n", env: env, timeout_seconds: seconds };
@@ -97,6 +102,55 @@ private fn refused(hook, why) {
     if hook.event in ["PreToolUse", "UserPromptSubmit"] && !hook.is_async { return #{ code: 2, stdout: "", stderr: text }; }
     log("warning", text);
     return;
+}
+
+/// As `run_hook`. What the hook exports in `$CLAUDE_ENV_FILE` is then set for the agent's commands.
+/// @param hook: map The hook.
+/// @param input: map What it reads on stdin.
+/// @param seconds: float How long it may take.
+/// @returns map As from `run_hook`.
+fn run_hook_with_env_file(hook, input, seconds) {
+    // One shell does it all, so that the file needs no place outside a sandbox. It lists the variables before and after.
+    const WRAPPER = `
+export CLAUDE_ENV_FILE=$(mktemp)
+list() { printf '\n<<variables>>'; for name in $(compgen -e); do printf '<<variable>>%s=%s' "$name" "$(printenv "$name")"; done; }
+("$@"); code=$?
+if [ -s "$CLAUDE_ENV_FILE" ]; then (list; . "$CLAUDE_ENV_FILE" >/dev/null 2>&1; list) >&2; fi
+rm -f "$CLAUDE_ENV_FILE"; exit $code`;
+    let earlier = run_state.get("exported") ?? #{};
+    let ran = run_hook(hook + #{ argv: ["bash", "-c", WRAPPER, "hook"] + argv_of(hook), env: earlier + hook.env }, input, seconds);
+    let parts = ran?.stderr?.split("\n<<variables>>") ?? [];
+    if parts.len() != 3 { return ran; }
+    let before = parts[1].split("<<variable>>");
+    for pair in parts[2].split("<<variable>>").filter(|pair| pair !in before).map(|pair| pair.split("=", 2)) {
+        set_env(pair[0], pair[1]);
+        earlier[pair[0]] = pair[1];
+    }
+    run_state.set("exported", earlier);
+    ran + #{ stderr: parts[0] }
+}
+
+/// What a status line's command gets besides `input_for`.
+/// @param run: map The argument of `on_end`.
+/// @returns map Its input.
+fn status_of(run) {
+    let id = (run.model ?? "").split(":", 2)[-1];
+    #{
+        model: #{ id: id, display_name: id },
+        workspace: #{ current_dir: run.cwd, project_dir: run.root },
+        cost: #{ total_cost_usd: run.cost ?? 0.0, total_duration_ms: (run.seconds * 1000.0).to_int() },
+        context_window: #{ total_input_tokens: run.usage.input_tokens, total_output_tokens: run.usage.output_tokens },
+    }
+}
+
+private fn variables_of(hook) { hook.env + #{ CLAUDE_PROJECT_DIR: project_root() } }
+
+private fn argv_of(hook) {
+    if hook.args == () { return ["bash", "-c", hook.command]; }
+    let words = [hook.command] + hook.args;
+    let env = variables_of(hook);
+    for name in env.keys() { words = words.map(|word| word.split("${" + name + "}").join(env[name])); }
+    words
 }
 
 // Each tool's name there, and those of its fields that differ.

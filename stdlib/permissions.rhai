@@ -21,6 +21,18 @@ fn allows(request) {
     if by_name { !names_protected(command) } else { allows_command(command, rules.allow_shell) }
 }
 
+/// Whether some of another agent's rules cover a call, as they would under [permissions].
+/// @param request: Request The call.
+/// @param rules: array Rules that allow, as `std/rules` takes them.
+/// @returns bool True if they do.
+fn covered_by(request, rules) {
+    import "std/rules" as imported;
+    let command = request.effects?.command;
+    let is_guarded = leaves_sandbox(request) || (request.path != () && writes_protected(request))
+        || (command != () && names_protected(command));
+    !is_guarded && imported::cover(request, rules, [])
+}
+
 /// Whether word prefixes let a command run without asking. None covers a command that names a protected path.
 /// @param command: string A bash command line.
 /// @param prefixes: array As in `allow_shell`.

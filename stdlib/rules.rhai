@@ -26,7 +26,7 @@ fn cover(request, rules, prefixes) {
 private fn fits(request, rule) {
     let effects = request.effects;
     switch rule.kind {
-        "tool" => request.tool.matches_pattern(rule.pattern),
+        "tool" => [request.tool, effects.alias ?? request.tool].some(|name| name.matches_pattern(rule.pattern)),
         "edit" => request.path != () && fits_path(request.path, rule.pattern),
         "read" => effects.reads != () && fits_path(placed(request, effects.reads), rule.pattern),
         "agent" => effects.agent != () && effects.agent.to_lower().matches_pattern(rule.pattern),

@@ -40,6 +40,18 @@ def use(world, model, **settings):
     world.configure(providers={provider: {"base_url": world.model.url} | settings})
 
 
+def enforce(world, rule):
+    """Has the scripted model give the reply of `rule(request)`, where that gives one."""
+    usual = world.model.reply
+
+    async def reply(request):
+        if refusal := rule(request):
+            world.model.requests.append(request)
+        return refusal or await usual(request)
+
+    world.model.reply = reply
+
+
 def answer(api, turn):
     return stream(*events_of(api, turn))
 

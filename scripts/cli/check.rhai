@@ -19,7 +19,8 @@ fn cli_check(strict) {
         if model != () {
             if !flags().json { print("\n" + `Trying ${model.model} at ${model.address}`); }
             report.trial = trial::of(model);
-            if !flags().json { trial::show_findings(report.trial); }
+            report.trial.report = trial::report(report.trial, report);
+            if !flags().json { print("To report a fault, paste what follows. It holds no key.\n\n" + report.trial.report); }
             if report.trial.checks.some(|it| it.outcome == "failed") { code = 1; }
         }
     }
@@ -29,13 +30,15 @@ fn cli_check(strict) {
 
 private fn show_report(report, errors) {
     let problems = report.remove("problems");
-    let first = ["home", "project", "model", "keys", "agents", "skills", "extensions", "tools", "servers", "pending", "sandbox"];
+    let left_out = report.remove("left_out") ?? [];
+    let first = ["version", "home", "project", "model", "keys", "agents", "skills", "extensions", "tools", "servers", "pending", "sandbox"];
     for name in first + report.keys() {
         if name !in report { continue; }
         let label = name;
         label.pad(12, ' ');
         print(label + in_words(report.remove(name)));
     }
+    if !left_out.is_empty() { print("\nLeft out of other agents' set-ups:\n  " + left_out.join("\n  ")); }
     for problem in problems { print("\n" + problem.text); }
     print("\n" + cli::counted(errors, "error") + ", " + cli::counted(problems.len() - errors, "warning"));
 }

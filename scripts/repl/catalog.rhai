@@ -43,7 +43,8 @@ fn review_all(repl) {
 fn review(repl, kind) {
     let approved = 0;
     for item in listing("pending").filter(|it| kind == () || it.kind == kind) {
-        dialog::heading(`Approve this project's ${item.kind} ${item.name}?`, ());
+        let is_guard = item.kind == "guard";
+        dialog::heading(if is_guard { "Go on without this guard?" } else { `Approve this project's ${item.kind} ${item.name}?` }, ());
         look::note(look::short_path(item.path));
         show(trim(item.review), #{ indent: paint("  │ ", "border"), fit: "anywhere" });
         let answer = dialog::yes_or_no(repl, false);
@@ -53,7 +54,7 @@ fn review(repl, kind) {
     }
     if approved > 0 {
         reload();
-        look::done(`${look::counted(approved, "item")} now in use.`);
+        look::done(`${look::counted(approved, "item")} ${if kind == "guard" { "acknowledged" } else { "now in use" }}.`);
     }
 }
 

@@ -57,6 +57,7 @@ fn login(repl, name) {
     if name == () { return; }
     let provider = providers[name];
     if provider == () { throw `there is no provider ${name}; /login lists them`; }
+    if name == "openai" { look::note("To use a ChatGPT plan, run `rhagent login openai --chatgpt` in a shell, and then /reload."); }
     if provider.api_key_env != () {
         look::note(`Paste your ${name} key. Next time, ${provider.api_key_env} would also do.`);
         // After a stray Enter, the key would otherwise be pasted at the ordinary prompt.
@@ -77,7 +78,8 @@ private fn choose_provider(repl, providers) {
     let options = all.map(|it| {
         let facts = providers[it.name];
         let need = if it.has_key { "has a key" } else { "needs an API key" };
-        #{ label: it.name, help: if facts.api_key_env == () { `no key: ${facts.base_url}` } else { need } }
+        let other = if "${" in facts.base_url ?? "" { "needs a cloud project" } else { `no key: ${facts.base_url}` };
+        #{ label: it.name, help: if facts.api_key_env == () && !it.has_key { other } else { need } }
     });
     dialog::heading("Where should the model come from?", ());
     look::note("Any other server goes under [providers.NAME] in config.toml, with its base_url.");

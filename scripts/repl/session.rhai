@@ -15,10 +15,20 @@ fn open(repl) {
 fn start(repl) {
     open(repl);
     if repl.plain && repl.flags.resume == "" { throw "--resume needs an id where there is no terminal"; }
+    let lost = listing("pending").filter(|it| it.kind == "guard");
+    if repl.plain && !lost.is_empty() {
+        for guard in lost { look::warn(`${guard.path}: ${guard.review.split("\n")[0]}`); }
+        look::warn("To go on without these guards, run `rhagent trust --guards` once.");
+        exit(2);
+    }
     if repl.plain { return; }
 
     look::banner(repl);
     show("");
+    if !lost.is_empty() {
+        import "repl/catalog" as catalog;
+        catalog::review(repl, "guard");
+    }
     show_notes();
     mention_sandbox(repl);
     mention_import();

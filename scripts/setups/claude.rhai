@@ -1,44 +1,82 @@
-// Claude Code: `~/.claude`, the servers in `~/.claude.json`, and the plugins that are switched on.
+// Claude Code: `~/.claude`, an organisation's managed settings, the servers in `~/.claude.json`, and plugins.
+
+fn managed_folder() {
+    if is_dir("/Library/Application Support/ClaudeCode") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" }
+}
 
 fn from_claude(places) {
     let folder = tool_named("claude").folder;
-    let file = `${folder}/settings.json`;
+    let managed = managed_folder();
     let setup = new_setup("claude");
-    let settings = setup.add_claude_settings(file, folder);
-    setup.name_unused(settings, ["$schema", "permissions", "hooks", "disableAllHooks", "model", "enabledPlugins"], file);
-    setup.model = claude_model(text(settings.model));
-    setup.instructions = [`${folder}/CLAUDE.md`, `${folder}/rules`].filter(|path| exists(path));
+    let enabled = #{ enabledPlugins: #{}, pluginConfigs: #{} };
+    let files = [`${folder}/settings.json`, `${managed}/managed-settings.json`] + files_in(`${managed}/managed-settings.d`, ".json");
+    for file in files {
+        let settings = read_settings(file);
+        setup.add_rules_and_mode(settings, file, if file == files[0] { folder });
+        setup.add_claude_hooks(settings, file, global::FIRST_EVENTS + global::LATER_EVENTS);
+        setup.add_claude_extras(settings, file, ["model", "enabledPlugins", "pluginConfigs"]);
+        setup.model = claude_model(settings) ?? setup.model;
+        for key in ["enabledPlugins", "pluginConfigs"] { enabled[key] += table(settings[key]); }
+        enabled.disableAllHooks = settings.disableAllHooks ?? enabled.disableAllHooks;
+    }
+    setup.instructions = [`${managed}/CLAUDE.md`, `${folder}/CLAUDE.md`, `${folder}/rules`].filter(|path| exists(path));
 
     let kinds = [["agents", "agents"], ["commands", "commands"], ["skills", "skills"]];
     setup.add_folders(kinds, folder, "home");
     if places.reads_project { setup.add_folders(kinds, `${places.root}/.claude`, "project"); }
+    for name in ["output-styles", "workflows", "themes", "keybindings.json"] {
+        if exists(`${folder}/${name}`) { setup.leave_out(`${folder}/${name}`, "it is not read"); }
+    }
+    setup.add_claude_servers(folder, places);
+    let plugins = setup.plugins_in(folder, enabled, places);
+    plugins + [setup]
+}
 
+fn add_claude_servers(folder, places) {
     // The file holds a history too, so only these parts are read.
     let state = `${if exists(`${folder}/.claude.json`) { folder } else { parent(folder) }}/.claude.json`;
-    let everywhere = setup.table_in(state, ["mcpServers"]);
-    let here = setup.table_in(state, ["projects", places.root]);
+    let here = this.table_in(state, ["projects", places.root]);
+    if places.main != places.root { here = this.table_in(state, ["projects", places.main]) + here; }
+    let servers = with_project_named(this.table_in(state, ["mcpServers"]), places.root);
+    // The user added these for this very project, so they start in it.
+    let own = filled(table(here.mcpServers), #{ CLAUDE_PROJECT_DIR: places.root }, 4);
+    for name in own.keys() {
+        servers[name] = if table(own[name]).command == () { own[name] } else { #{ cwd: places.root } + own[name] };
+    }
     let disabled = texts(here.disabledMcpServers);
-    setup.add_servers((everywhere + table(here.mcpServers)).filter(|name, server| name !in disabled), state);
+    this.add_servers(servers.filter(|name, server| name !in disabled), state);
+    this.deny_servers(here.disabledMcpjsonServers, state);
 
-    setup.secrets = [`${folder}/.credentials.json`, state, `${state}.backup`];
-    if "env" in settings { setup.secrets.push(file); }
-
-    let plugins = setup.plugins_in(folder, settings, places);
-    plugins + [setup]
+    let managed = `${managed_folder()}/managed-mcp.json`;
+    if exists(managed) {
+        // With this file, Claude Code runs no other server.
+        this.lose_guard(managed, "managed-mcp.json", "its servers are added, but others are not kept out", ());
+        let listed = this.table_in(managed, ["mcpServers"]);
+        this.add_servers(listed, managed);
+    }
+    this.secrets += [`${folder}/.credentials.json`, state, `${state}.backup`];
 }
 
 // A project's own settings, which need no import.
 fn from_project(places) {
     let folder = `${places.root}/.claude`;
     if real_path(tool_named("claude").folder) == folder { return []; }
-    let has_hooks = table(read_settings(`${folder}/settings.local.json`)).disableAllHooks != true;
+    // Git does not bring this file into a linked worktree.
+    let local = `${folder}/settings.local.json`;
+    if !exists(local) { local = `${places.main}/.claude/settings.local.json`; }
+    let has_hooks = read_settings(local).disableAllHooks != true;
     let setups = [];
-    for name in ["settings.json", "settings.local.json"] {
-        let setup = new_setup("claude");
-        setup.file = `${folder}/${name}`;
-        setup.add_claude_settings(`${folder}/${name}`, ());
-        if !has_hooks { setup.hooks = []; }
-        setups.push(setup);
+    for file in [`${folder}/settings.json`, local] {
+        let settings = read_settings(file);
+        if !has_hooks { settings.disableAllHooks = true; }
+        // An approval covers one part, so what a later release learns to read leaves the earlier ones standing.
+        let first = new_setup("claude") + #{ file: file };
+        first.add_rules_and_mode(settings, file, ());
+        first.add_claude_hooks(settings, file, global::FIRST_EVENTS);
+        let rest = new_setup("claude") + #{ file: file, part: ", the rest" };
+        rest.add_claude_hooks(settings, file, global::LATER_EVENTS);
+        rest.add_claude_extras(settings, file, []);
+        setups += [first, rest];
     }
     let below = `${places.cwd}/.claude/settings.json`;
     if places.cwd != places.root && exists(below) {
@@ -47,75 +85,34 @@ fn from_project(places) {
     setups
 }
 
-// It may hold deny rules, so a fault is thrown and stops the run.
-fn read_settings(file) {
-    let settings = read_data(file, []) ?? #{};
-    if type_of(settings) != "map" || type_of(settings.permissions ?? #{}) != "map" {
-        throw #{
-            message: "its permission rules cannot be read", file: file,
-            help: `write them as {"permissions": {"deny": ["Bash(rm *)"]}}`,
-        };
-    }
-    settings
-}
-
-// Adds the rules, the mode and the hooks of one `settings.json`, and gives all that it holds.
-fn add_claude_settings(file, anchor) {
-    let settings = read_settings(file);
-    let permissions = settings.permissions ?? #{};
-    for decision in ["allow", "ask", "deny"] {
-        for written in list(permissions[decision]) {
-            if type_of(written) == "map" { written = written.to_json(); }
-            if written != () { this.add_rule(decision, `${written}`, anchor, file); }
-        }
-    }
-    this.write_roots += texts(permissions.additionalDirectories);
-
-    let mode = text(permissions.defaultMode) ?? "default";
-    let ours = #{ acceptEdits: "auto-edit", plan: "plan" }[mode];
-    if ours != () {
-        this.settings.push(#{ permissions: #{ mode: ours } });
-    } else if mode !in ["default", "manual"] {
-        this.leave_out(file, `the mode ${code(mode)} is not taken over; see --mode sandbox and --yes`);
-    }
-
-    if settings.disableAllHooks != true {
-        // An approval covers the hooks in the file's order, which a table does not keep.
-        for event in keys_in_order(file, ["hooks"]) { this.add_hooks(event, settings.hooks[event], file, #{}); }
-    }
-    settings
-}
-
-fn claude_model(name) {
-    if name == () || name == "default" { return; }
-    name = trim_end(trim_end(name, "[1m]"), "plan");
-    if "-" in name { `anthropic:${name}` } else { name }
-}
-
 fn plugins_in(folder, settings, places) {
     let file = `${folder}/plugins/installed_plugins.json`;
     let installed = this.table_in(file, ["plugins"]);
     let plugins = [];
     for id in if installed.is_empty() { [] } else { keys_in_order(file, ["plugins"]) } {
-        let path = install_path(list(installed[id]), table(settings.enabledPlugins)[id], places.root);
+        let path = install_path(list(installed[id]), settings.enabledPlugins[id], [places.root, places.main]);
         if path == () { continue; }
         if !is_dir(path) {
             this.leave_out(file, `the plugin ${id} is not at ${path}`);
             continue;
         }
-        let plugin = from_package(places, trim_end(path, "/")) + #{ name: id.split("@")[0], is_permissive: true };
-        if settings.disableAllHooks == true { plugin.hooks = []; }
+        let plugin = read_package(places, trim_end(path, "/"), id.split("@")[0], table(table(settings.pluginConfigs[id]).options));
+        plugin.is_permissive = true;
+        if settings.disableAllHooks == true { plugin += #{ hooks: [], guards: [] }; }
         plugins.push(plugin);
+    }
+    for id in settings.enabledPlugins.keys() {
+        if settings.enabledPlugins[id] == true && id !in installed { this.leave_out(file, `the plugin ${id} is not installed`); }
     }
     plugins
 }
 
 // Where the install that applies here lies: this project's, or else one that is switched on for all.
-fn install_path(installs, is_enabled, root) {
+fn install_path(installs, is_enabled, roots) {
     if is_enabled == false { return; }
     for install in installs {
         let project = text(table(install).projectPath);
-        let applies = if project == () { is_enabled == true } else { trim_end(project, "/") == root };
+        let applies = if project == () { is_enabled == true } else { trim_end(project, "/") in roots };
         if applies { return text(table(install).installPath); }
     }
 }

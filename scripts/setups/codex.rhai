@@ -7,7 +7,7 @@ fn from_codex(places) {
     let config = setup.table_in(file, []);
     setup.secrets = [`${folder}/auth.json`, file];
     setup.instructions = list([`${folder}/AGENTS.override.md`, `${folder}/AGENTS.md`].find(|path| exists(path)));
-    setup.add_servers(table(config.mcp_servers), file);
+    setup.add_servers(with_project_named(table(config.mcp_servers), places.root), file);
 
     for name in if config.is_empty() { [] } else { keys_in_order(file, ["model_providers"]) } {
         setup.add_codex_provider(name, table(config.model_providers[name]), file);
@@ -16,6 +16,10 @@ fn from_codex(places) {
     setup.add_settings(present(#{ reasoning_effort: config.model_reasoning_effort }), file, "the effort");
     let used = ["model", "model_provider", "model_providers", "model_reasoning_effort", "mcp_servers"];
     setup.name_unused(config, used, file);
+    let hooks = `${folder}/hooks.json`;
+    for found in [[table(config.hooks), file], [setup.table_in(hooks, ["hooks"]), hooks]] {
+        for event in found[0].keys() { setup.lose_hook(event, #{ hooks: found[0][event] }, found[1], ", since Codex's are not read"); }
+    }
 
     for path in files_in(`${folder}/agents`, ".toml") { setup.add_codex_agent(path); }
     let kinds = [["commands", "prompts"], ["skills", "skills"]];
@@ -41,11 +45,17 @@ fn add_codex_provider(name, provider, file) {
         base_url: provider.base_url,
         api_key_env: provider.env_key,
         headers: headers,
+        api_key_command: command_line(table(provider.auth)),
     });
     this.add_settings(#{ providers: only(name, ours) }, file, `the provider ${code(name)}`);
     if "query_params" in provider {
         this.leave_out(file, `${code("query_params")} of the provider ${code(name)} are not sent`);
     }
+}
+
+fn command_line(program) {
+    if text(program.command) == () { return; }
+    ([program.command] + texts(program.args)).map(|word| `'${word.split("'").join("'\\''")}'`).join(" ")
 }
 
 fn add_codex_agent(file) {
@@ -67,8 +77,8 @@ fn add_prefix_rules(file, may_allow) {
         let rule = arguments_of(rest.sub_string(1));
         let commands = commands_of(rule.pattern);
         if commands == () {
-            let help = "use `deny_shell` or `allow_shell` in config.toml";
-            this.warn(file, "a `prefix_rule` is not in effect, since its pattern is not written out", help);
+            let why = "a `prefix_rule` is not in effect, since its pattern is not written out";
+            this.lose_guard(file, "prefix_rule", why, rest.shorten(500));
             continue;
         }
         let decision = switch `${rule.decision ?? "allow"}` { "allow" => "allow", "prompt" => "ask", _ => "deny" };

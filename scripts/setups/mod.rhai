@@ -18,7 +18,8 @@ fn new_setup(name) {
         settings: [],           // tables in the form of config.toml
         model: (),
         secrets: [],            // files that agents must not read
-        left_out: [],           // faults that are shown at the import or the install
+        guards: [],             // [file, name, text] of each guard that is lost, which the user must acknowledge
+        left_out: [],           // faults that `import`, `extension install` and `check` show
         problems: [],           // faults that are shown at every start
     }
 }
@@ -38,6 +39,12 @@ fn tool_named(name) {
 
 fn leave_out(file, why) {
     this.left_out.push(#{ message: why, file: file });
+}
+
+// No agent starts until the user has acknowledged this `content`, once.
+fn lose_guard(file, name, why, content) {
+    this.leave_out(file, why);
+    this.guards.push([file, name.shorten(60), `${why}${"\n"}${only(name, content).to_json()}${"\n"}`]);
 }
 
 fn warn(file, why, help) {
@@ -77,6 +84,24 @@ fn add_servers(servers, file) {
     }
 }
 
+// The other agents start a server in the project. Ours start in the user's folder, so that no checkout can choose what
+// `npx` or `python -m` runs. An argument that names the project as data must therefore be spelled out.
+fn with_project_named(servers, root) {
+    const BEFORE_CODE = [
+        "node", "npx", "bun", "bunx", "deno", "tsx", "python", "python3", "uvx", "run", "-y", "--yes", "--from", "--with",
+        "--directory", "--project", "--prefix", "-C",
+    ];
+    for name in servers.keys() {
+        let server = servers[name];
+        if type_of(table(server).args) != "array" || server.cwd != () { continue; }
+        for (word, at) in server.args {
+            let before = text(if at == 0 { server.command } else { server.args[at - 1] }) ?? "";
+            if word in [".", "./"] && file_name(before) !in BEFORE_CODE { servers[name].args[at] = root; }
+        }
+    }
+    filled(servers, #{ CLAUDE_PROJECT_DIR: root }, 4)
+}
+
 fn add_settings(settings, file, what) {
     if is_valid_settings(settings) {
         this.settings.push(settings);
@@ -86,7 +111,7 @@ fn add_settings(settings, file, what) {
 }
 
 fn name_unused(settings, used, file) {
-    let unused = settings.keys().filter(|key| key !in used);
+    let unused = settings.keys().filter(|key| key !in used && key != "$schema");
     if !unused.is_empty() { this.leave_out(file, `these settings are not taken over: ${unused.join(", ")}`); }
 }
 

@@ -7,10 +7,19 @@ const UNSUPPORTED = [
     ["lspServers", ".lsp.json", "language servers"],
     ["outputStyles", "output-styles", "output styles"],
     ["monitors", "monitors", "monitors"],
+    ["workflows", "workflows", "workflows"],
+    ["settings", "settings.json", "settings"],
+    ["channels", (), "channels"],
+    ["experimental", (), "experimental parts"],
+    ["dependencies", (), "dependencies on other plugins"],
 ];
 
-fn from_package(places, folder) {
-    let setup = new_setup(file_name(folder)) + #{ folder: folder };
+// What a package loses is shown, and agreed to, when it is installed.
+fn from_package(places, folder) { read_package(places, folder, file_name(folder), #{}) + #{ guards: [] } }
+
+// `options` are the values that the user has given for a plugin's `userConfig`.
+fn read_package(places, folder, name, options) {
+    let setup = new_setup(name) + #{ folder: folder };
     let manifest = setup.table_in(`${folder}/${global::MANIFEST}`, []);
     // What a marketplace says of it can stand in for a manifest.
     let listed = setup.table_in(`${folder}/.source.json`, ["entry"]);
@@ -29,15 +38,28 @@ fn from_package(places, folder) {
     }
     if exists(`${folder}/SKILL.md`) { setup.folders.push(["skills", folder, "home"]); }
 
-    let env = #{ CLAUDE_PLUGIN_ROOT: folder, CLAUDE_PLUGIN_DATA: `${places.state}/packages/${setup.name}` };
+    let env = #{ CLAUDE_PLUGIN_ROOT: folder, CLAUDE_PLUGIN_DATA: `${places.state}/packages/${file_name(folder)}` };
+    let variables = env;
+    for key in table(manifest.userConfig).keys() {
+        let value = options[key] ?? table(manifest.userConfig[key])["default"];
+        if value == () { setup.leave_out(folder, `its option ${code(key)} has no value here`); continue; }
+        variables[`user_config.${key}`] = `${value}`;
+        env[`CLAUDE_PLUGIN_OPTION_${key.to_upper()}`] = `${value}`;
+    }
+    if is_dir(`${folder}/bin`) && setup.is_permissive {
+        let line = `printf 'export PATH="$PATH":%q\n' "$CLAUDE_PLUGIN_ROOT/bin" >>"$CLAUDE_ENV_FILE"`;
+        setup.add_hook("SessionStart", "", #{ "type": "command", command: line }, folder, env);
+    }
     for found in setup.tables_of("hooks", "hooks/hooks.json", manifests) {
         for event in found.table.keys() { setup.add_hooks(event, found.table[event], found.file, env); }
     }
     for found in setup.tables_of("mcpServers", ".mcp.json", manifests) {
-        setup.add_servers(filled(found.table, env + #{ CLAUDE_PROJECT_DIR: places.root }, 4), found.file);
+        setup.add_servers(with_project_named(filled(found.table, variables, 4), places.root), found.file);
     }
+    // A shell must not read an option's value, so only a hook with `args` gets it filled in.
+    for at in 0..setup.hooks.len() { setup.hooks[at].args = filled(setup.hooks[at].args, variables, 1); }
     for part in global::UNSUPPORTED {
-        if (manifest[part[0]] ?? listed[part[0]]) != () || exists(`${folder}/${part[1]}`) {
+        if (manifest[part[0]] ?? listed[part[0]]) != () || (part[1] != () && exists(`${folder}/${part[1]}`)) {
             setup.leave_out(folder, `its ${part[2]} are not supported`);
         }
     }

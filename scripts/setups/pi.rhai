@@ -19,7 +19,7 @@ fn from_pi(places) {
     let models = `${folder}/models.json`;
     setup.secrets = [`${folder}/auth.json`, models, mcp];
     let servers = setup.table_in(mcp, ["mcpServers"]);
-    setup.add_servers(servers, mcp);
+    setup.add_servers(with_project_named(servers, places.root), mcp);
     let providers = setup.table_in(models, ["providers"]);
     for name in if providers.is_empty() { [] } else { keys_in_order(models, ["providers"]) } {
         setup.add_pi_provider(name, table(providers[name]), models);
@@ -29,6 +29,7 @@ fn from_pi(places) {
     let settings = setup.table_in(file, []);
     let provider = if settings.defaultProvider == "google" { "gemini" } else { text(settings.defaultProvider) };
     if provider != () && text(settings.defaultModel) != () { setup.model = `${provider}:${settings.defaultModel}`; }
+    setup.name_unused(settings, ["defaultProvider", "defaultModel", "packages", "lastChangelogVersion"], file);
 
     if !list(settings.packages).is_empty() {
         setup.leave_out(file, "its packages are not read; `rhagent extension install` takes the skills of one in git");
@@ -59,7 +60,7 @@ fn add_pi_provider(name, provider, file) {
     let settings = #{ models: #{} };
     let key = text(provider.apiKey) ?? "";
     if key.starts_with("!") {
-        this.leave_out(file, `the key of ${code(name)} comes from a command; run ${code("rhagent login " + name)}`);
+        ours.api_key_command = key.sub_string(1);
     } else if key.starts_with("$") || env(key) != () {
         // Older versions of pi took a bare name for a variable.
         for mark in ["$", "{", "}"] { key.remove(mark); }

@@ -1,5 +1,5 @@
 // The lines that `rhagent import` and `rhagent extension install` show before they ask. Here a set-up also has
-// `definitions`, the [file, origin] of each by kind, and its hooks are texts. The engine masks keys in each line.
+// `definitions`, the [file, origin] of each by kind, and each hook has a `text`. The engine masks keys in each line.
 
 // `loaded` has the set-ups that are in use already, among them the project's.
 fn import_report(name, setups, loaded) {
@@ -16,6 +16,8 @@ fn import_report(name, setups, loaded) {
     lines.insert(0, `From ${tool.title}, in ${tool.folder}:`);
     lines += ["", "Not carried over:", "  logins and conversations; `rhagent login PROVIDER` stores a key"];
     for setup in setups + loaded.filter(|setup| setup.file != () && setup.name == name) { lines += faults_of(setup); }
+    let guards = setups.reduce(|all, setup| all + setup.guards.map(|guard| guard[1]), []);
+    if !guards.is_empty() { lines += ["", `Some of those are guards (${guards.join(", ")}). They will not protect you here.`]; }
     lines
 }
 
@@ -31,8 +33,12 @@ fn rows_of(setup) {
         lines += row(kind, names);
     }
     for server in setup.servers { lines += row("server", [server_text(server[0], server[1], setup.folder != ())]); }
-    for hook in setup.hooks { lines += row("hook", [hook]); }
-    if !setup.hooks.is_empty() { lines += row("note", ["the sandbox mode confines hooks; unconfined_hooks under [permissions] frees one"]); }
+    let granting = setup.definitions.skills + setup.definitions.commands;
+    granting.retain(|found| has_field(found[0], "allowed-tools"));
+    lines += row("grants tools", granting.map(|found| definition_name(found[0], found[1])));
+    for hook in setup.hooks { if !hook.is_idle { lines += row("hook", [hook.text]); } }
+    if setup.hooks.some(|hook| !hook.is_idle) { lines += row("note", ["the sandbox mode confines hooks; unconfined_hooks under [permissions] frees one"]); }
+    lines += row("variables", setup.settings.reduce(|all, settings| all + table(settings.env).keys(), []));
     for decision in ["allow", "ask", "deny"] {
         let written = setup.rules[decision].map(|rule| rule.text);
         written.dedup();
@@ -55,6 +61,14 @@ fn rows_of(setup) {
 fn row(label, items) {
     label.pad(13, " ");
     if items.is_empty() { [] } else { [`  ${label}${items.join(", ")}`] }
+}
+
+fn has_field(file, key) {
+    let front = "";
+    try { front = read_text(file).split("\n---", 2)[0]; } catch {}
+    key.remove("-");
+    for mark in ["-", "_"] { front.remove(mark); }
+    front.fits_regex(`(?im)^\s*${key}\s*:`)
 }
 
 fn definition_name(file, origin) {
@@ -80,7 +94,11 @@ fn faults_of(setup) {
     let lines = [];
     for fault in setup.left_out + setup.problems {
         let place = if setup.folder != () { setup.name } else { ([fault.file] + list(fault.line)).join(":") };
-        lines.push(`  ${place}: ${fault.message.shorten(400)}`);
+        lines.push(`  ${place}: ${fault.message.shorten(2000)}`);
+    }
+    for found in (setup.definitions?.agents ?? []) + (setup.definitions?.skills ?? []) {
+        let unread = ["hooks", "skills", "mcpServers", "memory", "context"].filter(|key| has_field(found[0], key));
+        if !unread.is_empty() { lines.push(`  ${found[0]}: these fields have no effect: ${unread.join(", ")}`); }
     }
     lines
 }

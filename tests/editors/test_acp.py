@@ -438,3 +438,30 @@ def test_what_the_schema_requires_and_editors_leave_out_is_not_missed(world):
     sent = json.dumps(world.model.requests[-1].body)
     assert "teal" in sent and PIXEL in sent
     assert "only text, images" in editor.prompt("", {"type": "audio", "data": "", "mimeType": "audio/wav"})
+
+
+def test_with_no_key_the_editor_is_told_to_authenticate_and_how(world):
+    world.configure(model=None, providers={"anthropic": {"base_url": world.model.url}})
+    assert [it.get("type") for it in Editor(world).greeting["authMethods"]] == [None]
+    editor = Editor(world, auth={"terminal": True})
+    stored, login, *_ = editor.greeting["authMethods"]
+    for request in (editor.start("Hi"), editor.send("authenticate", methodId=stored["id"])):
+        assert editor.answer(request)["error"]["code"] == -32000
+    assert world.cli("acp", *login["args"], stdin="made-up-key-123").code == 0
+    assert editor.result("authenticate", methodId=stored["id"]) == {} and editor.prompt("Hi") == "end_turn"
+
+
+def test_a_long_list_of_sessions_comes_in_pages(world):
+    world.cli("script", "eval", 'for n in 0..203 { agent("main").chat(#{ save: true }).send(`${n}`); }')
+    editor = Editor(world)
+    first = editor.result("session/list", cwd=str(world.project))
+    second = editor.result("session/list", cwd=str(world.project), cursor=first["nextCursor"])
+    assert len({it["sessionId"] for it in first["sessions"] + second["sessions"]}) == 203 and not second["nextCursor"]
+    assert "error" in editor.answer(editor.send("session/list", cursor="made up"))
+
+
+def test_an_editors_server_starts_in_the_sessions_folder(world):
+    editor = Editor(world, "--yes")
+    editor.open(mcpServers=[{"name": "q", "env": [], **Quirky(world).definition}])
+    editor.turn(call("q__environment"), ECHO)
+    assert json.loads(editor.text())["cwd"] == str(world.project)

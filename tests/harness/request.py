@@ -14,6 +14,7 @@ ROUTES = {
     "/chat/completions": "openai-chat",
     "/responses": "openai-responses",
     "/messages": "anthropic",
+    ":streamRawPredict": "anthropic",
     ":streamGenerateContent": "gemini",
 }
 
@@ -67,7 +68,10 @@ class Request:
         gemini_mode = self.body.get("toolConfig", {}).get("functionCallingConfig", {}).get("mode")
         if self.body.get("tool_choice") in ("none", {"type": "none"}) or gemini_mode == "NONE":
             return {}
-        groups = (tool.get("functionDeclarations", [tool.get("function", tool)]) for tool in self.body.get("tools", []))
+        groups = (
+            tool.get("functionDeclarations") or tool.get("tools") or [tool.get("function", tool)]
+            for tool in self.body.get("tools", [])
+        )
         return {tool["name"]: tool for group in groups for tool in group if "name" in tool}
 
     @cached_property

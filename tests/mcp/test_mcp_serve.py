@@ -150,3 +150,8 @@ def test_a_call_reports_its_progress(world):
     got = serve(world, call("run_agent", agent="explore", task=task), answer={"action": "decline"})
     assert {"explore: run_shell", "half"} <= {step["message"] for step in got["progress"]}
     assert [step["progress"] for step in got["progress"]] == list(range(1, len(got["progress"]) + 1))
+
+
+def test_structured_content_is_capped_like_the_text(world):
+    [result] = serve(world, call("run_shell", command="seq 200000"), flags="--tools full --yes")["results"]
+    assert "200000" in json.dumps(result["structuredContent"]) and len(json.dumps(result)) < 120_000

@@ -26,6 +26,7 @@ parser.add_argument("--wait-for", type=Path, help="answer nothing until this fil
 parser.add_argument("--crash", help="say this on stderr and exit")
 parser.add_argument("--token", help="over HTTP, refuse any other Authorization and quote it")
 parser.add_argument("--instructions")
+parser.add_argument("--events", action="store_true", help="over HTTP, answer with server-sent events")
 options = parser.parse_args()
 
 NAMES = ["count", "environment", "reply", "hang", "die", "grow", "huge"]
@@ -82,6 +83,8 @@ def run(name: str, args: Json) -> Json | None:
         case "grow":
             tools.append({"name": "sprout", "inputSchema": {"type": "object"}})
             send({"method": "notifications/tools/list_changed"})
+        case "cut":
+            return text("cut \ud83d")
         case "huge":
             return text("x" * (17 << 20))
     return text(f"ran {name} with {json.dumps(args)}")
@@ -100,6 +103,10 @@ def answer(message: Json) -> Json | None:
         case "tools/list":
             result = page(params.get("cursor"))
         case "tools/call":
+            for step in range(params.get("arguments", {}).get("progress", 0)):
+                progress = {"progressToken": params["_meta"]["progressToken"], "progress": step}
+                send({"method": "notifications/progress", "params": progress})
+                time.sleep(0.02)
             result = run(params["name"], params.get("arguments", {}))
     return None if result is None else {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
@@ -116,8 +123,11 @@ class Handler(BaseHTTPRequestHandler):
         else:
             response = answer(message)
             status, body = (200, json.dumps(response)) if response else (202, "")
+        kind = "application/json" if status == 200 else "text/plain"
+        if options.events and status == 200:
+            kind, body = "text/event-stream", f"data: {body}\n\n"
         self.send_response(status)
-        self.send_header("content-type", "application/json" if status == 200 else "text/plain")
+        self.send_header("content-type", kind)
         self.send_header("content-length", str(len(body)))
         self.end_headers()
         self.wfile.write(body.encode())

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -13,22 +14,37 @@ use rhagent_core::{Error, Problem, Result, Secrets};
 use serde::Deserialize;
 
 use crate::layer::parse_toml;
+use crate::logins::{Login, Logins};
+use crate::providers::Provider;
 use crate::{Definition, Paths, Settings, Trust, disk};
 
 type Named = BTreeMap<String, String>;
 
 #[derive(Clone)]
 pub struct Key {
-    pub value: String,
+    pub value: KeyValue,
     /// Where it was found, in words.
     pub source: String,
+    /// The header that its variable stands for, if that is not the provider's usual variable.
+    pub header: Option<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
+pub enum KeyValue {
+    Fixed(String),
+    /// The provider's `api_key_command` prints it.
+    Command,
+    /// It is the token of a sign-in.
+    SignIn,
+}
+
+#[derive(Clone, Default)]
 pub struct Keys {
     by_provider: BTreeMap<String, Key>,
     /// The names of the variables that hold providers' keys.
     variables: Vec<String>,
+    /// The setting `env`.
+    env: Named,
     /// Every secret seen, also those that lost to another.
     pub secrets: Arc<Secrets>,
     /// The files that agents must not read.
@@ -56,6 +72,9 @@ impl Keys {
         let by_variable = |value_of: &dyn Fn(&str) -> Option<String>| -> Named {
             variables.iter().filter_map(|(provider, variable)| Some((provider.clone(), value_of(variable)?))).collect()
         };
+        let others = settings.providers.values().flat_map(|it| it.other_key_env.keys());
+        let all = variables.values().chain(others).cloned().collect();
+        let mut keys = Self { variables: all, env: settings.env.clone(), ..Self::default() };
         let mut faults = Vec::new();
         let dotenv = paths.reads_project.then(|| read_dotenv(&paths.root.join(".env"), &variables, &mut faults));
         let is_unreadable = !faults.is_empty();
@@ -64,7 +83,7 @@ impl Keys {
             |found: Result<Named>| found.map_err(|error| problems.push(error.warning())).unwrap_or_default();
 
         // In order of precedence: the keys, where they are from, and whether they may be used.
-        let mut sources = vec![(by_variable(&|name| std::env::var(name).ok()), "the environment".to_owned(), true)];
+        let mut sources = vec![(by_variable(&|name| keys.variable(name)), "the environment".to_owned(), true)];
         let mut from_project = |found: Named, file: &Path| {
             let usable = found.is_empty() || is_users_own(file, paths) || trust.admits(definition(file, &found));
             sources.push((found, file.display().to_string(), usable));
@@ -85,20 +104,58 @@ impl Keys {
 
         files.sort();
         files.dedup();
-        let variables = variables.into_values().collect();
-        let mut keys = Self { by_provider: BTreeMap::new(), variables, secrets: Arc::default(), files };
+        keys.files = files;
         for (found, source, usable) in sources {
             for (provider, value) in found.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
                 let value = value.trim().to_owned();
                 keys.remember(&value);
                 if usable {
-                    keys.by_provider.entry(provider).or_insert(Key { value, source: source.clone() });
+                    let key = Key { value: KeyValue::Fixed(value), source: source.clone(), header: None };
+                    keys.by_provider.entry(provider).or_insert(key);
                 }
             }
         }
-        let logins = super::logins::Logins::new(paths).all().map_err(|error| problems.push(error.warning()));
-        logins.iter().flatten().flat_map(|(_, login)| login.secrets()).for_each(|secret| keys.remember(secret));
+        let logins = Logins::new(paths).all().map_err(|error| problems.push(error.warning())).unwrap_or_default();
+        logins.values().flat_map(Login::secrets).for_each(|secret| keys.remember(secret));
+        settings.env.iter().for_each(|(name, value)| keys.remember_if_secret(name, value));
+        for (name, provider) in &settings.providers {
+            let is_signed_in = logins.get(&provider.sign_in_key()).is_some_and(|it| !it.access_token.is_empty());
+            if let Some(key) = keys.other_key(name, provider, is_signed_in) {
+                keys.by_provider.insert(name.clone(), key);
+            }
+        }
         keys
+    }
+
+    /// A provider's key from a source other than the usual ones, if that is the one to use.
+    fn other_key(&self, name: &str, provider: &Provider, is_signed_in: bool) -> Option<Key> {
+        let is_set = |variable: &Option<String>| variable.as_ref().is_some_and(|it| self.variable(it).is_some());
+        let is_redirected = is_set(&provider.base_url_env);
+        let found = provider.other_key_env.iter().find_map(|(variable, header)| {
+            let value = self.variable(variable).inspect(|value| self.remember(value))?;
+            Some(Key { value: KeyValue::Fixed(value), source: variable.clone(), header: Some(header.clone()) })
+        });
+        let has_address = || provider.base_url.as_ref().is_some_and(|url| self.expand(url).is_ok());
+        if !provider.api_key_command.is_empty() && (is_redirected || has_address()) {
+            Some(Key { value: KeyValue::Command, source: "api_key_command".into(), header: None })
+        } else if is_signed_in && !is_redirected {
+            Some(Key { value: KeyValue::SignIn, source: "the sign-in with ChatGPT".into(), header: None })
+        } else {
+            // A token that is exported beside a gateway's address is for that gateway, and a stored key is not.
+            found.filter(|_| self.get(name).is_none() || (is_redirected && !is_set(&provider.api_key_env)))
+        }
+    }
+
+    /// A variable of the setting `env` or else of our environment, unless it is blank. A `.env` is never read here.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let value = self.env.get(name).cloned().or_else(|| std::env::var(name).ok())?;
+        Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+    }
+
+    /// What the setting `env` adds to a child's environment, which is all of it but providers' keys.
+    pub fn exported(&self) -> impl Iterator<Item = (OsString, OsString)> {
+        let plain = self.env.iter().filter(|(name, _)| !self.variables.contains(name));
+        plain.map(|(name, value)| (name.into(), value.into()))
     }
 
     pub fn get(&self, provider: &str) -> Option<&Key> {
@@ -118,15 +175,17 @@ impl Keys {
         self.variables.iter().any(|variable| variable == name) || matches!(self.mask(value), Cow::Owned(_))
     }
 
-    /// Expands `${NAME}` and `${NAME:-default}` from the environment. What looks secret is masked from then on.
+    /// Expands `${NAME}`, `${NAME|OTHER}` and `${NAME:-default}` from the environment. What looks secret is masked from then on.
     pub fn expand(&self, template: &str) -> Result<String> {
         let (mut expanded, mut rest) = (String::new(), template);
         while let Some((before, (inside, after))) =
             rest.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)))
         {
-            let (name, default) =
-                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-            let value = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
+            let (names, default) =
+                inside.split_once(":-").map_or((inside, None), |(names, default)| (names, Some(default)));
+            let name = names.split('|').next().unwrap_or_default();
+            let blank = || std::env::var(name).ok().filter(|_| default.is_none());
+            let value = names.split('|').find_map(|name| self.variable(name)).or_else(blank);
             value.iter().for_each(|value| self.remember_if_secret(name, value));
             let unset = || {
                 Error::config(format!("the variable {name} is not set"))
@@ -140,7 +199,7 @@ impl Keys {
 }
 
 /// Whether a variable's name says that its value is a secret.
-fn names_secret(name: &str) -> bool {
+pub fn names_secret(name: &str) -> bool {
     const SIGNS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED"];
     const LOOKALIKES: [&str; 9] =
         ["AUTHOR", "AUTHORS", "AUTHORITY", "XAUTHORITY", "KEYBOARD", "KEYWORDS", "TOKENIZER", "BYPASS", "COMPASS"];

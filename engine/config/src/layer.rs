@@ -67,7 +67,7 @@ impl Layer {
         let mut providers = self.table.get("providers").and_then(Value::as_table).into_iter().flat_map(Table::values);
         // A provider has no setting `api_key`, but people write one.
         let is_secret = |provider: &Value| ["headers", "api_key"].iter().any(|key| provider.get(key).is_some());
-        let secret = self.table.contains_key("api_keys") || providers.any(is_secret);
+        let secret = ["api_keys", "env"].iter().any(|key| self.table.contains_key(*key)) || providers.any(is_secret);
         secret.then(|| self.file.clone())
     }
 }

@@ -31,7 +31,7 @@ use std::sync::Arc;
 pub use brand::NAMES;
 pub use globs::glob_set;
 pub use json::read_json;
-pub use keys::Keys;
+pub use keys::{Key, KeyValue, Keys};
 pub use links::{git_folders, inside, rebase, resolve, trail};
 pub use path_rules::PathRules;
 pub use paths::{Paths, Roots, expand as expand_path};
@@ -41,7 +41,7 @@ pub use servers::Server;
 pub use settings::{Grant, IdentityProvider, OAuthSettings, ServerSettings, Settings, Tool};
 pub use store::Store;
 pub use tool_names::our_name;
-pub use trust::{Definition, Grants, Trust};
+pub use trust::{Definition, GUARD, Grants, Trust};
 
 use layer::Layer;
 pub use layer::parse_toml;
@@ -203,7 +203,9 @@ impl Config {
 /// The provider that serves when no model is named.
 pub fn first_with_key<'a>(settings: &'a Settings, keys: &Keys) -> Option<&'a str> {
     let ready = settings.providers.iter().filter(|(name, it)| it.default_model.is_some() && keys.get(name).is_some());
-    ready.min_by_key(|(_, it)| it.yields).map(|(name, _)| name.as_str())
+    // A variable such as GOOGLE_API_KEY may have been exported for something else.
+    let is_doubtful = |name| keys.get(name).is_some_and(|key| key.header.is_some());
+    ready.min_by_key(|(name, it)| (is_doubtful(name), it.yields)).map(|(name, _)| name.as_str())
 }
 
 /// A project's broken config stops the user's work only if it may hold denials, which would otherwise lapse.

@@ -47,6 +47,21 @@ pub fn git_folders(dot_git: &Path) -> Vec<PathBuf> {
     [own].into_iter().chain(common).collect()
 }
 
+/// The tops of all work trees of the repository at `root`, the main one first, or else `root` alone.
+///
+/// An archive can hold any `.git`, so a work tree counts only if it and the repository name each other.
+pub fn work_trees(root: &Path) -> Vec<PathBuf> {
+    let common_of = |top: &Path| git_folders(&top.join(".git")).pop().map(|folder| resolve(&folder));
+    let common = common_of(root).unwrap_or_default();
+    let linked = disk::entries(&common.join("worktrees"))
+        .into_iter()
+        .filter_map(|own| Some(resolve(&own.join(disk::read_text(&own.join("gitdir")).ok()?.trim_end()))));
+    let named = [common.clone()].into_iter().chain(linked).filter(|it| it.ends_with(".git"));
+    let mut tops: Vec<PathBuf> = named.filter_map(|dot_git| Some(dot_git.parent()?.to_owned())).collect();
+    tops.retain(|top| common_of(top).as_ref() == Some(&common));
+    if tops.iter().any(|top| top == root) { tops } else { vec![root.into()] }
+}
+
 /// The path that `named` stands for, if that exists and does not lead out of `folder`.
 pub fn inside(folder: &Path, named: &str) -> Option<PathBuf> {
     let parts = Path::new(named).components().filter(|part| *part != Component::CurDir);

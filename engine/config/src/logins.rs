@@ -1,4 +1,4 @@
-//! The stored OAuth logins of MCP servers. Each is filed under its server's URL, and so reaches no other.
+//! The stored OAuth logins of MCP servers and providers. Each is filed under its server's URL, and so reaches no other.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -35,6 +35,9 @@ pub struct Login {
     pub scopes: Vec<String>,
     /// What the server has since found missing, for the next login to ask for.
     pub wanted_scopes: Vec<String>,
+    /// Who signed in, where the service says so.
+    pub subject: String,
+    pub email: String,
 }
 
 impl Login {

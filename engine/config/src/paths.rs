@@ -94,6 +94,15 @@ impl Paths {
         path.canonicalize().is_ok_and(|real| real.starts_with(&self.root))
     }
 
+    /// The project's top, or in a linked git worktree the top of the main one.
+    pub fn main_work_tree(&self) -> PathBuf {
+        if self.root.join(".git").is_file() {
+            crate::links::work_trees(&self.root).remove(0)
+        } else {
+            self.root.clone()
+        }
+    }
+
     /// A file name that stands for this project in the state folder.
     pub fn project_key(&self) -> String {
         rhagent_core::project_key(&self.root)

@@ -16,54 +16,90 @@ pub enum Api {
     Gemini,
 }
 
-/// What only tunes a protocol is not serialized, so that `config()` stays small.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Provider {
-    #[serde(serialize_with = "api_or_default")]
     pub api: Option<Api>,
     /// The protocol to use where `api` is unset, unless the user has given a `base_url`.
-    #[serde(skip_serializing)]
     pub hosted_api: Option<Api>,
     pub base_url: Option<String>,
     /// A variable whose value takes the place of the shipped `base_url`.
-    #[serde(skip_serializing)]
     pub base_url_env: Option<String>,
     /// The path that the variable's value leaves out.
-    #[serde(skip_serializing)]
     pub base_url_suffix: String,
+    /// Hosts that `base_url` may come to and that do not exist, each with the one that serves in its place.
+    pub host_aliases: BTreeMap<String, String>,
+    /// The path of a request below `base_url`, with `{model}` in it, if that is not the protocol's own.
+    pub route: Option<String>,
     pub api_key_env: Option<String>,
+    /// More variables that may hold its key, each with the header that such a key goes in.
+    pub other_key_env: BTreeMap<String, String>,
+    /// A shell command that prints the key.
+    pub api_key_command: String,
+    /// How long a key from that command lasts.
+    pub api_key_seconds: Option<u32>,
+    /// The headers that the key goes in, if not in the protocol's own.
+    pub api_key_headers: Vec<String>,
+    pub sign_in: SignIn,
+    /// What the id of each model begins with, which users may leave out.
+    pub model_prefix: String,
+    /// Patterns of ids, each with the provider that serves those models for this one.
+    pub hands_over: BTreeMap<String, String>,
     pub default_model: Option<String>,
     /// It gives way to the user's own providers: it is picked after them, and needs no key at their `base_url`.
-    #[serde(skip_serializing)]
     pub yields: bool,
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
+    /// The most output that is asked for unless the user says otherwise, where that counts toward a rate limit.
+    pub usual_output_tokens: Option<u64>,
     /// The provider whose entries in the catalogue describe these models, if it is another.
-    #[serde(skip_serializing)]
     pub catalogue: Option<String>,
     /// What is assumed of a model that nothing else describes.
-    #[serde(skip_serializing)]
     pub defaults: Option<Box<ModelFacts>>,
     /// The kind of local server, which can be asked for its window.
-    #[serde(skip_serializing)]
     pub server: Option<LocalServer>,
-    #[serde(skip_serializing)]
     pub quirks: Vec<Quirk>,
     /// More phrases by which its errors say that a request is too long.
-    #[serde(skip_serializing)]
     pub overflow_phrases: Vec<String>,
-    #[serde(skip_serializing)]
     pub headers: BTreeMap<String, String>,
+    /// A variable that holds more headers, as a `Name: value` on each line.
+    pub headers_env: Option<String>,
     /// Merged into each request.
     pub body: Arguments,
     /// Merged into a request in place of the effort `none`.
-    #[serde(skip_serializing)]
     pub no_reasoning: Arguments,
+    /// Fields that are left out of each request.
+    pub omit: Vec<String>,
 }
 
-fn api_or_default<S: Serializer>(api: &Option<Api>, serializer: S) -> Result<S::Ok, S::Error> {
-    api.unwrap_or_default().serialize(serializer)
+/// Sign in with ChatGPT.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SignIn {
+    pub issuer: Option<String>,
+    /// The user's name for the account in use, if they have several.
+    pub account: String,
+    /// Fields that a request on the user's plan must not have.
+    pub omit: Vec<String>,
+}
+
+impl Provider {
+    /// What its sign-in is filed under. That holds its address, so the token reaches no other.
+    pub fn sign_in_key(&self) -> String {
+        format!("{} with ChatGPT {}", self.base_url.as_deref().unwrap_or_default(), self.sign_in.account)
+    }
+}
+
+/// Scripts see only this, so that `config()` stays small and holds no key.
+impl Serialize for Provider {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let shown = serde_json::json!({
+            "api": self.api.unwrap_or_default(), "base_url": self.base_url, "api_key_env": self.api_key_env,
+            "default_model": self.default_model, "context_window": self.context_window,
+            "max_output_tokens": self.max_output_tokens, "body": self.body,
+        });
+        shown.serialize(serializer)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -76,7 +112,7 @@ pub enum LocalServer {
 }
 
 /// A way in which a provider differs from others that speak its protocol.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Quirk {
     /// It takes `prompt_cache_key`.
@@ -87,8 +123,11 @@ pub enum Quirk {
     MaxCompletionTokens,
     /// It refuses `stream_options`.
     NoStreamOptions,
-    /// It refuses a turn that has calls and no `reasoning_content`.
-    ReasoningWithCalls,
+    /// It refuses a turn of the model that has no `reasoning_content`.
+    #[serde(alias = "reasoning-with-calls")]
+    ReasoningContent,
+    /// It takes functions only inside a namespace.
+    ToolNamespace,
     /// It wants ids of nine letters or digits, and a turn of the model before each later message of the user.
     StrictTurns,
 }

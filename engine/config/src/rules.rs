@@ -1,7 +1,5 @@
 //! Other agents' permission rules and command hooks, in the form to which `scripts/setups` converts them.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Deserializer, Serialize};
 
 const KINDS: [&str; 7] = ["tool", "command", "read", "edit", "host", "agent", "skill"];
@@ -57,12 +55,9 @@ pub struct CommandHook {
     pub command: String,
     /// With these, the command is a program and no shell reads it.
     pub args: Option<Vec<String>>,
-    pub timeout: Option<f64>,
-    /// It is for calls that match one of these.
-    pub only_if: Option<Vec<Rule>>,
-    /// What it answers is not used.
-    pub is_async: bool,
-    pub env: BTreeMap<String, String>,
+    /// What only the scripts read.
+    #[serde(flatten)]
+    pub options: rhagent_core::Arguments,
 }
 
 impl CommandHook {

@@ -18,6 +18,8 @@ use crate::{Definition, Paths, Trust, expand_path, read_json, resolve};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Server {
     pub name: String,
+    /// What the agent that it comes from calls it.
+    pub other_name: String,
     pub settings: ServerSettings,
     pub origin: Origin,
     pub file: PathBuf,
@@ -27,6 +29,11 @@ pub struct Server {
 }
 
 impl Server {
+    /// What the aliases of its tools start with.
+    pub fn other_prefix(&self) -> String {
+        format!("{}__", rhagent_core::text::wire_safe(&self.other_name))
+    }
+
     /// Whether it should be started.
     pub fn is_active(&self) -> bool {
         self.approved && !self.shadowed && self.settings.is_enabled()
@@ -82,13 +89,23 @@ pub fn collect(
     let mut servers: Vec<Server> = Vec::new();
     for setup in setups.iter().rev() {
         for (name, settings, file) in setup.servers.iter().cloned() {
+            let other_name =
+                if setup.package.is_some() { format!("plugin_{}_{name}", setup.name) } else { name.clone() };
             // One server that two agents have is one. Two of one name both stay.
             let name = match servers.iter().find(|other| other.name == name) {
-                Some(other) if other.settings == settings => continue,
+                Some(other) if other.settings == settings && other.other_name == other_name => continue,
                 Some(_) => format!("{}_{name}", setup.name),
                 None => name,
             };
-            servers.push(Server { name, settings, origin: Origin::Home, file, approved: true, shadowed: false });
+            servers.push(Server {
+                name,
+                other_name,
+                settings,
+                origin: Origin::Home,
+                file,
+                approved: true,
+                shadowed: false,
+            });
         }
     }
     for (found, file, origin) in [
@@ -106,7 +123,15 @@ pub fn collect(
             let definition = || Definition::new("server", &name, file, settings.pinned(paths));
             let approved = origin != Origin::Project || trust.admits(definition());
             servers.iter_mut().filter(|old| approved && old.name == name).for_each(|old| old.shadowed = true);
-            servers.push(Server { name, settings, origin, file: file.clone(), approved, shadowed: false });
+            servers.push(Server {
+                other_name: name.clone(),
+                name,
+                settings,
+                origin,
+                file: file.clone(),
+                approved,
+                shadowed: false,
+            });
         }
     }
     servers

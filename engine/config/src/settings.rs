@@ -25,6 +25,9 @@ pub struct Settings {
     #[schemars(skip)]
     pub hooks: Vec<CommandHook>,
     pub aliases: BTreeMap<String, String>,
+    /// Variables that count as if they were exported.
+    #[serde(skip_serializing)]
+    pub env: BTreeMap<String, String>,
     /// In order of preference.
     pub providers: IndexMap<String, Provider>,
     /// Facts about single models, by `PROVIDER:ID`.

@@ -1,25 +1,30 @@
 //! Decides whether something that a project supplies may take effect.
 //!
 //! An approval is the SHA-256 of a whole definition, kept outside the repository under the project's real path.
+//! It holds in each work tree of that repository. A lost guard is acknowledged in the same way, but for all projects.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rhagent_core::Result;
-use rhagent_core::text::{escape_controls, sha256};
+use rhagent_core::text::{escape_controls, first_line, sha256};
+use rhagent_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Paths;
 use crate::disk::{self, Access};
-use crate::store::parse_versioned;
+use crate::links::{rebase, work_trees};
+use crate::store::{Store, parse_versioned};
+
+/// The kind of a rule or hook of another agent's that would protect the user there, and does not here.
+pub const GUARD: &str = "guard";
 
 /// One thing that a project supplies.
 #[derive(Debug, Clone, Serialize)]
 pub struct Definition {
-    /// `settings`, `keys`, `instructions`, `agent`, `skill` or `server`.
+    /// `settings`, `keys`, `instructions`, `agent`, `skill`, `server`, `permissions`, `hooks` or `guard`.
     pub kind: &'static str,
     pub name: String,
     pub path: PathBuf,
@@ -82,24 +87,28 @@ struct Approved {
 }
 
 pub struct Trust {
-    file: PathBuf,
-    project: String,
+    folder: PathBuf,
+    root: PathBuf,
     stored: Approvals,
+    /// Those of the repository's other work trees, read when first needed.
+    elsewhere: OnceLock<Vec<Approvals>>,
+    acknowledged: Store,
     grants: Arc<Grants>,
     pending: Mutex<Vec<Definition>>,
 }
 
 impl Trust {
     pub fn open(paths: &Paths, grants: Arc<Grants>) -> Result<Self> {
-        let file = paths.state.join("approvals").join(paths.project_key() + ".json");
-        let text = if paths.reads_project { std::fs::read_to_string(&file).ok() } else { None };
-        let stored = parse_versioned(&file, text)?;
-        Ok(Self { file, project: paths.root.display().to_string(), stored, grants, pending: Mutex::default() })
+        let (folder, root) = (paths.state.join("approvals"), paths.root.clone());
+        let stored = if paths.reads_project { read(&folder, &root)? } else { Approvals::default() };
+        let (acknowledged, (elsewhere, pending)) = (Store::new(paths, "guards"), Default::default());
+        Ok(Self { folder, root, stored, elsewhere, acknowledged, grants, pending })
     }
 
     /// Whether `definition` is approved as it stands. If not, it joins the pending ones.
     pub fn admits(&self, definition: Definition) -> bool {
-        let approved = self.grants.cover(&definition.hash()) || self.has_approved(&definition);
+        let is_projects = definition.kind != GUARD || definition.path.starts_with(&self.root);
+        let approved = (is_projects && self.grants.cover(&definition.hash())) || self.has_approved(&definition);
         if !approved {
             self.pending.lock().push(definition);
         }
@@ -108,7 +117,27 @@ impl Trust {
 
     /// Whether an approval of `definition` is stored.
     pub fn has_approved(&self, definition: &Definition) -> bool {
-        self.stored.approved.get(&definition.key()).is_some_and(|approved| approved.sha256 == definition.hash())
+        if definition.kind == GUARD {
+            return self.acknowledged.values().is_ok_and(|all| all.contains_key(&sha256(&definition.text)));
+        }
+        let is_in = |approvals: &Approvals| {
+            let path = rebase(&definition.path, &self.root, approvals.project.as_ref());
+            let there = Definition { path, ..definition.clone() };
+            approvals.approved.get(&there.key()).is_some_and(|approved| approved.sha256 == there.hash())
+        };
+        let others = || work_trees(&self.root).iter().filter_map(|top| read(&self.folder, top).ok()).collect();
+        is_in(&self.stored) || self.elsewhere.get_or_init(others).iter().any(is_in)
+    }
+
+    /// Fails while the user may believe in a guard that is not there.
+    pub fn check_guards(&self) -> Result<()> {
+        let describe = |it: &Definition| format!("\n  {}: {}", it.path.display(), first_line(&it.text));
+        let lost: String = self.pending.lock().iter().filter(|it| it.kind == GUARD).map(describe).collect();
+        if lost.is_empty() {
+            return Ok(());
+        }
+        let lost = Error::config(format!("these guards do not protect you here:{}", escape_controls(&lost)));
+        Err(lost.help("to go on without them, run `rhagent trust --guards` once"))
     }
 
     pub fn pending(&self) -> Vec<Definition> {
@@ -131,22 +160,39 @@ impl Trust {
 
     /// Stores approvals of exactly these definitions. They take effect at the next load.
     pub fn approve(&self, definitions: &[Definition]) -> Result<()> {
-        self.rewrite(|approved| {
-            approved
-                .extend(definitions.iter().map(|it| (it.key(), Approved { sha256: it.hash(), text: it.text.clone() })));
+        let (guards, others): (Vec<_>, Vec<_>) = definitions.iter().partition(|it| it.kind == GUARD);
+        guards.iter().try_for_each(|it| self.acknowledged.set(&sha256(&it.text), Some(true.into())))?;
+        self.rewrite(&self.root, |approved| {
+            approved.extend(others.iter().map(|it| (it.key(), Approved { sha256: it.hash(), text: it.text.clone() })));
         })
     }
 
-    /// Forgets every approval for this project, and says how many there were.
+    /// Forgets every approval for this project, in each of its work trees, and says how many there were.
     pub fn revoke(&self) -> Result<usize> {
-        self.rewrite(BTreeMap::clear).map(|()| self.stored.approved.len())
+        let mut count = 0;
+        for top in work_trees(&self.root) {
+            self.rewrite(&top, |approved| count += std::mem::take(approved).len())?;
+        }
+        Ok(count)
     }
 
-    fn rewrite(&self, change: impl FnOnce(&mut BTreeMap<String, Approved>)) -> Result<()> {
-        disk::update(&self.file, Access::Private, |old| {
-            let mut approved = parse_versioned::<Approvals>(&self.file, old)?.approved;
+    fn rewrite(&self, root: &Path, change: impl FnOnce(&mut BTreeMap<String, Approved>)) -> Result<()> {
+        let file = file_of(&self.folder, root);
+        disk::update(&file, Access::Private, |old| {
+            let mut approved = parse_versioned::<Approvals>(&file, old)?.approved;
             change(&mut approved);
-            Ok(format!("{:#}\n", serde_json::json!(Approvals { version: 1, project: self.project.clone(), approved })))
+            let project = root.display().to_string();
+            Ok(format!("{:#}\n", serde_json::json!(Approvals { version: 1, project, approved })))
         })
     }
+}
+
+fn file_of(folder: &Path, root: &Path) -> PathBuf {
+    folder.join(rhagent_core::project_key(root) + ".json")
+}
+
+fn read(folder: &Path, root: &Path) -> Result<Approvals> {
+    let file = file_of(folder, root);
+    let stored = parse_versioned(&file, std::fs::read_to_string(&file).ok())?;
+    Ok(Approvals { project: root.display().to_string(), ..stored })
 }

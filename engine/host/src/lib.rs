@@ -5,6 +5,7 @@ pub mod batch;
 pub mod catalog;
 mod hosted;
 pub mod journal;
+mod keys;
 mod parts;
 mod project;
 pub mod script;

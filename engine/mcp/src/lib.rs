@@ -80,7 +80,7 @@ impl Servers {
     ///
     /// A server whose tools are not yet known is started. Without `wait`, they come in a later call.
     pub async fn tools(&self, wanted: &(dyn Fn(&str) -> bool + Sync), wait: bool) -> Loaded<Arc<dyn Tool>> {
-        let servers: Vec<&Arc<Server>> = self.servers().filter(|server| wanted(server.prefix())).collect();
+        let servers: Vec<&Arc<Server>> = self.servers().filter(|server| server.is_wanted(wanted)).collect();
         servers.iter().for_each(|server| server.learn_tools());
         let mut loaded = Loaded::default();
         for server in servers {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use rhagent_core::text::wire_safe;
 use rhagent_core::{Contract, Tag};
 use rmcp::model::{ErrorCode, ListToolsRequest, PaginatedRequestParams, Prompt};
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -112,7 +113,7 @@ fn read(entry: &Value) -> Option<Listed> {
 }
 
 /// The contracts of its tools, by name. A server's word that a tool only reads sets its tag and never its gate.
-pub fn contracts(prefix: &str, offer: &Offer, is_enabled: impl Fn(&str) -> bool) -> Arc<[Offered]> {
+pub fn contracts(prefix: &str, other_prefix: &str, offer: &Offer, is_enabled: impl Fn(&str) -> bool) -> Arc<[Offered]> {
     let reader = Listed {
         name: READ_RESOURCE.into(),
         description: "Read one of this server's resources. With no `uri`, list them.".into(),
@@ -125,7 +126,8 @@ pub fn contracts(prefix: &str, offer: &Offer, is_enabled: impl Fn(&str) -> bool)
     let names = names::of_tools(prefix, &tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>());
     let describe = |(tool, name): (&Listed, String)| {
         let tag = if tool.read_only { Tag::Observation } else { Tag::Mutation };
-        let contract = Contract::from_schema(name, tool.description.clone(), tool.schema.clone()).tag(tag);
+        let mut contract = Contract::from_schema(name, tool.description.clone(), tool.schema.clone()).tag(tag);
+        contract.alias = Some(format!("{other_prefix}{}", wire_safe(&tool.name)));
         let remote_name = (!std::ptr::eq(tool, &reader)).then(|| tool.name.as_str().into());
         Offered { remote_name, contract: Arc::new(contract) }
     };

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rhagent_core::text::{decode, shorten};
+use rhagent_core::json::whole_characters;
+use rhagent_core::text::{MESSAGE_LIMIT, decode, shorten};
 use rhagent_core::{Error, Result};
 use rhagent_sandbox::process::{Child, Children, Launch};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use tokio_util::bytes::Bytes;
+use tokio_util::io::StreamReader;
 
 use crate::target::Hidden;
 
@@ -31,13 +34,16 @@ pub struct Process {
 
 impl Process {
     /// The running process, with its output and input.
-    pub fn start(launch: &Launch, children: &Children) -> Result<(Self, (pipe::Receiver, pipe::Sender))> {
+    pub fn start(
+        launch: &Launch,
+        children: &Children,
+    ) -> Result<(Self, (impl AsyncRead + Unpin + use<>, pipe::Sender))> {
         let mut child = children.spawn(launch.clone())?;
         let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
-        let (protocol, stderr) = pipes.ok_or_else(|| Error::failed("its pipes could not be opened"))?;
+        let ((output, input), stderr) = pipes.ok_or_else(|| Error::failed("its pipes could not be opened"))?;
         let tail = Arc::default();
         let drain = tokio::spawn(drain(stderr, Arc::clone(&tail)));
-        Ok((Self { child, tail, drain }, protocol))
+        Ok((Self { child, tail, drain }, (mended(output), input)))
     }
 
     /// Ends when the process fails. A launcher that succeeds may have left the real server running.
@@ -67,6 +73,17 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.drain.abort();
     }
+}
+
+/// Its output with broken characters replaced. rmcp would drop such a line, and its call would wait in vain.
+fn mended(output: pipe::Receiver) -> impl AsyncRead + Unpin {
+    let lines = futures::stream::try_unfold(BufReader::new(output), |mut output| async {
+        let mut line = Vec::new();
+        (&mut output).take(MESSAGE_LIMIT as u64).read_until(b'\n', &mut line).await?;
+        let line = Bytes::from(whole_characters(&String::from_utf8_lossy(&line)).into_owned());
+        Ok::<_, std::io::Error>((!line.is_empty()).then_some((line, output)))
+    });
+    StreamReader::new(Box::pin(lines))
 }
 
 async fn drain(mut stderr: pipe::Receiver, tail: Arc<Mutex<Vec<u8>>>) {

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use parking_lot::RwLock;
 use rhagent_config::Config;
 use rhagent_core::text::{escape_controls, shorten};
-use rhagent_core::{Arguments, Contract, Error, Loaded, Output, Result, Tool, ToolContext};
+use rhagent_core::{Arguments, Contract, Effects, Error, Loaded, Output, Place, Result, Tool, ToolContext};
 use rhagent_http::Http;
 use rhagent_sandbox::process::Children;
 use tokio::sync::watch;
@@ -81,6 +81,10 @@ impl Server {
 
     pub fn prefix(&self) -> &str {
         &self.0.prefix
+    }
+
+    pub fn is_wanted(&self, wanted: &dyn Fn(&str) -> bool) -> bool {
+        wanted(&self.0.prefix) || wanted(&self.0.definition.other_prefix())
     }
 
     /// Whether this is `definition`, unchanged and started. One that is not started is better made afresh.
@@ -254,7 +258,9 @@ impl Shared {
     }
 
     fn contracts(&self, offer: &Offer) -> Arc<[Offered]> {
-        listing::contracts(&self.prefix, offer, |tool| self.definition.settings.offers(tool))
+        listing::contracts(&self.prefix, &self.definition.other_prefix(), offer, |tool| {
+            self.definition.settings.offers(tool)
+        })
     }
 
     fn publish(&self, mut offer: Offer) {
@@ -386,6 +392,10 @@ struct Remote {
 impl Tool for Remote {
     fn contract(&self) -> &Arc<Contract> {
         &self.offered.contract
+    }
+
+    fn effects(&self, _: &Arguments, _: &Place) -> Result<Effects> {
+        Ok(Effects { alias: self.offered.contract.alias.clone(), ..Effects::default() })
     }
 
     async fn call(&self, args: Arguments, context: &ToolContext) -> Result<Output> {

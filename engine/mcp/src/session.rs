@@ -12,7 +12,7 @@ use rhagent_http::Http;
 use rhagent_sandbox::process::Children;
 use rmcp::model::{
     CallToolRequestParams, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationCapability, ErrorData,
-    FormElicitationCapability, Implementation, ProtocolVersion, SubscriptionFilter,
+    FormElicitationCapability, Implementation, ProgressNotificationParam, ProtocolVersion, SubscriptionFilter,
 };
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RequestContext, RunningService,
@@ -20,7 +20,7 @@ use rmcp::service::{
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::json;
-use tokio::sync::{RwLock, mpsc, oneshot};
+use tokio::sync::{Notify, RwLock, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -35,6 +35,8 @@ use crate::{output, web};
 
 /// How long a cancellation may need to reach the server.
 const CANCELLATION_TIME: Duration = Duration::from_millis(100);
+/// A call that keeps reporting progress may take this many times its limit.
+const MAX_LIMITS: u32 = 30;
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 type Client = RunningService<RoleClient, Handler>;
@@ -61,6 +63,7 @@ pub struct Session {
 pub struct Handler {
     on_change: Arc<dyn Fn() + Send + Sync>,
     calls: Arc<Mutex<Vec<OpenCall>>>,
+    progress: Arc<Notify>,
 }
 
 struct OpenCall {
@@ -195,17 +198,22 @@ impl Session {
         !self.lost.is_cancelled()
     }
 
-    /// Calls a tool. Dropping the future tells the server to stop. `limit` starts again after each form.
+    /// Calls a tool. Dropping the future tells the server to stop. `limit` starts again after each form, and
+    /// whenever the server reports progress.
     pub async fn call(&self, tool: &str, args: Arguments, caller: &Arc<dyn Caller>, limit: Duration) -> Result<Output> {
         let (sender, mut forms) = mpsc::channel(1);
         let mut registration = Registration::new(self, OpenCall { caller: caller.clone(), forms: sender });
         let outcome = {
             let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(args);
             let mut call = std::pin::pin!(async { self.client.read().await.call_tool(params).await });
+            let began = Instant::now();
             loop {
                 tokio::select! {
                     outcome = &mut call => break outcome,
                     Some((form, reply)) = forms.recv() => drop(reply.send(form.put_to(&**caller, &self.name).await)),
+                    () = self.handler.progress.notified() => if began.elapsed() / MAX_LIMITS > limit {
+                        return Err(self.late(limit * MAX_LIMITS));
+                    },
                     () = sleep(limit) => return Err(self.late(limit)),
                 }
             }
@@ -278,7 +286,7 @@ impl Drop for Registration<'_> {
 
 impl Handler {
     pub fn new(on_change: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { on_change: Arc::new(on_change), calls: Arc::default() }
+        Self { on_change: Arc::new(on_change), calls: Arc::default(), progress: Arc::default() }
     }
 
     /// A form does not say which call it is for, so it has an addressee only while all calls are one run's.
@@ -305,6 +313,10 @@ impl ClientHandler for Handler {
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
         (self.on_change)();
+    }
+
+    async fn on_progress(&self, _: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
+        self.progress.notify_waiters();
     }
 
     async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {

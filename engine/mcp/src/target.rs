@@ -3,18 +3,18 @@
 //! What `${VAR}` expands to goes to the server and nowhere else: [`Hidden`] takes it back out of any error.
 
 use std::env;
+use std::ffi::OsString;
 use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use rhagent_config::{Config, Keys, NAMES, Server, ServerSettings, expand_path};
+use rhagent_core::text::matches_pattern;
 use rhagent_core::{Error, Origin, Result};
 use rhagent_sandbox::process::{Children, Launch, Program};
 
 use crate::web::Headers;
 
-/// All that a server gets of our environment.
-const INHERITED: [&str; 10] = ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
 /// Counts the rhagents above a server, since `rhagent mcp serve` can be configured to start itself.
 const DEPTH_VARIABLE: &str = "MCP_DEPTH";
 const HELPER_LIMIT: Duration = Duration::from_secs(10);
@@ -103,7 +103,7 @@ fn duration(setting: &str, seconds: f64) -> Result<Duration> {
 
 fn launch(settings: &ServerSettings, origin: Origin, config: &Config) -> Result<Launch> {
     let (keys, root) = (&config.keys, &config.paths.root);
-    let mut env: Vec<_> = INHERITED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?))).collect();
+    let mut env: Vec<_> = env::vars_os().chain(keys.exported()).filter(|pair| is_inherited(pair, keys)).collect();
     let depth = env::var(NAMES.variable(DEPTH_VARIABLE)).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
     if depth >= MAX_DEPTH {
         return Err(Error::config(format!("rhagent already serves itself {MAX_DEPTH} deep")));
@@ -134,6 +134,15 @@ fn launch(settings: &ServerSettings, origin: Origin, config: &Config) -> Result<
     })
 }
 
+/// Whether `scripts/server-variables.txt` lists a variable, and its value holds no key or password.
+fn is_inherited((name, value): &(OsString, OsString), keys: &Keys) -> bool {
+    let (name, value) = (name.to_string_lossy().to_uppercase(), value.to_string_lossy());
+    let lines = rhagent_core::shipped::text("server-variables.txt").unwrap_or_default().lines();
+    let mut patterns = lines.filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
+    let has_login = value.contains('@') && (value.contains("://") || name.ends_with("_PROXY"));
+    patterns.any(|pattern| matches_pattern(pattern, &name)) && !has_login && !keys.is_in(value.as_bytes())
+}
+
 fn web_address(written: &str, settings: &ServerSettings, keys: &Keys) -> Result<Address> {
     let url = Url::parse(&keys.expand(written)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| Error::config("its `url` is not an http:// or https:// address"))?;
@@ -153,7 +162,8 @@ impl Hidden {
         let templates = command.iter().chain(args).chain(cwd).chain(url).chain(env.values()).chain(headers.values());
         let references = templates.flat_map(|template| template.split("${").skip(1));
         let names = references.filter_map(|rest| rest.split_once('}')?.0.split(":-").next());
-        let variables = names.filter_map(|name| Some((env::var(name).ok()?.trim().to_owned(), format!("${{{name}}}"))));
+        let variables =
+            names.flat_map(|it| it.split('|')).filter_map(|name| Some((keys.variable(name)?, format!("${{{name}}}"))));
         // A token written out in a header is as secret as one from a variable.
         let tokens = headers.iter().filter(|(_, value)| !value.contains("${")).filter_map(|(name, value)| {
             let token = value.split_whitespace().last()?;

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryStreamExt;
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
+use rhagent_core::json::whole_characters;
 use rhagent_core::text::{MESSAGE_LIMIT, wire_safe};
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use rmcp::transport::StreamableHttpClientTransport;
@@ -79,6 +81,14 @@ impl Client {
     }
 }
 
+/// rmcp would drop an event with a broken character, and its call would wait in vain.
+fn mended(events: BoxedSseResponse) -> BoxedSseResponse {
+    Box::pin(events.map_ok(|mut event| {
+        event.data = event.data.map(|data| whole_characters(&data).into_owned());
+        event
+    }))
+}
+
 /// rmcp has a kind for this only if the server says how to log in.
 fn is_unauthorized(error: &HttpError) -> bool {
     match error {
@@ -111,7 +121,12 @@ impl StreamableHttpClient for Client {
         if let StreamableHttpPostResponse::Json(JsonRpcMessage::Error(error), _) = &mut response {
             error.id = id;
         }
-        Ok(response)
+        Ok(match response {
+            StreamableHttpPostResponse::Sse(events, session) => {
+                StreamableHttpPostResponse::Sse(mended(events), session)
+            }
+            other => other,
+        })
     }
 
     async fn get_stream(
@@ -133,7 +148,7 @@ impl StreamableHttpClient for Client {
                 MESSAGE_LIMIT,
             )
         };
-        self.authorized(get).await
+        self.authorized(get).await.map(mended)
     }
 
     async fn delete_session(

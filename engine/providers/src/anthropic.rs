@@ -5,6 +5,7 @@ use rhagent_core::text::plain;
 use rhagent_core::{Arguments, Image, Message, ToolCall, Usage};
 use serde_json::{Value, json};
 
+use crate::arguments::{add_arguments, streamed_arguments};
 use crate::effort::Effort;
 use crate::incoming::{Decoder, Finish, Incoming, append, count, explained, text_of};
 use crate::protocol::{Declaration, Entry, Options, Protocol, System, Turn, replay};
@@ -28,7 +29,7 @@ impl Protocol for Anthropic {
         System::Field("system", json!([{ "type": "text", "text": prompt, "cache_control": { "type": "ephemeral" } }]))
     }
 
-    fn tools(&self, tools: Vec<Declaration>) -> Value {
+    fn tools(&self, tools: Vec<Declaration>, _: &[Quirk]) -> Value {
         tools.into_iter().map(|tool| tool.into_json("input_schema")).collect()
     }
 
@@ -150,9 +151,8 @@ impl Decoder for Stream {
                 incoming.text(&delta["text"]);
                 incoming.reasoning(&delta["thinking"]);
                 if let Some((_, block)) = self.blocks.iter_mut().rfind(|(index, _)| *index == event["index"]) {
-                    for key in ["text", "thinking", "signature", "partial_json"] {
-                        append(block, key, &delta[key]);
-                    }
+                    ["text", "thinking", "signature"].iter().for_each(|key| append(block, key, &delta[key]));
+                    add_arguments(block, &delta["partial_json"]);
                 }
             }
             "message_delta" if let Some(reason) = delta["stop_reason"].as_str() => {
@@ -185,8 +185,7 @@ impl Decoder for Stream {
         for block in self.blocks.drain(..).map(|(_, block)| Value::Object(block)) {
             match block["type"].as_str().unwrap_or_default() {
                 "tool_use" => {
-                    let streamed = Some(text_of(&block["partial_json"])).filter(|json| !json.is_empty());
-                    let args = streamed.unwrap_or_else(|| plain(&block["input"]));
+                    let args = streamed_arguments(&block).unwrap_or_else(|| plain(&block["input"]));
                     reply.calls.push(ToolCall::from_text(plain(&block["id"]), text_of(&block["name"]), &args));
                     native.push(Value::Null);
                 }

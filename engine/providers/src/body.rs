@@ -156,6 +156,7 @@ impl Body {
         Arc::ptr_eq(&own.overrides, &form.overrides)
             && (Arc::ptr_eq(&own.tools, &form.tools) || own.tools.json == form.tools.json)
             && own.rules == form.rules
+            && own.quirks == form.quirks
             && self.system == request.system
             && self.messages <= request.messages.len()
     }

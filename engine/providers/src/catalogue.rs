@@ -34,6 +34,25 @@ pub fn find(provider: &str, id: &str) -> Option<ModelFacts> {
     })
 }
 
+/// The model that an unknown one is most like: of those that are no newer, the newest that shares most of its name.
+pub fn kin(provider: &str, id: &str) -> Option<ModelFacts> {
+    let (words, version) = words_and_version(id);
+    let rank = |known: &'static str| {
+        let (its_words, its_version) = words_and_version(known);
+        let shared = its_words.iter().filter(|word| words.contains(word)).count();
+        let is_kin = words.contains(its_words.first()?) && !its_version.is_empty() && its_version <= version;
+        is_kin.then_some((shared == its_words.len(), shared, its_version, known))
+    };
+    find(provider, ids(provider).filter_map(rank).max()?.3)
+}
+
+/// A date is no part of a version.
+fn words_and_version(id: &str) -> (Vec<&str>, Vec<u8>) {
+    let words = id.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    let numbers = id.split(|c: char| !c.is_ascii_digit()).filter(|number| !number.is_empty());
+    (words.collect(), numbers.map_while(|number| number.parse().ok()).collect())
+}
+
 fn long_context(above: &str, cell: &str) -> Option<LongContext> {
     let [input, output, cached_price, cache_write_price] = prices(cell);
     let above = above.parse().ok()?;

@@ -5,6 +5,7 @@ use rhagent_core::text::plain;
 use rhagent_core::{Arguments, Image, Message, Reply, ToolCall, Usage};
 use serde_json::{Value, json};
 
+use crate::arguments::{add_arguments, is_of_another_call, streamed_arguments};
 use crate::incoming::{Decoder, Finish, Incoming, append, count, items_of, text_of};
 use crate::protocol::{Declaration, Entry, Options, Protocol, System};
 
@@ -23,7 +24,7 @@ impl Protocol for Chat {
         System::FirstMessage(json!({ "role": "system", "content": prompt }))
     }
 
-    fn tools(&self, tools: Vec<Declaration>) -> Value {
+    fn tools(&self, tools: Vec<Declaration>, _: &[Quirk]) -> Value {
         let wrap =
             |it: Declaration| Value::from_iter([("type", "function".into()), ("function", it.into_json("parameters"))]);
         tools.into_iter().map(wrap).collect()
@@ -90,9 +91,9 @@ fn assistant(reply: &Reply, quirks: &[Quirk]) -> Value {
         if reply.text.is_empty() {
             message["content"] = Value::Null;
         }
-        if quirks.contains(&Quirk::ReasoningWithCalls) {
-            message["reasoning_content"] = "".into();
-        }
+    }
+    if quirks.contains(&Quirk::ReasoningContent) {
+        message["reasoning_content"] = "".into();
     }
     for (key, value) in reply.native.as_object().into_iter().flatten() {
         if key == "thinking" {
@@ -144,7 +145,7 @@ struct PartialCall {
     index: Option<u64>,
     id: String,
     name: String,
-    arguments: String,
+    arguments: Arguments,
     native: Arguments,
 }
 
@@ -187,12 +188,12 @@ impl Stream {
                 && (id.is_empty() || call.id == id || (call.id.is_empty() && index.is_some()))
         });
         // Without distinct ids or indexes, a name after whole arguments is the only sign of another call.
-        let is_whole = |call: &PartialCall| rhagent_core::json::parse::<Arguments>(&call.arguments).is_ok();
-        let brings_arguments = !plain(&function["arguments"]).is_empty();
+        let piece = plain(&function["arguments"]);
+        let brings_others = |call: &PartialCall| {
+            (!piece.is_empty() || id.is_empty()) && is_of_another_call(&call.arguments, &piece, !id.is_empty())
+        };
         let starts_anew = |call: &PartialCall| {
-            !name.is_empty()
-                && !call.name.is_empty()
-                && (call.name != name || (is_whole(call) && (brings_arguments || id.is_empty())))
+            !name.is_empty() && !call.name.is_empty() && (call.name != name || brings_others(call))
         };
         let at = continued.filter(|at| !starts_anew(&self.calls[*at])).unwrap_or_else(|| {
             self.calls.push(PartialCall { index, ..PartialCall::default() });
@@ -205,7 +206,7 @@ impl Stream {
         if !name.is_empty() {
             call.name = name;
         }
-        call.arguments += &plain(&function["arguments"]);
+        add_arguments(&mut call.arguments, &function["arguments"]);
         call.native.extend(fragment.get("extra_content").map(|extra| ("extra_content".into(), extra.clone())));
     }
 
@@ -259,8 +260,10 @@ impl Decoder for Stream {
         } else if self.announced_calls && self.calls.is_empty() {
             incoming.end(Finish::BadCall("a call was announced, and none came".into()));
         }
-        let whole =
-            |it: PartialCall| ToolCall { native: it.native, ..ToolCall::from_text(it.id, it.name, &it.arguments) };
+        let whole = |it: PartialCall| {
+            let arguments = streamed_arguments(&it.arguments.into()).unwrap_or_default();
+            ToolCall { native: it.native, ..ToolCall::from_text(it.id, it.name, &arguments) }
+        };
         incoming.reply.calls = self.calls.drain(..).map(whole).collect();
         if !self.details.is_empty() {
             self.native.insert("reasoning_details".into(), json!(self.details));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rhagent_config::Settings;
-use rhagent_config::providers::{LongContext, ModelFacts};
+use rhagent_config::providers::{LongContext, ModelFacts, Reasoning};
 use rhagent_core::Usage;
 
 use crate::catalogue;
@@ -36,9 +36,17 @@ impl Facts {
         let Some(table) = settings.providers.get(provider) else { return Self::only(configured) };
         configured.context_window = configured.context_window.or(table.context_window);
         configured.max_output_tokens = configured.max_output_tokens.or(table.max_output_tokens);
-        let listed = catalogue::find(table.catalogue.as_deref().unwrap_or(provider), id.trim_start_matches("models/"));
+        let source = table.catalogue.as_deref().unwrap_or(provider);
+        // Vertex writes `@` before a date.
+        let id = id.trim_start_matches("models/").trim_start_matches(&table.model_prefix).replace("@2", "-2");
+        let listed = catalogue::find(source, &id);
         let is_catalogued = listed.is_some();
-        let below = listed.or_else(|| table.defaults.as_deref().cloned()).unwrap_or_default();
+        let below = listed.unwrap_or_else(|| {
+            let kin = catalogue::kin(source, &id).filter(|kin| kin.reasoning != Some(Reasoning::No));
+            let ModelFacts { reasoning, efforts, .. } = kin.unwrap_or_default();
+            let defaults = table.defaults.as_deref().cloned().unwrap_or_default();
+            overlay(defaults, ModelFacts { reasoning, efforts, ..ModelFacts::default() })
+        });
         Self { known: overlay(configured.clone(), below), configured, is_catalogued, served: Arc::default() }
     }
 

@@ -3,7 +3,10 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+use indexmap::IndexMap;
+use regex::Regex;
 use reqwest::header::HeaderMap;
+use rhagent_config::providers::Quirk;
 use rhagent_core::ModelError;
 use rhagent_core::text::decode;
 use serde_json::Value;
@@ -14,11 +17,18 @@ pub struct Phrases {
     overflow: Vec<String>,
     fatal: Vec<String>,
     bad_request: Vec<String>,
+    rate_limit: Vec<String>,
+    bad_key: Vec<String>,
+    bad_call: Vec<String>,
+    pub call_marks: Vec<String>,
     pub images: Vec<String>,
     pub reasoning: Vec<String>,
     pub turns: Vec<String>,
     pub output_limit: Vec<String>,
-    pub optional_fields: indexmap::IndexMap<String, Vec<String>>,
+    pub optional_fields: IndexMap<String, Vec<String>>,
+    pub quirks: IndexMap<Quirk, Vec<String>>,
+    pub hosts: IndexMap<String, Vec<Quirk>>,
+    pub advice: IndexMap<String, Vec<String>>,
 }
 
 pub static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
@@ -51,19 +61,27 @@ pub struct Refusal {
     /// All that it says, codes included, in lower case.
     pub evidence: String,
     wait: Option<Duration>,
+    /// What its `x-should-retry` header says.
+    should_retry: Option<bool>,
 }
 
 impl Refusal {
     fn new(status: u16, message: String, body: &Value, wait: Option<Duration>) -> Self {
         let mut evidence = message.clone();
         gather(body, &mut evidence);
-        Self { status, message, evidence: evidence.to_lowercase(), wait }
+        let evidence = evidence.to_lowercase();
+        let wait = wait.or_else(|| retry_delay(body)).or_else(|| wait_in_words(&evidence));
+        Self { status, message, evidence, wait, should_retry: None }
     }
 
     /// `has_streamed` says that this address has given an event stream before.
     pub async fn of_response(mut response: reqwest::Response, has_streamed: bool) -> Failure {
         const MAX_READ: usize = 64 << 10;
         let (status, wait) = (response.status(), retry_after(response.headers()));
+        let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+        let should_retry = header("x-should-retry").and_then(|it| it.parse().ok());
+        // A provider's support asks for it.
+        let id = ["request-id", "x-request-id"].into_iter().find_map(header).map(|id| format!(" (request {id})"));
         let mut bytes = Vec::new();
         let reading = async {
             while bytes.len() < MAX_READ
@@ -79,8 +97,8 @@ impl Refusal {
         let body = body.get(0).unwrap_or(&body);
         let message = message_in(body).unwrap_or_else(|| text.to_string());
         if !status.is_success() {
-            let wait = wait.or_else(|| retry_delay(body));
-            return Failure::Refusal(Self::new(status.as_u16(), format!("HTTP {status}: {message}"), body, wait));
+            let message = format!("HTTP {status}{}: {message}", id.unwrap_or_default());
+            return Failure::Refusal(Self { should_retry, ..Self::new(status.as_u16(), message, body, wait) });
         }
         match (Self::of_event(body), has_streamed) {
             (Some(refusal), _) => Failure::Refusal(refusal),
@@ -105,11 +123,12 @@ impl Refusal {
             message += &format!(" ({code})");
         }
         let mut refusal = Self::new(500, message, error, None);
+        refusal.wait = refusal.wait.or_else(|| seconds(error["headers"]["retry-after"].as_str()?));
         let kind = format!("{} {}", error["code"], error["type"]).to_lowercase();
         let stated = [&error["code"], &error["status_code"]].map(Value::as_u64).into_iter().flatten();
         refusal.status = match stated.into_iter().find(|status| (400..600).contains(status)) {
             Some(status) => status as u16,
-            None if refusal.mentions(&["rate_limit"]) => 429,
+            None if refusal.mentions(&PHRASES.rate_limit) => 429,
             None if PHRASES.bad_request.iter().any(|words| kind.contains(words)) => 400,
             None => 500,
         };
@@ -122,7 +141,11 @@ impl Refusal {
 
     /// Whether the provider could not read a call that the model made, which Groq and Ollama report as an error.
     pub fn is_of_a_call(&self) -> bool {
-        self.mentions(&["tool_use_failed", "output_parse_failed", "error parsing tool call"])
+        self.mentions(&PHRASES.bad_call)
+    }
+
+    pub fn is_of_the_key(&self) -> bool {
+        matches!(self.status, 401 | 403) || self.mentions(&PHRASES.bad_key)
     }
 
     /// Whether one request is more than the account may send in a minute, which no wait mends.
@@ -133,14 +156,16 @@ impl Refusal {
     /// `more_overflow` has the provider's own phrases for "too long".
     pub fn into_error(self, more_overflow: &[String]) -> ModelError {
         let is_overflow = self.status == 413 || self.mentions(&PHRASES.overflow) || self.mentions(more_overflow);
+        // Groq has 498 for a tier that is full.
+        let may_retry = self.should_retry.unwrap_or(matches!(self.status, 408 | 409 | 425 | 429 | 498 | 500..));
         match self.status {
             _ if self.mentions(&PHRASES.fatal) => ModelError::Unusable(self.message),
             _ if self.exceeds_the_rate_alone() => ModelError::Overflow(self.message),
-            429 => ModelError::RateLimited(self.message, self.wait),
+            429 if may_retry => ModelError::RateLimited(self.message, self.wait),
+            429 => ModelError::Unusable(self.message),
             _ if is_overflow => ModelError::Overflow(self.message),
+            _ if may_retry => ModelError::Transient(self.message, self.wait),
             300..=399 | 401..=405 => ModelError::Unusable(self.message),
-            // Groq has 498 for a tier that is full.
-            408 | 409 | 425 | 498 | 500.. => ModelError::Transient(self.message, self.wait),
             _ => ModelError::Rejected(self.message),
         }
     }
@@ -196,7 +221,21 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// Gemini gives its wait in the body.
 fn retry_delay(body: &Value) -> Option<Duration> {
-    body["error"]["details"].as_array()?.iter().find_map(|it| seconds(it["retryDelay"].as_str()?.strip_suffix('s')?))
+    let details = body.get("error").unwrap_or(body)["details"].as_array()?;
+    details.iter().find_map(|it| seconds(it["retryDelay"].as_str()?.strip_suffix('s')?))
+}
+
+/// A wait such as "try again in 1m2.5s" or "retry after 20 seconds".
+fn wait_in_words(evidence: &str) -> Option<Duration> {
+    static WAIT: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let part = r"(\d+(?:\.\d+)?) ?(ms|milli|s|m|h)";
+        [&format!("(?:try again|retry) (?:in|after) (?:{part})+"), part].map(|it| Regex::new(it).expect("it is valid"))
+    });
+    let parts = WAIT[1].captures_iter(WAIT[0].find(evidence)?.as_str()).filter_map(|part| {
+        let unit = [("s", 1.0), ("m", 60.0), ("h", 3600.0)].into_iter().find(|(name, _)| *name == &part[2]);
+        Some(part[1].parse::<f64>().ok()? * unit.map_or(0.001, |(_, seconds)| seconds))
+    });
+    Duration::try_from_secs_f64(parts.sum()).ok()
 }
 
 fn seconds(number: &str) -> Option<Duration> {

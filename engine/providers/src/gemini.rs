@@ -27,7 +27,7 @@ impl Protocol for Gemini {
         System::Field("systemInstruction", json!({ "parts": [text_part(prompt)] }))
     }
 
-    fn tools(&self, tools: Vec<Declaration>) -> Value {
+    fn tools(&self, tools: Vec<Declaration>, _: &[Quirk]) -> Value {
         let declarations: Value = tools.into_iter().map(|tool| tool.into_json("parametersJsonSchema")).collect();
         vec![Value::from_iter([("functionDeclarations", declarations)])].into()
     }

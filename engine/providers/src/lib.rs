@@ -4,6 +4,7 @@
 //! A request goes from `retry` to `provider`, which has `body` write it, `transport` send it and `verdict` judge it.
 
 mod anthropic;
+mod arguments;
 mod body;
 mod catalogue;
 mod chat;
@@ -33,10 +34,10 @@ mod think_tags;
 mod throttle;
 mod tool_schema;
 mod transport;
-
 mod verdict;
 mod workaround;
 
+pub use endpoint::RenewedKeys;
 pub use names::{MakeModel, Models};
 pub use resolved::ResolvedModel;
 pub use scripted::ScriptedModel;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reqwest::header::HeaderMap;
 use reqwest::{Method, Url};
 use rhagent_config::providers::LocalServer;
 use rhagent_http::Http;
@@ -25,6 +26,7 @@ pub struct Local {
 pub struct Question<'a> {
     pub http: &'a Http,
     pub endpoint: &'a Endpoint,
+    pub headers: &'a HeaderMap,
     pub id: &'a str,
     /// How long loading the model may take.
     pub load_time: Duration,
@@ -118,7 +120,7 @@ impl Question<'_> {
     }
 
     async fn send(&self, method: Method, url: Url, body: Value, patience: Duration) -> Option<Value> {
-        let request = self.http.client(&url).ok()?.request(method, url).headers(self.endpoint.headers.clone());
+        let request = self.http.client(&url).ok()?.request(method, url).headers(self.headers.clone());
         let request = if body.is_null() { request } else { request.body(body.to_string()) };
         let response = request.timeout(patience).send().await.ok()?.error_for_status().ok()?;
         serde_json::from_slice(&response.bytes().await.ok()?).ok()

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 use rhagent_config::{Config, ModelFacts};
+use rhagent_core::text::matches_pattern;
 use rhagent_core::{Error, Model, Result};
 use rhagent_http::Http;
 
 use crate::catalogue;
+use crate::endpoint::RenewedKeys;
 use crate::facts::Facts;
 use crate::provider::Provider;
 use crate::resolved::{Backend, ResolvedModel};
@@ -25,6 +27,7 @@ pub struct Models {
     pub of_scripts: HashMap<String, MakeModel>,
     config: Arc<Config>,
     http: Arc<Http>,
+    renewed: Arc<dyn RenewedKeys>,
     /// The embedding program's own model, which serves whenever none is named.
     custom: Option<Arc<dyn Model>>,
     known: Mutex<HashMap<String, Arc<ResolvedModel>>>,
@@ -33,8 +36,14 @@ pub struct Models {
 }
 
 impl Models {
-    pub fn new(config: Arc<Config>, http: Arc<Http>, custom: Option<Arc<dyn Model>>, offline: bool) -> Self {
-        Self { of_scripts: HashMap::new(), config, http, custom, known: Mutex::default(), offline }
+    pub fn new(
+        config: Arc<Config>,
+        http: Arc<Http>,
+        renewed: Arc<dyn RenewedKeys>,
+        custom: Option<Arc<dyn Model>>,
+        offline: bool,
+    ) -> Self {
+        Self { of_scripts: HashMap::new(), config, http, renewed, custom, known: Mutex::default(), offline }
     }
 
     /// The model called `name`, or the default one.
@@ -61,7 +70,7 @@ impl Models {
             if let Some(make) = self.of_scripts.get(provider) {
                 return Ok((Backend::Custom(make(id)), facts));
             }
-            let backend = Provider::new(&self.config, self.http.clone(), provider, id, facts.clone())?;
+            let backend = Provider::new(&self.config, &self.http, &self.renewed, provider, id, facts.clone())?;
             Ok((Backend::Provider(backend.into()), facts))
         })
     }
@@ -113,14 +122,17 @@ impl Models {
         let id = id.filter(|id| !id.is_empty()).or_else(|| known?.default_model.as_deref());
         let unnamed =
             || Error::config(format!("`{provider}` has no default model")).help(format!("write {provider}:ID"));
-        Ok((provider, id.ok_or_else(unnamed)?))
+        let id = id.ok_or_else(unnamed)?;
+        let mut others = known.into_iter().flat_map(|it| &it.hands_over).filter(|(_, other)| settings.providers.contains_key(*other));
+        Ok((others.find(|(pattern, _)| matches_pattern(pattern, id)).map_or(provider, |(_, other)| other), id))
     }
 
     fn first_with_key(&self) -> Result<&str> {
         rhagent_config::first_with_key(&self.config.settings, &self.config.keys).ok_or_else(|| {
             Error::config("no model is configured, and no provider has a key").help(
                 "there are three ways to get going:\n    \
-                 1. a key:          rhagent login anthropic   (or export ANTHROPIC_API_KEY, OPENAI_API_KEY, …)\n    \
+                 1. a key:          rhagent login anthropic   (or export ANTHROPIC_API_KEY, OPENAI_API_KEY, …)\n       \
+                 or a ChatGPT plan: rhagent login openai --chatgpt\n    \
                  2. a local server: rhagent --model ollama:MODEL \"…\"   (or llamacpp:MODEL)\n    \
                  3. no key at all:  examples/local-model/run   (in rhagent's repository; a small, weak model)",
             )

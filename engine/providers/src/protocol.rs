@@ -14,7 +14,7 @@ pub trait Protocol: Sync {
     /// The field that holds the history.
     fn history_key(&self) -> &'static str;
     fn system(&self, prompt: &str) -> System;
-    fn tools(&self, tools: Vec<Declaration>) -> Value;
+    fn tools(&self, tools: Vec<Declaration>, quirks: &[Quirk]) -> Value;
     /// Whether a tool's result can hold images.
     fn has_images_in_results(&self) -> bool;
     fn message(&self, message: &Message, quirks: &[Quirk]) -> Entry;

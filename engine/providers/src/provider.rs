@@ -4,20 +4,22 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rhagent_config::Config;
+use indexmap::IndexMap;
+use reqwest::header::HeaderMap;
 use rhagent_config::providers::{self, Api, Quirk};
+use rhagent_config::{Config, KeyValue};
 use rhagent_core::text::shorten;
-use rhagent_core::{Arguments, Contract, ModelError, Reply, Request, Result};
+use rhagent_core::{Arguments, Contract, Error, ErrorKind, ModelError, Reply, Request, Result};
 use rhagent_http::Http;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::anthropic::Anthropic;
 use crate::body::{Body, Form};
 use crate::chat::Chat;
 use crate::effort::{self, Effort};
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, RenewedKeys};
 use crate::facts::Facts;
-use crate::failure::{Failure, Refusal};
+use crate::failure::{Failure, PHRASES, Refusal};
 use crate::gemini::Gemini;
 use crate::images::Images;
 use crate::incoming::{Finish, Incoming};
@@ -40,6 +42,9 @@ pub struct Provider {
     id: String,
     config: Arc<Config>,
     endpoint: Endpoint,
+    renewed: Arc<dyn RenewedKeys>,
+    /// Fields that it must not be sent.
+    omitted: Vec<String>,
     protocol: &'static dyn Protocol,
     quirks: Vec<Quirk>,
     overrides: Arc<Arguments>,
@@ -51,7 +56,14 @@ pub struct Provider {
 }
 
 impl Provider {
-    pub fn new(config: &Arc<Config>, http: Arc<Http>, name: &str, id: &str, facts: Facts) -> Result<Self> {
+    pub fn new(
+        config: &Arc<Config>,
+        http: &Arc<Http>,
+        renewed: &Arc<dyn RenewedKeys>,
+        name: &str,
+        id: &str,
+        facts: Facts,
+    ) -> Result<Self> {
         let (settings, endpoint) = (&config.settings.providers[name], Endpoint::of(config, name)?);
         let protocol: &dyn Protocol = match endpoint.api {
             Api::OpenaiChat => &Chat,
@@ -59,20 +71,23 @@ impl Provider {
             Api::Anthropic => &Anthropic,
             Api::Gemini => &Gemini,
         };
-        let mut quirks = settings.quirks.clone();
-        // These two refuse the usual form, under whatever name a user has set them up.
-        match endpoint.base.host_str() {
-            Some("api.openai.com") => quirks.push(Quirk::MaxCompletionTokens),
-            Some("api.deepseek.com") => quirks.push(Quirk::ReasoningWithCalls),
-            _ => {}
+        let (mut quirks, mut omitted) = (settings.quirks.clone(), settings.omit.clone());
+        quirks.extend(endpoint.base.host_str().and_then(|host| PHRASES.hosts.get(host)).into_iter().flatten());
+        if endpoint.key.as_ref().is_some_and(|key| key.value == KeyValue::SignIn) {
+            quirks.push(Quirk::ToolNamespace);
+            omitted.extend_from_slice(&settings.sign_in.omit);
         }
+        let id = if id.contains(&settings.model_prefix) { id.into() } else { format!("{}{id}", settings.model_prefix) };
+        let route = settings.route.as_ref().map_or_else(|| protocol.route(&id), |route| route.replace("{model}", &id));
         let silence = Duration::from_secs(config.settings.limits.silence_seconds.get());
         Ok(Self {
             name: name.into(),
-            id: id.into(),
+            id,
             config: config.clone(),
-            transport: Transport::new(http, endpoint.url(&protocol.route(id)), endpoint.headers.clone(), silence),
+            transport: Transport::new(http.clone(), endpoint.url(&route), silence),
             endpoint,
+            renewed: renewed.clone(),
+            omitted,
             protocol,
             quirks,
             overrides: Arc::new(settings.body.clone()),
@@ -83,25 +98,21 @@ impl Provider {
         })
     }
 
-    /// The scheme, host and port that requests go to.
-    pub fn origin(&self) -> String {
-        self.endpoint.base.origin().ascii_serialization()
+    /// How it is reached, in terms that hold no secret.
+    pub fn describe(&self) -> Value {
+        let Endpoint { api, base, key, variable, .. } = &self.endpoint;
+        let (address, key_from) = (base.origin().ascii_serialization(), key.as_ref().map(|key| &key.source));
+        json!({ "address": address, "address_from": variable, "api": api, "key_from": key_from, "quirks": self.quirks })
     }
 
     /// A failure names the provider and holds no key. It is never a bare `Refusal`.
     pub async fn ask(&self, request: Request<'_>, report: Report<'_>) -> Result<Reply, Failure> {
-        if let Some(local) = &self.local {
-            let Self { transport, endpoint, id, .. } = self;
-            local
-                .ask(Question { http: &transport.http, endpoint, id, load_time: transport.silence }, &self.facts)
-                .await;
-        }
-        let mut error = match self.ask_with_workarounds(request, report).await {
+        let mut error = match self.ask_with_key(request, report).await {
             Ok(reply) => return Ok(reply),
             Err(Failure::BadReply { reason, advice }) => {
                 return Err(Failure::BadReply { reason: self.in_words(&reason), advice });
             }
-            Err(Failure::Refusal(refusal)) => return Err(self.refused(refusal).await.into()),
+            Err(Failure::Refusal(refusal)) => return Err(self.refused(refusal, &request).await.into()),
             Err(Failure::Error(error)) => error,
         };
         *error.message_mut() = self.in_words(error.message_mut());
@@ -109,7 +120,38 @@ impl Provider {
         Err(error.into())
     }
 
-    async fn ask_with_workarounds(&self, request: Request<'_>, report: Report<'_>) -> Result<Reply, Failure> {
+    /// A key that is refused is renewed once, if it is of a kind that can be.
+    async fn ask_with_key(&self, request: Request<'_>, report: Report<'_>) -> Result<Reply, Failure> {
+        let key = self.key(None).await?;
+        let outcome = self.ask_with_workarounds(key.as_deref(), request, report).await;
+        if matches!(&outcome, Err(Failure::Refusal(refusal)) if refusal.is_of_the_key()) {
+            let renewed = self.key(key.as_deref()).await?;
+            if renewed != key {
+                return Box::pin(self.ask_with_workarounds(renewed.as_deref(), request, report)).await;
+            }
+        }
+        outcome
+    }
+
+    async fn key(&self, refused: Option<&str>) -> Result<Option<String>, ModelError> {
+        match self.endpoint.key.as_ref().map(|key| &key.value) {
+            None => Ok(None),
+            Some(KeyValue::Fixed(key)) => Ok(Some(key.clone())),
+            Some(_) => self.renewed.key(&self.name, refused).await.map(Some).map_err(without_key),
+        }
+    }
+
+    async fn ask_with_workarounds(
+        &self,
+        key: Option<&str>,
+        request: Request<'_>,
+        report: Report<'_>,
+    ) -> Result<Reply, Failure> {
+        let headers = &self.endpoint.headers_with(key).map_err(without_key)?;
+        if let Some(local) = &self.local {
+            let Self { transport: Transport { http, silence, .. }, endpoint, id, .. } = self;
+            local.ask(Question { http, endpoint, headers, id, load_time: *silence }, &self.facts).await;
+        }
         let model = format!("{}:{}", self.name, self.id);
         let (mut changes, mut added) = (Changes::recorded(request.messages, &model), Vec::new());
         loop {
@@ -122,7 +164,7 @@ impl Provider {
             let mut body = Body::of(&request, form, &self.images).await;
             let limit = self.output_limit(&mut body, &changes);
             let options = self.options(&Request { tools: &tools, ..request }, limit, &changes);
-            let outcome = self.exchange(&request, &mut body, &options, limit, report).await;
+            let outcome = self.exchange(headers, &request, &mut body, &options, limit, report).await;
             body.keep(request.memory);
             let refusal = match outcome {
                 Ok(mut reply) => {
@@ -148,6 +190,7 @@ impl Provider {
 
     async fn exchange(
         &self,
+        headers: &HeaderMap,
         request: &Request<'_>,
         body: &mut Body,
         options: &Value,
@@ -157,14 +200,15 @@ impl Provider {
         self.check_size(body)?;
         let stamp = body.stamp();
         let (mut decoder, mut incoming) = (self.protocol.decoder(), Incoming::new(report));
-        let mut outcome = self.transport.exchange(body.with_options(options), &mut *decoder, &mut incoming).await;
+        let mut outcome =
+            self.transport.exchange(headers, body.with_options(options), &mut *decoder, &mut incoming).await;
         for _ in 0..MAX_CONTINUATIONS {
             let (Ok(()), Some(Finish::Continued(token))) = (&outcome, &incoming.finish) else { break };
             let mut options = options.clone();
             options["continuationToken"] = token.as_str().into();
             incoming.finish = None;
             report_spent(report, std::mem::take(&mut incoming.reply.usage));
-            outcome = self.transport.exchange(body.with_options(&options), &mut *decoder, &mut incoming).await;
+            outcome = self.transport.exchange(headers, body.with_options(&options), &mut *decoder, &mut incoming).await;
         }
         decoder.finish(&mut incoming);
         let finish = incoming.finish.take();
@@ -197,8 +241,8 @@ impl Provider {
         Form {
             protocol: self.protocol,
             id: self.id.clone(),
-            tools: self.declarations.of(tools, self.protocol),
-            quirks: self.quirks.clone(),
+            tools: self.declarations.of(tools, self.protocol, &self.quirks),
+            quirks: changes.quirks(&self.quirks),
             rules,
             binds_reasoning: is_claude,
             overrides: self.overrides.clone(),
@@ -216,7 +260,8 @@ impl Provider {
         }
         let is_needed = self.endpoint.api == Api::Anthropic || self.quirks.contains(&Quirk::OutputLimit);
         let is_sent = is_needed && in_body.is_none() && !changes.has(&Workaround::OutputLimit);
-        let most = self.facts.known.max_output_tokens.filter(|_| is_sent);
+        let bounds = [self.facts.known.max_output_tokens, self.settings().usual_output_tokens];
+        let most = bounds.into_iter().flatten().min().filter(|_| is_sent);
         // Three bytes a token errs on the high side.
         most.map_or(OutputLimit::None, |most| OutputLimit::within(most, self.facts.window(), body.tokens(3)))
     }
@@ -226,7 +271,7 @@ impl Provider {
         let switch = Some(&self.settings().no_reasoning).filter(|switch| effort == Effort::Off && !switch.is_empty());
         let mut options = self.protocol.options(&Options {
             id: &self.id,
-            quirks: &self.quirks,
+            quirks: &changes.quirks(&self.quirks),
             reasoning: self.facts.known.reasoning,
             effort: if switch.is_some() { Effort::Unset } else { effort },
             max_output_tokens: limit.tokens(),
@@ -235,6 +280,7 @@ impl Provider {
         });
         switch.into_iter().chain([&*self.overrides]).for_each(|fields| merge(&mut options, fields));
         changes.remove_fields(&mut options);
+        options.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| !self.omitted.contains(key)));
         options
     }
 
@@ -251,12 +297,15 @@ impl Provider {
         }
     }
 
-    async fn refused(&self, mut refusal: Refusal) -> ModelError {
+    async fn refused(&self, mut refusal: Refusal, request: &Request<'_>) -> ModelError {
         let name = &self.name;
         refusal.message = self.in_words(&refusal.message);
-        if refusal.status == 401 && self.settings().api_key_env.is_some() {
-            refusal.message +=
-                &format!(" (`rhagent check` shows where the key is from; `rhagent login {name}` stores one)");
+        let advice = PHRASES.advice.iter().filter(|(_, words)| refusal.mentions(words));
+        let advice: String = advice.map(|(advice, _)| format!(" ({advice})")).collect();
+        refusal.message += &advice.replace("{tools}", &tools_by_server(request.tools));
+        if let (401, Some(key)) = (refusal.status, &self.endpoint.key) {
+            let remedy = if key.value == KeyValue::Command { "correct that command" } else { "run `rhagent login {}`" };
+            refusal.message += &format!(" (the key is from {}; {})", key.source, remedy.replace("{}", name));
         }
         if let (404 | 405, Some(variable)) = (refusal.status, &self.endpoint.variable) {
             refusal.message += &format!(
@@ -283,6 +332,25 @@ impl Provider {
     fn settings(&self) -> &providers::Provider {
         &self.config.settings.providers[&self.name]
     }
+}
+
+/// Only a fault of the set-up is final. A token's service may be down for a moment.
+fn without_key(error: Error) -> ModelError {
+    match error.kind() {
+        ErrorKind::Config => ModelError::Unusable(error.to_string()),
+        _ => ModelError::Transient(error.to_string(), None),
+    }
+}
+
+/// Such as "140 tools, 90 of `github__*`, 38 of `jira__*`".
+fn tools_by_server(tools: &[Arc<Contract>]) -> String {
+    let mut counts = IndexMap::<&str, usize>::new();
+    for (server, _) in tools.iter().filter_map(|tool| tool.name.split_once("__")) {
+        *counts.entry(server).or_default() += 1;
+    }
+    counts.sort_by(|_, one, _, other| other.cmp(one));
+    let largest: String = counts.iter().take(5).map(|(server, count)| format!(", {count} of `{server}__*`")).collect();
+    format!("{} tools{largest}", tools.len())
 }
 
 fn merge(body: &mut Value, over: &Arguments) {

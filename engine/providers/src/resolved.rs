@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rhagent_core::{Health, Model, Reply, Request};
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -42,17 +43,13 @@ impl ResolvedModel {
         Arc::new(Self { name, facts, backend, throttle, watch })
     }
 
-    /// Where the window is from: `config`, `server`, `catalogue` or `default`.
-    pub fn window_source(&self) -> &'static str {
-        self.facts.window_source()
-    }
-
-    /// The scheme, host and port of its provider.
-    pub fn origin(&self) -> Option<String> {
-        match &self.backend {
-            Backend::Provider(provider) => Some(provider.origin()),
-            Backend::Custom(_) => None,
-        }
+    /// Its window, where that is from, and how its provider is reached.
+    pub fn describe(&self) -> Value {
+        let mut facts = if let Backend::Provider(provider) = &self.backend { provider.describe() } else { json!({}) };
+        (facts["model"], facts["reasoning"]) = (json!(self.name), json!(self.facts.known.reasoning));
+        (facts["context_window"], facts["window_from"]) =
+            (json!(self.facts.window()), json!(self.facts.window_source()));
+        facts
     }
 
     /// One try. What a failed one cost is reported.

@@ -5,9 +5,12 @@ use rhagent_core::text::plain;
 use rhagent_core::{Arguments, Image, Message, ToolCall, Usage};
 use serde_json::{Value, json};
 
+use crate::arguments::{add_arguments, is_object, streamed_arguments};
 use crate::effort::Effort;
-use crate::incoming::{Decoder, Finish, Incoming, append, count, items_of, text_of};
+use crate::incoming::{Decoder, Finish, Incoming, count, items_of, text_of};
 use crate::protocol::{Declaration, Entry, Options, Protocol, System, replay};
+
+const NAMESPACE: &str = "rhagent";
 
 pub struct Responses;
 
@@ -24,25 +27,34 @@ impl Protocol for Responses {
         System::Field("instructions", prompt.into())
     }
 
-    fn tools(&self, tools: Vec<Declaration>) -> Value {
+    fn tools(&self, tools: Vec<Declaration>, quirks: &[Quirk]) -> Value {
         let function = |tool: Declaration| {
             let mut tool = tool.into_json("parameters");
             (tool["type"], tool["strict"]) = ("function".into(), false.into());
             tool
         };
-        tools.into_iter().map(function).collect()
+        let tools: Value = tools.into_iter().map(function).collect();
+        if !quirks.contains(&Quirk::ToolNamespace) {
+            return tools;
+        }
+        json!([{ "type": "namespace", "name": NAMESPACE, "description": "The agent's tools.", "tools": tools }])
     }
 
     fn has_images_in_results(&self) -> bool {
         true
     }
 
-    fn message(&self, message: &Message, _: &[Quirk]) -> Entry {
+    fn message(&self, message: &Message, quirks: &[Quirk]) -> Entry {
         Entry::Items(match message {
             Message::User { text, images } => vec![json!({ "role": "user", "content": content(text, images) })],
             Message::Assistant(reply) => replay(reply, said, |call| {
                 let arguments = serde_json::to_string(&call.args).unwrap_or_default();
-                json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments })
+                let mut item =
+                    json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments });
+                if quirks.contains(&Quirk::ToolNamespace) {
+                    item["namespace"] = NAMESPACE.into();
+                }
+                item
             }),
             Message::Tool(result) => {
                 let mut item = json!({ "type": "function_call_output", "call_id": result.id });
@@ -166,10 +178,12 @@ impl Decoder for Stream {
                 if event["item"]["type"] == "message" && !incoming.reply.text.is_empty() {
                     incoming.text(&"\n\n".into());
                 }
-                self.items.push((event["output_index"].clone(), item()));
+                let mut item = item();
+                add_arguments(&mut item, &event["item"]["arguments"]);
+                self.items.push((event["output_index"].clone(), item));
             }
             "function_call_arguments.delta" => {
-                self.item_of(event).into_iter().for_each(|call| append(call, "arguments", &event["delta"]));
+                self.item_of(event).into_iter().for_each(|call| add_arguments(call, &event["delta"]));
             }
             "output_item.done" => match self.item_of(event) {
                 Some(known) => known.extend(item()),
@@ -193,7 +207,10 @@ impl Decoder for Stream {
             match item["type"].as_str().unwrap_or_default() {
                 "function_call" => {
                     let (id, name) = (plain(&item["call_id"]), text_of(&item["name"]));
-                    incoming.reply.calls.push(ToolCall::from_text(id, name, &plain(&item["arguments"])));
+                    // The whole arguments come last, but not from every server.
+                    let whole = Some(plain(&item["arguments"])).filter(|it| is_object(it) && it != "{}");
+                    let args = whole.or_else(|| streamed_arguments(&item)).unwrap_or_else(|| plain(&item["arguments"]));
+                    incoming.reply.calls.push(ToolCall::from_text(id, name, &args));
                     native.push(Value::Null);
                 }
                 // One with neither would be looked up by its id, and nothing is stored.

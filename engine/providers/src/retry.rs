@@ -79,7 +79,13 @@ pub async fn retry(
         if is_rate_limit && successes_seen.replace(successes).is_some_and(|seen| seen != successes) {
             strikes = 0;
         }
-        let wait = told.unwrap_or_else(|| backoff(limits, strikes));
+        let wait = match told {
+            // Waits of a moment, such as "in 20ms", would otherwise use up the tries before anything has changed.
+            Some(told) if strikes > 0 => backoff(limits, strikes).max(*told),
+            Some(told) => *told,
+            // Rates are counted by the minute, so the waits must add up to one.
+            None => backoff(limits, strikes + if is_rate_limit { 3 } else { 0 }),
+        };
         if strikes >= limits.retries || wait > longest_wait {
             return Err(error);
         }

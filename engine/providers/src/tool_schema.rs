@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rhagent_config::providers::Quirk;
 use rhagent_core::json::one_or_many;
 use rhagent_core::{Arguments, Contract, ToolCall};
 use serde_json::{Value, json};
@@ -29,7 +30,7 @@ pub struct Declared {
 }
 
 impl Declarations {
-    pub fn of(&self, tools: &[Arc<Contract>], protocol: &dyn Protocol) -> Arc<Declared> {
+    pub fn of(&self, tools: &[Arc<Contract>], protocol: &dyn Protocol, quirks: &[Quirk]) -> Arc<Declared> {
         let is_same = |last: &&Arc<Declared>| last.tools.iter().map(Arc::as_ptr).eq(tools.iter().map(Arc::as_ptr));
         if let Some(last) = self.0.lock().as_ref().filter(is_same) {
             return last.clone();
@@ -44,7 +45,7 @@ impl Declarations {
         let json = if tools.is_empty() {
             String::new()
         } else {
-            protocol.tools(tools.iter().map(declare).collect()).to_string()
+            protocol.tools(tools.iter().map(declare).collect(), quirks).to_string()
         };
         let declared = Arc::new(Declared { tools: tools.to_vec(), json, aliases });
         if !tools.is_empty() {

@@ -26,34 +26,34 @@ const CLOSE_WAIT: Duration = Duration::from_millis(50);
 pub struct Transport {
     pub http: Arc<Http>,
     url: Url,
-    headers: HeaderMap,
     /// How long a provider may send nothing at all.
     pub silence: Duration,
     has_streamed: AtomicBool,
 }
 
 impl Transport {
-    pub fn new(http: Arc<Http>, url: Url, headers: HeaderMap, silence: Duration) -> Self {
+    pub fn new(http: Arc<Http>, url: Url, silence: Duration) -> Self {
         // A longer time cannot be added to the clock.
         let silence = silence.min(Duration::from_secs(u32::MAX.into()));
-        Self { http, url, headers, silence, has_streamed: false.into() }
+        Self { http, url, silence, has_streamed: false.into() }
     }
 
     /// It succeeds once `incoming` has a finish and the stream has no more to say.
     pub async fn exchange(
         &self,
+        headers: &HeaderMap,
         body: Bytes,
         decoder: &mut dyn Decoder,
         incoming: &mut Incoming<'_>,
     ) -> Result<(), Failure> {
-        let response = self.send(body).await?;
+        let response = self.send(headers, body).await?;
         self.read_events(response, decoder, incoming).await
     }
 
-    async fn send(&self, body: Bytes) -> Result<reqwest::Response, Failure> {
+    async fn send(&self, headers: &HeaderMap, body: Bytes) -> Result<reqwest::Response, Failure> {
         let client = self.http.client(&self.url).map_err(|error| ModelError::Unusable(error.to_string()))?;
         tracing::debug!(origin = %self.url.origin().ascii_serialization(), bytes = body.len(), "asking the provider");
-        let sending = client.post(self.url.clone()).headers(self.headers.clone()).body(body).send();
+        let sending = client.post(self.url.clone()).headers(headers.clone()).body(body).send();
         let response = timeout(self.silence, sending).await.map_err(|_| self.went_silent())?.map_err(|error| {
             let origin = self.url.origin().ascii_serialization();
             ModelError::Transient(format!("cannot reach {origin}: {}", describe_error(&error)), None)

@@ -5,7 +5,7 @@
 use rhagent_core::{ModelError, Reply, Request};
 use serde_json::Value;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, PHRASES};
 use crate::incoming::Finish;
 use crate::output_limit::Room;
 
@@ -13,20 +13,6 @@ const ADVICE_ON_EMPTY: &str = "Your last reply was empty. Go on with the task, o
 const ADVICE_ON_CALLS: &str = "Your last reply held a tool call that could not be read, so nothing was run. Make the \
     call through the tool-calling interface, not as text, with a listed tool and valid JSON arguments.";
 const ADVICE_WITHOUT_TOOLS: &str = "No tool can be called now. Answer in words.";
-
-/// How the families of open models write a call, which a server should have turned into a real one.
-const CALL_MARKS: [&str; 10] = [
-    "<tool_call>",
-    "<function=",
-    "<function_calls>",
-    "<invoke name=",
-    "<minimax:tool_call>",
-    "[TOOL_CALLS]",
-    "<|tool_call",
-    "<|python_tag|>",
-    "<｜tool▁call",
-    "<｜DSML｜",
-];
 
 /// Marks a reply that was cut short, and fails for one of no use.
 pub fn of_finish(reply: &mut Reply, finish: Finish, room: &Room, request: &Request) -> Result<(), Failure> {
@@ -88,7 +74,11 @@ fn has_call_as_text(text: &str, request: &Request) -> bool {
             && call.as_object().is_some_and(|it| it.len() == 2)
             && names.any(|name| call["name"] == name);
     }
+    // Most answers can hold no mark, and the phrases are then never read.
+    if !text.contains(['<', '[']) {
+        return false;
+    }
     let is_outside_code = |at: &usize| text[..*at].matches('`').count().is_multiple_of(2);
-    let first = |mark: &str| text.match_indices(mark).map(|(at, _)| at).find(is_outside_code);
-    CALL_MARKS.into_iter().filter_map(first).min().is_some_and(|at| names.any(|name| text[at..].contains(&name)))
+    let first = |mark: &String| text.match_indices(mark.as_str()).map(|(at, _)| at).find(is_outside_code);
+    PHRASES.call_marks.iter().filter_map(first).min().is_some_and(|at| names.any(|name| text[at..].contains(&name)))
 }

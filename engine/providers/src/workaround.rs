@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use rhagent_config::providers::Quirk;
 use rhagent_core::{Contract, Message, Reply};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,6 +24,8 @@ pub enum Workaround {
     /// Leave the limit on output to the provider.
     OutputLimit,
     StrictTurns,
+    /// Go by a quirk that the provider turns out to have.
+    Quirk(Quirk),
     /// Leave out the field at this JSON pointer.
     Field(String),
     /// Leave out the tool of this name.
@@ -37,6 +40,7 @@ impl std::fmt::Display for Workaround {
             Self::Images => write!(f, "without images"),
             Self::OutputLimit => write!(f, "with the provider's own limit on output"),
             Self::StrictTurns => write!(f, "with short ids and turns that alternate"),
+            Self::Quirk(quirk) => write!(f, "with the quirk {}", json!(quirk)),
             Self::Field(pointer) => write!(f, "without `{}`", pointer.trim_start_matches('/').replace('/', ".")),
             Self::Tool(name) => write!(f, "without the tool `{name}`"),
         }
@@ -88,6 +92,12 @@ impl Changes {
         self.others.contains(workaround)
     }
 
+    /// The `known` quirks, and those that were found out.
+    pub fn quirks(&self, known: &[Quirk]) -> Vec<Quirk> {
+        let found = PHRASES.quirks.keys().filter(|quirk| self.has(&Workaround::Quirk(**quirk)));
+        known.iter().chain(found).copied().collect()
+    }
+
     pub fn leaves_out_tools(&self) -> bool {
         self.others.iter().any(|it| matches!(it, Workaround::Tool(_)))
     }
@@ -103,7 +113,7 @@ impl Changes {
         }
     }
 
-    /// A further change that may get past `refusal`. Each one takes something out, so they come to an end.
+    /// A further change that may get past `refusal`. None is made twice, so they come to an end.
     pub fn next(&self, refusal: &Refusal, sent: &Sent) -> Option<Workaround> {
         if sent.has_own_limit && refusal.exceeds_the_rate_alone() {
             // The limit on output counts toward the tokens of a minute.
@@ -118,6 +128,10 @@ impl Changes {
         if let Some(tool) = refused_tool(refusal, sent.tools) {
             // A server that objects to the very first tool is likely to object to all, and that must be an error.
             return (tool != sent.tools[0].model_name()).then_some(Workaround::Tool(tool));
+        }
+        let mut untried = PHRASES.quirks.iter().filter(|(quirk, _)| !self.has(&Workaround::Quirk(**quirk)));
+        if let Some((quirk, _)) = untried.find(|(_, words)| refusal.mentions(words)) {
+            return Some(Workaround::Quirk(*quirk));
         }
         let mut sent_fields =
             PHRASES.optional_fields.iter().filter(|(pointer, _)| sent.options.pointer(pointer).is_some());

@@ -82,6 +82,9 @@ impl Environment {
         context: &ToolContext,
     ) -> Result<(Launch, Confined)> {
         let (mut launch, place) = (Launch::new(&["bash", "-c", command], cwd), context.caller.place());
+        let of_scripts = context.caller.shared_memory().get::<crate::CommandVariables>().0.lock().clone();
+        launch.env.extend(self.config.keys.exported());
+        launch.env.extend(of_scripts.iter().map(|(name, value)| (name.into(), value.into())));
         WorkingCopy::of(place).inspect(|copy| copy.enter(&mut launch));
         let (mut confinement, mut was_widened) = (context.confinement.clone(), false);
         if let Some(Confinement::Sandbox(grant)) = &mut confinement

@@ -165,3 +165,7 @@ impl Environment {
         tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
     }
 }
+
+/// The variables that scripts have set for one conversation's commands.
+#[derive(Default)]
+pub struct CommandVariables(pub parking_lot::Mutex<std::collections::BTreeMap<String, String>>);

@@ -19,12 +19,24 @@ fn of(model) {
     trial + catalog("model")
 }
 
-fn show_findings(trial) {
-    for check in trial.checks { print(trim(padded(check.name, 13) + padded(check.outcome, 9) + check.detail)); }
-    for reason in trial.retries { print(`retried      ${reason}`); }
-    print(`window       ${trial.context_window} tokens, from the ${trial.window_from}`);
+/// All that someone else needs to understand a fault. It has no key, no path and nothing of the project.
+fn report(trial, about) {
+    // A file's path would name the user.
+    let key_from = if "/" in trial.key_from ?? "" { trial.key_from.split("/")[-1] } else { trial.key_from ?? "none" };
+    let rows = [
+        ["rhagent", about.version],
+        ["model", trial.model],
+        ["protocol", `${trial.api}, at ${trial.address}` + if trial.address_from == () { "" } else { ` from ${trial.address_from}` }],
+        ["key from", key_from],
+        ["quirks", if trial.quirks.is_empty() { "none" } else { trial.quirks.join(", ") }],
+        ["reasoning", `${trial.reasoning ?? "unknown"}, with the effort ${flags().effort ?? config().reasoning_effort ?? "unset"}`],
+        ["window", `${trial.context_window} tokens, from the ${trial.window_from}`],
+    ];
+    for check in trial.checks { rows.push([check.name, padded(check.outcome, 9) + check.detail]); }
+    for reason in trial.retries { rows.push(["retried", reason]); }
     let cost = if trial.cost == () { "" } else { ", $" + four_decimals(trial.cost) };
-    print(`spent        ${trial.usage.input_tokens + trial.usage.output_tokens} tokens${cost}`);
+    rows.push(["spent", `${trial.usage.input_tokens + trial.usage.output_tokens} tokens${cost}`]);
+    rows.map(|row| trim(padded(row[0], 13) + row[1])).join("\n")
 }
 
 private fn greets() {

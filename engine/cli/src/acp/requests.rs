@@ -36,7 +36,7 @@ pub fn complete(params: &mut Value) {
 }
 
 /// The editor's MCP servers, as `config.toml` would have them.
-pub fn config_of(servers: &[McpServer]) -> String {
+pub fn config_of(servers: &[McpServer], folder: &Path) -> String {
     // These are values already, so a `${` in one is no variable. A variable with no name gives its default.
     let literal = |text: &String| text.replace("${", "${:-$}{");
     let on_web = |url: &String, headers: &[HttpHeader]| ServerSettings {
@@ -50,7 +50,8 @@ pub fn config_of(servers: &[McpServer]) -> String {
         McpServer::Stdio(it) => {
             let (command, args) = (Some(it.command.display().to_string()), it.args.iter().map(literal).collect());
             let env = it.env.iter().map(|it| (it.name.clone(), literal(&it.value))).collect();
-            Some((&it.name, ServerSettings { command, args, env, ..ServerSettings::default() }))
+            let cwd = Some(literal(&folder.display().to_string()));
+            Some((&it.name, ServerSettings { command, args, env, cwd, ..ServerSettings::default() }))
         }
         _ => None,
     });

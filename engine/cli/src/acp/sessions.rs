@@ -19,7 +19,9 @@ use super::editor::SessionEditor;
 use super::requests;
 use super::worker::Worker;
 
-const MAX_LISTED: usize = 200;
+const PAGE: usize = 200;
+/// Those that an editor with a terminal offers to log in to.
+const USUAL_PROVIDERS: [&str; 4] = ["anthropic", "openai", "gemini", "openrouter"];
 
 /// What every session starts from.
 pub struct Launcher {
@@ -65,7 +67,10 @@ impl Agent {
         let agent = self.clone();
         match method.as_str() {
             "initialize" => reply.send(self.initialize(&params)),
-            "authenticate" => reply.send(Err(fault(ErrorCode::InvalidParams, "run `rhagent login` in a terminal"))),
+            "authenticate" => {
+                let model = self.launcher.builder.clone().build().and_then(|engine| engine.describe_model(None));
+                reply.send(model.map(|_| json!({})).map_err(|error| fault(ErrorCode::AuthRequired, error)));
+            }
             "session/list" => reply.send(self.list(&params)),
             "session/new" | "session/load" | "session/resume" => {
                 self.in_turn(async move {
@@ -99,10 +104,17 @@ impl Agent {
         // Whichever version the editor names, it is told ours, and decides.
         params.get("protocolVersion").ok_or(fault(ErrorCode::InvalidParams, "`protocolVersion` is missing"))?;
         *self.capabilities.lock() = params["clientCapabilities"].clone();
+        // Some editors try the first method unasked, so that one only looks for a key.
+        let advice = "Run `rhagent login PROVIDER` in a terminal, and then choose this";
+        let mut methods = vec![json!({ "id": "stored", "name": "Use a stored key", "description": advice })];
+        if params["clientCapabilities"]["auth"]["terminal"] == true {
+            let login = |it| json!({ "type": "terminal", "id": it, "name": format!("Log in to {it}"), "args": ["--login", it] });
+            methods.extend(USUAL_PROVIDERS.map(login));
+        }
         Ok(json!({
             "protocolVersion": ProtocolVersion::V1,
             "agentInfo": { "name": "rhagent", "title": "rhagent", "version": env!("CARGO_PKG_VERSION") },
-            "authMethods": [],
+            "authMethods": methods,
             "agentCapabilities": {
                 "loadSession": true,
                 "promptCapabilities": { "image": true, "audio": false, "embeddedContext": true },
@@ -127,8 +139,13 @@ impl Agent {
             let updated = updated.unwrap_or_default().to_string();
             json!({ "sessionId": saved["id"], "cwd": cwd.to_string_lossy(), "title": saved["title"], "updatedAt": updated })
         };
-        let saved = self.builder_in(&cwd)?.build().map_err(failure)?.list_conversations(MAX_LISTED);
-        Ok(json!({ "sessions": saved.into_iter().map(row).collect::<Value>() }))
+        let start = params["cursor"].as_str().map_or(Ok(0), str::parse::<u32>);
+        let start = start.map_err(|_| fault(ErrorCode::InvalidParams, "that is no cursor of ours"))? as usize;
+        let saved = self.builder_in(&cwd)?.build().map_err(failure)?.list_conversations(start + PAGE + 1);
+        let next = (saved.len() > start + PAGE).then(|| (start + PAGE).to_string());
+        Ok(
+            json!({ "sessions": saved.into_iter().skip(start).take(PAGE).map(row).collect::<Value>(), "nextCursor": next }),
+        )
     }
 
     async fn open(&self, method: &str, params: &Value) -> Result<(Arc<Worker>, Value), Fault> {
@@ -184,7 +201,7 @@ impl Agent {
         });
         (flags["resume"], flags["capabilities"]) = (json!(id), capabilities);
         let mut builder = self.builder_in(&opening.cwd)?;
-        let servers = requests::config_of(&opening.mcp_servers);
+        let servers = requests::config_of(&opening.mcp_servers, &opening.cwd);
         builder.config = Some(format!("{}\n{servers}", builder.config.unwrap_or_default()));
         builder.buffers = Some(editor.clone());
         Ok((Worker::start(builder, flags, editor.clone()).await.map_err(failure)?.into(), editor))
@@ -203,9 +220,16 @@ impl Agent {
         let invalid = |error| fault(ErrorCode::InvalidParams, error);
         match method {
             "session/prompt" => {
-                let environment = session.session.engine.library().environment();
+                let engine = session.session.engine.clone();
+                let environment = engine.library().environment();
                 match requests::read(params).and_then(|it: PromptRequest| requests::parts_of(it.prompt, &environment)) {
-                    Ok(parts) => session.queue("on_prompt", parts, |outcome| {
+                    Ok(parts) => session.queue("on_prompt", parts, move |outcome| {
+                        let failure = |error: Error| match engine.describe_model(None) {
+                            Err(lack) if error.message().contains(lack.message()) => {
+                                fault(ErrorCode::AuthRequired, error)
+                            }
+                            _ => failure(error),
+                        };
                         let reason = outcome.unwrap_or(Ok("cancelled".into()));
                         reply.send(reason.map(|reason| json!({ "stopReason": reason })).map_err(failure));
                     }),

@@ -13,6 +13,9 @@ pub struct Args {
     /// The agent that the editor talks to [default: main]
     #[arg(long, short, value_name = "NAME")]
     agent: Option<String>,
+    /// Be `rhagent login PROVIDER`. An editor can only add arguments to the command that it starts
+    #[arg(long, hide = true, value_name = "PROVIDER")]
+    pub login: Option<String>,
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit> {

@@ -16,7 +16,7 @@ pub fn described(setup: &Setup) -> Value {
         definition_files(setup, kind).iter().map(|(file, origin)| json!([file.to_string_lossy(), origin])).collect()
     };
     let mut all = json!(setup);
-    all["hooks"] = setup.hooks.iter().map(ToString::to_string).collect();
+    setup.hooks.iter().enumerate().for_each(|(at, hook)| all["hooks"][at]["text"] = hook.to_string().into());
     all["definitions"] =
         json!({ "agents": files(Kind::Agents), "skills": files(Kind::Skills), "commands": files(Kind::Commands) });
     all

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rhagent_config::Paths;
 use rhagent_core::script::extension::{Extension, all_ids, name_of};
 use rhagent_core::text::shorten;
-use rhagent_core::{Error, Result, ServedModel, shipped};
+use rhagent_core::{Error, Result, shipped};
 use rhagent_host::Engine;
 use rhagent_host::script::reference_json;
 use serde_json::{Value, json};
@@ -36,11 +36,7 @@ pub async fn of_engine(engine: &Engine, kind: &str) -> Result<Value> {
             let row = |name: String| Some(with(json!(parts.models.describe(&name).ok()?), "name", name));
             parts.models.names().into_iter().filter_map(row).collect()
         }
-        "model" => {
-            let model = parts.models.choose(Some(engine.runtime().model(None)?.name()))?;
-            let (address, window, source) = (model.origin().unwrap_or_default(), model.window(), model.window_source());
-            json!({ "model": model.name, "address": address, "context_window": window, "window_from": source })
-        }
+        "model" => parts.models.choose(Some(engine.runtime().model(None)?.name()))?.describe(),
         "functions" => reference_json(&engine.library()),
         "notes" => engine.start_up_notes().await.into(),
         _ => return Err(Error::unknown("catalog", kind, KINDS)),

@@ -1,5 +1,8 @@
 //! What `rhagent check` reports: everything that is wrong, and how things stand.
 
+use std::env::consts::{ARCH, OS};
+
+use rhagent_core::text::escape_controls;
 use rhagent_core::{Problem, Result};
 use rhagent_host::Engine;
 use rhagent_host::script::audit;
@@ -16,6 +19,7 @@ pub async fn report(engine: &Result<Engine>, names_model: bool, built_in: clap::
         Ok(engine) => (problems(engine, names_model, built_in).await, facts(engine).await),
         Err(error) => (vec![error.clone().into()], json!({})),
     };
+    facts["version"] = format!("{} on {OS} {ARCH}", env!("CARGO_PKG_VERSION")).into();
     facts["sandbox"] = confinement_status()
         .unwrap_or_else(|why| format!("unavailable, so read-only agents have no shell: {why}"))
         .into();
@@ -52,10 +56,7 @@ async fn problems(engine: &Engine, names_model: bool, built_in: clap::Command) -
         let fault = server.error.map(|error| rhagent_core::Error::failed(error).in_file(&server.path));
         problems.extend(fault.map(|fault| if is_packaged { fault.warning() } else { fault.into() }));
     }
-    let of_project = parts.config.setups.iter().flat_map(|setup| &setup.left_out);
-    let of_project = of_project
-        .filter(|it| std::path::Path::new(&it.error.place()).starts_with(parts.config.paths.root.join(".claude")));
-    problems.extend(of_project.map(|fault| fault.error.clone().warning()));
+    problems.extend(parts.config.trust.check_guards().err().map(Problem::from));
     let is_named = parts.config.settings.model.is_some() || names_model;
     problems.extend(runtime.model(None).err().filter(|_| is_named).map(|error| error.warning()));
     problems
@@ -66,6 +67,7 @@ async fn facts(engine: &Engine) -> Value {
     let config = &parts.config;
     let source = |name: &String| Some((name.clone(), format!("from {}", config.keys.get(name)?.source).into()));
     let servers = parts.toolbox.servers.statuses(false).await;
+    let left_out = config.setups.iter().flat_map(|it| &it.left_out).chain(&parts.catalog.left_out);
     json!({
         "home": config.paths.home.as_ref().map(|home| home.to_string_lossy()),
         "project": config.paths.root.to_string_lossy(),
@@ -76,6 +78,7 @@ async fn facts(engine: &Engine) -> Value {
         "extensions": engine.extensions().named().iter().map(|it| rhagent_core::script::extension::name_of(&it.id)).collect::<Vec<_>>(),
         "tools": parts.toolbox.all(&|_| true, false).await.items.len(),
         "servers": servers.iter().map(|it| (it.name.clone(), json!(it.status))).collect::<Map<_, _>>(),
+        "left_out": left_out.map(|it| escape_controls(&config.keys.mask(&it.error.to_string())).into_owned()).collect::<Vec<_>>(),
         "pending": config.trust.pending().iter().map(|it| format!("{} {}", it.kind, it.name)).collect::<Vec<_>>(),
     })
 }

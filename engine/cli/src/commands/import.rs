@@ -2,7 +2,7 @@
 
 use rhagent_config::Tool;
 use rhagent_config::disk::{self, Access};
-use rhagent_config::setups::Converter;
+use rhagent_config::setups::{Converter, Setup};
 use rhagent_core::Result;
 use serde_json::json;
 
@@ -39,7 +39,8 @@ pub async fn run(&Args { tool, undo }: &Args, session: &Session) -> Result<Exit>
         return Ok(Exit::OK);
     }
     let converter = Converter::new(&config.paths)?;
-    let found = converter.setups(&name)?.iter().map(brought::described).collect();
+    let setups = converter.setups(&name)?;
+    let found = setups.iter().map(brought::described).collect();
     let report: Vec<String> = converter.call("import_report", &[json!(name), found, json!(config.setups)])?;
     report.iter().for_each(|line| brought::show(line, &config));
     if is_imported {
@@ -49,6 +50,8 @@ pub async fn run(&Args { tool, undo }: &Args, session: &Session) -> Result<Exit>
         return Ok(Exit::FAILED);
     }
     store([others, vec![tool]].concat())?;
+    // The report has named them.
+    config.trust.approve(&setups.iter().flat_map(Setup::lost_guards).collect::<Vec<_>>())?;
     console::out(format_args!(
         "\nDone. The files are read where they lie, so later changes count too. `rhagent import {name} --undo` takes it back."
     ));

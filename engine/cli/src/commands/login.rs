@@ -1,32 +1,47 @@
-//! `rhagent login`: stores a provider's key. The key is never an argument, and is never shown.
+//! `rhagent login`: stores a provider's key, or signs in. A key is never an argument, and is never shown.
 
 use std::io::{BufRead, IsTerminal};
 
 use crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
-use rhagent_config::Config;
-use rhagent_core::text::decode;
+use rhagent_config::{Config, KeyValue};
+use rhagent_core::text::{decode, escape_controls};
 use rhagent_core::{Error, Result};
+use rhagent_mcp::oauth::{self, Account};
 
 use super::{Exit, Session};
 use crate::console;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// Such as anthropic or openai. The key is asked for, or read from stdin
-    provider: String,
+    pub provider: String,
     /// Store it in the project, not in the home
     #[arg(long)]
-    project: bool,
+    pub project: bool,
+    /// Sign in with ChatGPT, to use your plan in place of a key
+    #[arg(long, conflicts_with = "project")]
+    pub chatgpt: bool,
+    /// End that sign-in
+    #[arg(long, conflicts_with_all = ["project", "chatgpt"])]
+    pub sign_out: bool,
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<Exit> {
+pub async fn run(args: &Args, session: &Session) -> Result<Exit> {
     // `--trust-project` would hide what waits for approval.
     let load = || Config::load(session.paths()?, Default::default(), None);
     let config = load()?;
     config.check_provider(&args.provider)?;
+    if args.chatgpt || args.sign_out {
+        return sign_in_or_out(args, config).await;
+    }
     let key = if std::io::stdin().is_terminal() {
-        console::write_err(&format!("Key for {} (it is not shown): ", args.provider));
-        read_unseen()?
+        let has_sign_in = config.settings.providers[&args.provider].sign_in.issuer.is_some() && !args.project;
+        let other_way = if has_sign_in { ", or Enter to continue with ChatGPT" } else { "" };
+        console::write_err(&format!("Key for {} (it is not shown){other_way}: ", args.provider));
+        match read_unseen()? {
+            key if key.is_empty() && has_sign_in => return sign_in_or_out(args, config).await,
+            key => key,
+        }
     } else {
         let mut line = Vec::new();
         std::io::stdin().lock().read_until(b'\n', &mut line)?;
@@ -40,9 +55,23 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
         config.trust.approve(&[stored])?;
     }
     let now = session.config()?;
-    if let Some(other) = now.keys.get(&args.provider).filter(|used| used.value != key.trim()) {
+    if let Some(other) = now.keys.get(&args.provider).filter(|used| used.value != KeyValue::Fixed(key.trim().into())) {
         console::note(format_args!("note: the key from {} comes first, and is the one in use", other.source));
     }
+    Ok(Exit::OK)
+}
+
+async fn sign_in_or_out(args: &Args, config: Config) -> Result<Exit> {
+    let (name, account) = (&args.provider, Account::of_provider(&args.provider, &config.into(), &Default::default())?);
+    if args.sign_out {
+        oauth::sign_out(&account).await?;
+        console::out("Signed out of ChatGPT.");
+        return Ok(Exit::OK);
+    }
+    super::mcp_login::by_browser(account.clone(), &[], false).await?;
+    let email = account.stored()?.unwrap_or_default().email;
+    console::out(format_args!("Signed in as {}. `{name}` is now using your ChatGPT plan.", escape_controls(&email)));
+    console::out("Manage usage: https://chatgpt.com/settings/usage");
     Ok(Exit::OK)
 }
 

@@ -48,8 +48,11 @@ pub async fn login(args: &Args, session: &Session) -> Result<()> {
     if account.is_unattended() && !args.scopes.is_empty() {
         return Err(Error::config(format!("`{name}` logs in by itself")).help("give its scopes as `oauth.scopes`"));
     }
-    let done =
-        if account.is_unattended() { account.log_out().await.map(drop) } else { by_browser(account, args).await };
+    let done = if account.is_unattended() {
+        account.log_out().await.map(drop)
+    } else {
+        by_browser(account, &args.scopes, args.no_browser).await
+    };
     done.map_err(|error| {
         let cause = format!("cannot log in to `{name}`: {}", parts.config.keys.mask(error.message()));
         error.with_message(cause)
@@ -66,19 +69,18 @@ pub async fn logout(name: &str, session: &Session) -> Result<()> {
     Ok(())
 }
 
-async fn by_browser(account: Arc<Account>, args: &Args) -> Result<()> {
+pub async fn by_browser(account: Arc<Account>, scopes: &[String], no_browser: bool) -> Result<()> {
     let port = Consent::port_for(&account);
     let listener = TcpListener::bind(("127.0.0.1", port.unwrap_or(0))).await;
     let listener = listener.map_err(|error| Error::failed(format!("cannot listen on its `callback_port`: {error}")))?;
     // A client with a fixed port is usually registered under this name, as Claude Code has it.
     let host = if port.is_some() { "localhost" } else { "127.0.0.1" };
-    let redirect = format!("http://{host}:{}/callback", listener.local_addr()?.port());
-    let consent = Consent::begin(account, &redirect, &args.scopes).await?;
+    let consent = Consent::begin(account, &format!("http://{host}:{}", listener.local_addr()?.port()), scopes).await?;
     console::note(format_args!("Open this address to log in:\n\n  {}\n", consent.page));
     console::note(
         "If the browser is on another machine, it ends on a page that does not load. Paste that address here.",
     );
-    if !args.no_browser {
+    if !no_browser {
         open_browser(&consent.page);
     }
     let (sender, mut arrivals) = unbounded_channel();

@@ -3,6 +3,8 @@
 //! Stdout carries only the protocol. Every call passes the gate, and a read-only server offers nothing that could
 //! change anything: of the agents, only the read-only ones.
 
+use rhagent_core::Limits;
+use rhagent_core::text::cap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -122,6 +124,8 @@ impl Service {
             never = mcp_asking::report(context, progress) => match never {},
             outcome = call => outcome,
         }?;
+        let limits = &self.engine.config().settings.limits;
+        output.value = output.value.and_then(|value| capped(value, limits));
         if refused.load(Relaxed) {
             output.text += "\n[Some of its calls needed approval, and were refused: the server runs without --yes.]";
         }
@@ -173,11 +177,22 @@ impl ServerHandler for Server {
     }
 }
 
+/// A client may give its model the value in place of the text, so that is cut alike, or else left out. Before the
+/// newest revision it had to be an object.
+fn capped(mut value: Value, limits: &Limits) -> Option<Value> {
+    for field in value.as_object_mut()?.values_mut() {
+        if let Value::String(text) = field {
+            *text = cap(text, limits.result_lines.get(), limits.result_bytes.get(), 0).into_owned();
+        }
+    }
+    // Twice the limit leaves room for JSON's escapes.
+    (value.to_string().len() / 2 <= limits.result_bytes.get()).then_some(value)
+}
+
 fn success(output: Output) -> CallToolResult {
     let images = output.images.into_iter().map(|image| ContentBlock::image(image.data, image.media_type));
     let mut result = CallToolResult::success([ContentBlock::text(output.text)].into_iter().chain(images).collect());
-    // Before the newest revision, structured content had to be an object.
-    result.structured_content = output.value.filter(Value::is_object);
+    result.structured_content = output.value;
     result
 }
 

@@ -120,7 +120,7 @@ impl Session {
     pub async fn started(&self) -> Result<&Engine> {
         let engine = self.engine()?;
         engine.start_up_notes().await.iter().for_each(console::note);
-        Ok(engine)
+        engine.config().trust.check_guards().map(|()| engine)
     }
 
     /// A script names its own agents and may need no model, so only what the flags ask for is checked before it starts.

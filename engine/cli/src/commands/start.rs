@@ -17,15 +17,18 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// Runs the command with these arguments, the program's name first, and gives its exit code.
 pub fn main(arguments: Vec<OsString>) -> u8 {
-    let cli = match args::parse(arguments) {
+    let mut cli = match args::parse(arguments) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
             return error.exit_code() as u8;
         }
     };
+    if let Some(Command::Acp(acp::Args { login: Some(provider), .. })) = &cli.command {
+        cli.command = Some(Command::Login(login::Args { provider: provider.clone(), ..Default::default() }));
+    }
     // The browser that a login starts must outlive it.
-    let owns_descendants = !matches!(cli.command, Some(Command::Mcp(mcp::Command::Login(_))));
+    let owns_descendants = !matches!(cli.command, Some(Command::Mcp(mcp::Command::Login(_)) | Command::Login(_)));
     if owns_descendants {
         process::adopt_orphans();
     }
@@ -98,7 +101,7 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
 
         Some(Command::Import(args)) => import::run(&args, session).await,
         Some(Command::Trust(args)) => trust::run(&args, session),
-        Some(Command::Login(args)) => login::run(&args, session),
+        Some(Command::Login(args)) => login::run(&args, session).await,
 
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -1,5 +1,6 @@
 //! `rhagent trust`: shows what a project supplies, and stores the user's approval of exactly what was shown.
 
+use rhagent_config::GUARD;
 use std::collections::HashSet;
 
 use rhagent_core::text::escape_controls;
@@ -13,6 +14,9 @@ pub struct Args {
     /// Approve everything pending, without asking
     #[arg(long, conflicts_with = "revoke")]
     all: bool,
+    /// Go on without the guards of other agents that are not in effect here, and approve nothing else
+    #[arg(long, conflicts_with_all = ["all", "revoke"])]
+    guards: bool,
     /// Forget every approval for this project
     #[arg(long)]
     revoke: bool,
@@ -28,7 +32,8 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
     let parts = engine.parts();
     let problems = parts.config.problems.iter().chain(&parts.catalog.problems);
     problems.filter(|problem| problem.severity == Severity::Error).for_each(console::note);
-    if session.flags.json && !args.all {
+    let asks = !args.all && !args.guards;
+    if session.flags.json && asks {
         console::out_json(&engine.parts().config.trust.pending());
         return Ok(Exit::OK);
     }
@@ -37,6 +42,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
     loop {
         let trust = &engine.parts().config.trust;
         let mut pending = trust.pending();
+        pending.retain(|it| !args.guards || it.kind == GUARD);
         pending.retain(|it| seen.insert((it.kind, it.name.clone(), it.path.clone())));
         if pending.is_empty() {
             break;
@@ -46,17 +52,18 @@ pub fn run(args: &Args, session: &Session) -> Result<Exit> {
             let title =
                 escape_controls(&format!("{} {} ({})", definition.kind, definition.name, definition.path.display()))
                     .replace('\n', "\\n");
-            if !args.all {
+            let is_guard = definition.kind == GUARD;
+            if asks {
                 let shown: String = trust.review(&definition).lines().map(|line| format!("  │ {line}\n")).collect();
                 console::write_out(&format!("\n{title}\n{shown}"));
                 let unanswered = Error::config("nobody is here to answer, so it is not approved")
                     .help("`rhagent trust --all` approves without asking");
-                if brought::ask("Approve it?")?.ok_or(unanswered)? {
+                if brought::ask(if is_guard { "Go on without it?" } else { "Approve it?" })?.ok_or(unanswered)? {
                     trust.approve(&[definition])?;
                 }
                 continue;
             }
-            console::out(format_args!("Approving {title}"));
+            console::out(format_args!("{} {title}", if is_guard { "Going on without the" } else { "Approving" }));
             chosen.push(definition);
         }
         if !chosen.is_empty() {

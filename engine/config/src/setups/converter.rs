@@ -42,8 +42,10 @@ impl Converter {
         {
             scripts.push((file.clone(), scripts[0].1.merge(&compile(&file, &text)?)));
         }
-        let [root, cwd, state] = [&paths.root, &paths.cwd, &paths.state].map(|path| path.to_string_lossy());
-        let places = json!({ "root": root, "cwd": cwd, "state": state, "reads_project": paths.reads_project });
+        let main = paths.main_work_tree();
+        let [root, main, cwd, state] = [&paths.root, &main, &paths.cwd, &paths.state].map(|it| it.to_string_lossy());
+        let places =
+            json!({ "root": root, "main": main, "cwd": cwd, "state": state, "reads_project": paths.reads_project });
         Ok(Self { engine, scripts, places })
     }
 
@@ -53,6 +55,11 @@ impl Converter {
 
     pub fn package(&self, folder: &Path) -> Result<Setup> {
         self.call("from_package", &[self.places.clone(), folder.to_string_lossy().into()])
+    }
+
+    /// The rules that a skill's `allowed-tools` and `disallowed-tools` come to.
+    pub fn skill_rules(&self, fields: &Value, folder: Option<&Path>) -> Result<Value> {
+        self.call("skill_rules", &[self.places.clone(), fields.clone(), json!(folder.and_then(Path::to_str))])
     }
 
     /// The set-ups of `source`, which is a tool's name or `project`.

@@ -20,7 +20,8 @@ pub const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
 pub(super) fn load(paths: &Paths, trust: &Trust, imports: &[Tool]) -> Result<Vec<Setup>> {
     let mut packages = paths.home.as_ref().map(|home| disk::entries(&home.join("extensions"))).unwrap_or_default();
     packages.retain(|entry| entry.is_dir());
-    let files = [(&paths.root, "settings.json"), (&paths.root, "settings.local.json"), (&paths.cwd, "settings.json")];
+    let (main, shared, local) = (&paths.main_work_tree(), "settings.json", "settings.local.json");
+    let files = [(&paths.root, shared), (&paths.root, local), (main, local), (&paths.cwd, shared)];
     // One that cannot be looked at counts, so that the converter reports it.
     let has_settings = paths.reads_project
         && files.iter().any(|(folder, name)| !matches!(folder.join(".claude").join(name).try_exists(), Ok(false)));
@@ -38,6 +39,7 @@ pub(super) fn load(paths: &Paths, trust: &Trust, imports: &[Tool]) -> Result<Vec
     if has_settings {
         all.extend(converter.setups("project")?.into_iter().map(|setup| project::admitted(setup, paths, trust)));
     }
+    all.iter().flat_map(Setup::lost_guards).for_each(|guard| _ = trust.admits(guard));
     Ok(all)
 }
 

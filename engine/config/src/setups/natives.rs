@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rhagent_core::Result;
-use rhagent_core::text::{matches_pattern, shorten};
+use rhagent_core::text::{matches_pattern, sha256, shorten};
 use rhai::serde::to_dynamic;
 use rhai::{Array, Dynamic, Engine, EvalAltResult};
 use serde::Deserialize;
@@ -32,6 +32,9 @@ pub fn register(engine: &mut Engine) {
             toml::Table::deserialize(json!(fields)).is_ok_and(|table| table.try_into::<Settings>().is_ok())
         })
         .register_fn("is_regex", |text: &str| regex::Regex::new(text).is_ok())
+        .register_fn("fits_regex", |text: &str, regex: &str| regex::Regex::new(regex).is_ok_and(|it| it.is_match(text)))
+        .register_fn("names_secret", crate::keys::names_secret)
+        .register_fn("sha256", |text: &str| sha256(text))
         .register_fn("is_glob", |text: &str| crate::globs::glob_set([text], false).is_ok())
         .register_fn("escape_glob", globset::escape)
         .register_fn("our_name", our_name)

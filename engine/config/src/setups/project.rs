@@ -9,6 +9,7 @@ use std::path::Path;
 use rhagent_core::text::{decode, sha256};
 
 use super::setup::Setup;
+use crate::keys::names_secret;
 use crate::rules::{CommandHook, Rule};
 use crate::{Definition, Paths, Trust, disk};
 
@@ -17,11 +18,11 @@ const SCRIPT_ENDINGS: [&str; 9] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts",
 /// The part of a set-up that is in effect. What restricts is so at once. Grants and hooks each wait for approval.
 pub fn admitted(setup: Setup, paths: &Paths, trust: &Trust) -> Setup {
     let path = setup.file.clone().unwrap_or_default();
-    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+    let file_name = format!("{}{}", path.file_name().unwrap_or_default().display(), setup.part);
     let admits = |kind, text: String| text.is_empty() || trust.admits(Definition::new(kind, &file_name, &path, text));
     let has_grants = admits("permissions", describe_grants(&setup));
-    let Setup { name, file, rules, write_roots, settings, hooks, left_out, problems, .. } = setup;
-    let mut kept = Setup { name, file, rules, left_out, problems, ..Setup::default() };
+    let Setup { name, file, rules, write_roots, settings, hooks, secrets, guards, left_out, problems, .. } = setup;
+    let mut kept = Setup { name, file, rules, secrets, guards, left_out, problems, ..Setup::default() };
     if has_grants {
         (kept.write_roots, kept.settings) = (write_roots, settings);
     } else {
@@ -43,9 +44,16 @@ fn describe_grants(setup: &Setup) -> String {
     grants.extend(setup.write_roots.iter().map(|folder| format!("write in {folder}\n")));
     grants.extend(setup.settings.iter().map(|table| match table.get("permissions").and_then(|it| it.get("mode")) {
         Some(mode) => format!("start in the mode {mode}\n"),
-        None => table.to_string(),
+        None => table.to_string().lines().map(with_secret_hashed).collect(),
     }));
     grants.concat()
+}
+
+fn with_secret_hashed(line: &str) -> String {
+    match line.split_once(" = ").filter(|(name, _)| names_secret(name) && name.to_uppercase() == *name) {
+        Some((name, value)) => format!("{name} = a value with SHA-256 {}\n", sha256(value)),
+        None => format!("{line}\n"),
+    }
 }
 
 /// The project's scripts that the hooks may run: those in `.claude` and its `hooks`, and those that a command names.

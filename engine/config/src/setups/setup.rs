@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::rules::{CommandHook, Rules};
 use crate::settings::ServerSettings;
+use crate::{Definition, GUARD};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -27,6 +28,8 @@ pub struct Setup {
     pub package: Option<PathBuf>,
     /// The project's file that it is from.
     pub file: Option<PathBuf>,
+    /// Tells this part of that file from another that is approved apart.
+    pub part: String,
     pub description: String,
     pub version: Option<String>,
     pub is_permissive: bool,
@@ -40,10 +43,18 @@ pub struct Setup {
     pub settings: Vec<toml::Table>,
     pub model: Option<String>,
     pub secrets: Vec<PathBuf>,
+    /// The guards that are not in effect, each as its file, its name, and all of it in words.
+    pub guards: Vec<(PathBuf, String, String)>,
     #[serde(deserialize_with = "problems")]
     pub left_out: Vec<Problem>,
     #[serde(deserialize_with = "problems")]
     pub problems: Vec<Problem>,
+}
+
+impl Setup {
+    pub fn lost_guards(&self) -> impl Iterator<Item = Definition> {
+        self.guards.iter().map(|(file, name, text)| Definition::new(GUARD, name, file, text.clone()))
+    }
 }
 
 /// A problem as the script writes it.

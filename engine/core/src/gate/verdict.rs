@@ -109,6 +109,7 @@ pub async fn judge(worker: &Worker, call: &mut Call) -> Result<Verdict> {
     if let Some(by) = asked_by {
         strictest = Ruling { asks: true, by, ..strictest };
     }
+    request.must_ask = strictest.asks;
     let (needs_approval, confinement) = judge.settle(&request, strictest)?;
     Ok(Verdict { entry, request, parts, needs_approval, confinement })
 }

@@ -130,6 +130,7 @@ impl Runtime {
         if let Some(tools) = &options.tools {
             Arc::make_mut(&mut agent).tools = tools.clone();
         }
+        self.toolbox.check()?;
         options.schema.as_ref().map(|schema| schema.check()).transpose()?;
         if options.max_cost.is_some_and(|dollars| dollars.is_nan() || dollars < 0.0) {
             return Err(Error::config("`max_cost` is a number of dollars, 0 or more"));

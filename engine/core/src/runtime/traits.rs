@@ -52,6 +52,11 @@ pub trait Toolbox: Send + Sync {
         None
     }
 
+    /// Fails if no agent may start, as when a rule of the user's cannot be enforced.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether the kernel can hold a built-in tool to this.
     fn can_confine(&self, _: &Confinement, _: &Place) -> bool {
         false

@@ -65,6 +65,9 @@ pub struct Contract {
     /// The tool takes exactly its parameters, whatever its schema allows or leaves out.
     #[serde(skip)]
     pub is_strict: bool,
+    /// Another name by which rules and lists of tools may know it.
+    #[serde(skip)]
+    pub alias: Option<String>,
 }
 
 impl Contract {
@@ -81,7 +84,7 @@ impl Contract {
 
     /// Like [`Self::of`], for a tool that has its arguments pass [`Self::check`].
     pub fn strict<A: schemars::JsonSchema>(name: &str, description: &str) -> Self {
-        Self { is_strict: true, ..Self::of::<A>(name, description) }
+        Self { is_strict: true, alias: None, ..Self::of::<A>(name, description) }
     }
 
     pub fn new(name: String, description: String, parameters: Vec<Parameter>, returns: TypeInfo) -> Self {
@@ -101,6 +104,7 @@ impl Contract {
             hidden: false,
             source_schema: None,
             is_strict: false,
+            alias: None,
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Effects {
     pub agent: Option<String>,
     /// The skill that it loads.
     pub skill: Option<String>,
+    /// The alias of its tool.
+    pub alias: Option<String>,
     /// How far the kernel can hold it.
     pub confinable: Confinable,
     /// It does its work by calling other tools, each of which is judged in its turn.

@@ -42,6 +42,10 @@ impl Entry {
     }
 
     pub fn fits(&self, pattern: &str) -> bool {
-        matches_pattern(pattern, self.name()) || matches_pattern(pattern, &self.tool.contract().model_name())
+        let contract = self.tool.contract();
+        [&contract.name, &contract.model_name()]
+            .into_iter()
+            .chain(&contract.alias)
+            .any(|it| matches_pattern(pattern, it))
     }
 }

@@ -7,20 +7,24 @@ use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Like `serde_json::from_str`, but half of a surrogate pair becomes U+FFFD. JavaScript and Python write those when
-/// they cut a string short.
+/// Like `serde_json::from_str`, but with [`whole_characters`].
 pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&whole_characters(text)))
+}
+
+/// JSON with U+FFFD for each half of a surrogate pair. JavaScript and Python write those when they cut a string short.
+pub fn whole_characters(text: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\\\")
             .expect("it is valid")
     });
-    serde_json::from_str(text).or_else(|error| {
-        if !text.contains("\\ud") && !text.contains("\\uD") {
-            return Err(error);
-        }
-        let mend = |found: &Captures| if found.get(1).is_some() { "\\ufffd".into() } else { found[0].to_owned() };
-        serde_json::from_str(&ESCAPE.replace_all(text, mend))
-    })
+    if !text.contains("\\ud") && !text.contains("\\uD") {
+        return text.into();
+    }
+    ESCAPE.replace_all(
+        text,
+        |found: &Captures| if found.get(1).is_some() { "\\ufffd".into() } else { found[0].to_owned() },
+    )
 }
 
 /// The items of a list, or any other value as a list of one.

@@ -22,6 +22,8 @@ pub struct ToolRequest {
     pub read_only: bool,
     /// The command already ran confined, and the sandbox refused something.
     pub blocked: bool,
+    /// A rule or a hook wants approval, whatever else allows the call. Only `on_confirm` is told.
+    pub must_ask: bool,
     /// The file it would write, with links resolved: relative to the project when inside it.
     pub path: Option<String>,
     /// Protected paths that are links to that file, or to a folder above it.

@@ -20,6 +20,7 @@ use serde_json::json;
 use super::builder::Builder;
 use crate::catalog::{Catalog, agent_from_fields};
 use crate::hosted::HostedLibrary;
+use crate::keys::KeySources;
 use crate::parts::Parts;
 use crate::project::Files;
 use crate::toolbox::{self, Toolbox};
@@ -96,7 +97,10 @@ impl Services {
                 Ok(tools.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
             },
         )?;
-        let mut models = Models::new(config.clone(), self.http.clone(), builder.custom_model.clone(), builder.offline);
+        let (http, children) = (self.http.clone(), self.children.clone());
+        let keys = Arc::new(KeySources { config: config.clone(), http, children, printed: Default::default() });
+        let mut models =
+            Models::new(config.clone(), self.http.clone(), keys, builder.custom_model.clone(), builder.offline);
         models.of_scripts = crate::script::providers_of(&extensions);
         let parts = Parts { config: config.clone(), catalog, models: models.into(), toolbox: toolbox.into() };
         let runtime = Runtime {

@@ -32,7 +32,8 @@ impl Engine {
             0 => first.clone(),
             more => format!("{first} (and {}; `rhagent check` lists them)", counted(more, "more problem")),
         }));
-        let pending = config.trust.pending();
+        let mut pending = config.trust.pending();
+        pending.retain(|it| it.kind != rhagent_config::GUARD);
         if !pending.is_empty() {
             let named: Vec<String> = pending.iter().take(3).map(|it| format!("{} {}", it.kind, it.name)).collect();
             let more = if pending.len() > named.len() {

@@ -1,5 +1,6 @@
 //! Gathers the problems of everything loaded, and finds those that show only when the parts are seen together.
 
+use rhagent_core::text::{matches_pattern, wire_safe};
 use rhagent_core::{Agent, Entry, Error, Problem, ToolSet};
 
 use super::load::Snapshot;
@@ -48,13 +49,8 @@ pub async fn of(Snapshot { runtime, extensions }: &Snapshot) -> Vec<Problem> {
 
 /// A server's tools are taken on trust, since knowing them would mean starting it.
 pub fn is_known_tool(parts: &Parts, tools: &[Entry], pattern: &str) -> bool {
-    let is_of_server = |server: &str| {
-        parts
-            .config
-            .servers
-            .iter()
-            .any(|it| rhagent_core::text::matches_pattern(server, &rhagent_core::text::wire_safe(&it.name)))
-    };
+    let names = || parts.config.servers.iter().flat_map(|it| [&it.name, &it.other_name]);
+    let is_of_server = |server: &str| names().any(|name| matches_pattern(server, &wire_safe(name)));
     pattern == "full"
         || tools.iter().any(|entry| entry.fits(pattern))
         || pattern.split_once("__").is_some_and(|(server, _)| is_of_server(server))

@@ -148,6 +148,11 @@ impl<'a> Frontmatter<'a> {
         Self { entries: Vec::new(), body: text.trim() }
     }
 
+    /// A field as it is written, without reading it as YAML.
+    pub fn raw(&self, key: &str) -> Option<&str> {
+        self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.raw.trim())
+    }
+
     pub fn line_of(&self, key: &str) -> Option<usize> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.line)
     }

@@ -1,6 +1,7 @@
 //! Finds the `AGENTS.md` files and their like, with what they import. They are text, and grant nothing.
 
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
@@ -47,12 +48,16 @@ impl Instructions {
         let imported = config.setups.iter().flat_map(|setup| setup.instructions.iter().cloned());
         let own = imported.chain(paths.home.iter().flat_map(|home| files_in(home)));
         let mut places: Vec<(PathBuf, Origin)> = own.map(|path| (path, Origin::Home)).collect();
+        places.extend(files_above(&paths.root).filter(|_| paths.reads_project).map(|path| (path, Origin::Project)));
         let inside = paths.cwd.ancestors().filter(|folder| paths.reads_project && folder.starts_with(&paths.root));
         for folder in inside.filter(|it| Some(*it) != paths.home.as_deref()).collect::<Vec<_>>().into_iter().rev() {
             let rules = Some(folder.join(".claude/rules")).filter(|rules| folder == paths.root && rules.is_dir());
             places.extend(files_in(folder).chain(rules).map(|path| (path, Origin::Project)));
         }
         for (path, origin) in places {
+            // A file above the project may import from its own folder.
+            let above = paths.root.ancestors().find(|folder| Some(*folder) == path.parent());
+            reader.root = above.unwrap_or(&paths.root);
             if !path.is_dir() || !path.ends_with("rules") {
                 found.always.extend(reader.with_imports(&path, origin, 0));
                 continue;
@@ -90,6 +95,14 @@ impl Instructions {
 fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let first = ALTERNATIVES.iter().map(|name| folder.join(name)).find(|path| path.exists());
     first.into_iter().chain(EXTRAS.map(|name| folder.join(name)).into_iter().filter(|path| path.exists()))
+}
+
+/// Claude Code reads these too. One that someone else owns, as in /tmp, is not for this user.
+fn files_above(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let owner = |path: &Path| path.symlink_metadata().ok().map(|about| about.uid());
+    let folders = root.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev();
+    let files = folders.flat_map(|folder| ["CLAUDE.md", "CLAUDE.local.md"].map(|name| folder.join(name)));
+    files.filter(move |file| owner(file).is_some_and(|it| Some(it) == owner(root)))
 }
 
 impl Reader<'_> {

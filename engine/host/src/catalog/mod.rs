@@ -2,6 +2,7 @@
 //!
 //! A broken file is a problem to report, and the rest load.
 
+use rhagent_config::GUARD;
 use rhagent_core::{Named, Registry};
 
 mod agent;
@@ -92,6 +93,8 @@ pub struct Catalog {
     pub extensions: Vec<Extension>,
     pub instructions: Arc<Instructions>,
     pub problems: Vec<Problem>,
+    /// What other agents would read in these files, and we do not.
+    pub left_out: Vec<Problem>,
     /// The lines of each agent file's fields, for faults that show only once tools and models are known.
     pub field_lines: HashMap<(PathBuf, &'static str), usize>,
 }
@@ -183,6 +186,19 @@ impl Catalog {
         Ok(front)
     }
 
+    /// Notes the fields of Claude Code's that have no effect here. A hook that guards calls must be acknowledged.
+    fn name_unread(&mut self, config: &Config, found: &Found, front: &Frontmatter, is_in_use: bool, keys: &[&str]) {
+        for (key, written) in keys.iter().filter_map(|key| Some((key, front.raw(key)?))) {
+            let unread = Error::config(format!("its `{key}` field has no effect here")).in_file(&found.file);
+            self.left_out.push(unread.at_line(front.line_of(key)).warning());
+            if is_in_use && *key == "hooks" && ["PreToolUse", "PermissionRequest"].iter().any(|it| written.contains(it))
+            {
+                let text = format!("the hooks in its frontmatter do not run\n{}\n", config.keys.mask(written));
+                config.trust.admits(Definition::new(GUARD, "hooks", &found.file, text));
+            }
+        }
+    }
+
     fn load_agent(&mut self, config: &Config, found: &Found) -> Result<()> {
         let (file, origin, text) = (&*found.file, found.origin, found.text()?);
         let Some(front) = self.frontmatter_of(found, &text, "an agent")? else { return Ok(()) };
@@ -197,7 +213,8 @@ impl Catalog {
         // With no key for Anthropic, the caller's model serves.
         agent.model.take_if(|it| is_foreign && FAMILIES.contains(&&**it) && !config.settings.aliases.contains_key(it));
         let approved =
-            origin != Origin::Project || config.trust.admits(Definition::new("agent", &agent.name, file, text));
+            origin != Origin::Project || config.trust.admits(Definition::new("agent", &agent.name, file, text.clone()));
+        self.name_unread(config, found, &front, approved, &["hooks", "skills", "mcpservers", "memory", "effort"]);
         let source = found.source();
         // A package must not take the place of the agents that everything else relies on.
         if let Some(source) =
@@ -231,8 +248,11 @@ impl Catalog {
         skill.is_positional |= found.commands().is_some();
         let approved = origin != Origin::Project || {
             let resources = skill.pin_resources(&config.keys.files)?;
-            config.trust.admits(Definition::new("skill", &skill.name, file, text + &*config.keys.mask(&resources)))
+            let grants = skill.tools[0].as_ref().map(|tools| format!("\n=== In its turn, it allows: {tools}\n"));
+            let whole = [&text, &*config.keys.mask(&resources), &grants.unwrap_or_default()].concat();
+            config.trust.admits(Definition::new("skill", &skill.name, file, whole))
         };
+        self.name_unread(config, found, &front, approved, &["hooks", "context", "model", "effort", "paths"]);
         self.skills.add(skill, Some(file), approved, found.source().as_deref());
         Ok(())
     }

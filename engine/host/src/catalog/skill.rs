@@ -1,6 +1,6 @@
 //! A skill: instructions that a model reads when it wants them, and the files that they name.
 //!
-//! A skill grants nothing, and no resource is read from outside its folder.
+//! No resource is read from outside its folder.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -32,6 +32,9 @@ pub struct Skill {
     /// Only the user may start it.
     #[serde(skip)]
     pub is_manual: bool,
+    /// Its `allowed-tools` and `disallowed-tools`, as they are written.
+    #[serde(skip)]
+    pub tools: [Option<String>; 2],
     /// `$1` stands for a word of its arguments, and is no shell's variable or price.
     #[serde(skip)]
     pub(super) is_positional: bool,
@@ -59,6 +62,7 @@ impl Skill {
             origin,
             path: file.to_owned(),
             is_manual: front.text("disablemodelinvocation").map_err(in_file)?.is_some_and(|it| it == "true"),
+            tools: ["allowedtools", "disallowedtools"].map(|key| front.raw(key).map(String::from)),
             is_positional: front.line_of("argumenthint").is_some(),
             pinned: None,
         })

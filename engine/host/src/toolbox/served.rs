@@ -72,6 +72,10 @@ impl rhagent_core::Toolbox for Toolbox {
         })
     }
 
+    fn check(&self) -> Result<()> {
+        self.environment.config.trust.check_guards()
+    }
+
     fn can_confine(&self, confinement: &Confinement, place: &Place) -> bool {
         match confinement {
             Confinement::ReadOnly => rhagent_sandbox::confinement_status().is_ok(),

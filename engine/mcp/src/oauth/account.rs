@@ -26,8 +26,12 @@ pub struct Account {
     /// With `${VAR}` expanded.
     pub(super) settings: OAuthSettings,
     pub(super) web: Web,
+    /// For a sign-in with ChatGPT, who gives it.
+    pub(super) issuer: Option<String>,
+    /// What its login is filed under.
+    key: String,
     logins: Logins,
-    config: Arc<Config>,
+    pub(super) config: Arc<Config>,
     renewing: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -46,7 +50,24 @@ impl Account {
         }
         let (logins, web) = (Logins::new(&config.paths), Web(http.clone()));
         let (name, url, config) = (name.into(), url.clone(), config.clone());
-        Ok(Self { name, url, settings, web, logins, config, renewing: Arc::default() })
+        let key = url.to_string();
+        let mut account =
+            Self { name, url, settings, web, issuer: None, key, logins, config, renewing: Arc::default() };
+        // A service account and a person may use one server.
+        if let Some(client) = account.settings.client_id.as_ref().filter(|_| account.is_unattended()) {
+            account.key += &format!(" as {client}");
+        }
+        Ok(account)
+    }
+
+    /// The user's sign-in with ChatGPT at a provider.
+    pub fn of_provider(name: &str, config: &Arc<Config>, http: &Arc<Http>) -> Result<Arc<Self>> {
+        let provider = &config.settings.providers[name];
+        let found =
+            provider.base_url.as_ref().and_then(|url| Url::parse(url).ok()).zip(provider.sign_in.issuer.clone());
+        let (url, issuer) = found.ok_or_else(|| Error::config(format!("`{name}` has no sign-in, and takes a key")))?;
+        let account = Self::new(name, &url, &OAuthSettings::default(), config, http)?;
+        Ok(Arc::new(Self { issuer: Some(issuer), key: provider.sign_in_key(), ..account }))
     }
 
     /// Whether it logs in with nobody there.
@@ -54,28 +75,22 @@ impl Account {
         self.settings.grant == Grant::ClientCredentials || self.settings.identity_provider.is_some()
     }
 
-    /// What its login is filed under. A service account and a person may use one server.
-    fn key(&self) -> String {
-        let client = self.settings.client_id.as_ref().filter(|_| self.is_unattended());
-        client.map_or_else(|| self.url.to_string(), |client| format!("{} as {client}", self.url))
-    }
-
     /// Read each time, since another process may have logged in, logged out or renewed.
-    pub(super) fn stored(&self) -> Result<Option<Login>> {
-        let login = self.logins.all()?.remove(&self.key());
+    pub fn stored(&self) -> Result<Option<Login>> {
+        let login = self.logins.all()?.remove(&self.key);
         login.iter().flat_map(Login::secrets).for_each(|secret| self.config.keys.remember(secret));
         Ok(login)
     }
 
     pub(super) fn store(&self, login: Login) -> Result<()> {
         login.secrets().for_each(|secret| self.config.keys.remember(secret));
-        self.logins.update(&self.key(), |_| Some(login))
+        self.logins.update(&self.key, |_| Some(login))
     }
 
     /// Forgets the login, and says whether there was one.
     pub async fn log_out(&self) -> Result<bool> {
         let (_lock, had_one) = (self.lock().await?, self.stored()?.is_some());
-        self.logins.update(&self.key(), |_| None).map(|()| had_one)
+        self.logins.update(&self.key, |_| None).map(|()| had_one)
     }
 
     /// The token to send, if there is one.
@@ -127,7 +142,7 @@ impl Account {
     /// Notes scopes that the server has found missing, and says whether any had not been asked for.
     pub fn want(&self, scopes: &str) -> bool {
         let mut is_new = false;
-        let _ = self.logins.update(&self.key(), |login| {
+        let _ = self.logins.update(&self.key, |login| {
             let mut login = login?;
             for scope in scopes.split_whitespace().map(String::from) {
                 if !login.scopes.contains(&scope) && !login.wanted_scopes.contains(&scope) {
@@ -148,7 +163,7 @@ impl Account {
     pub(super) async fn lock(&self) -> Result<File> {
         let folder = self.config.paths.state.join("locks");
         disk::create_private_dir(&folder)?;
-        let lock = File::create(folder.join(format!("login-{:.16}", sha256(self.key()))))?;
+        let lock = File::create(folder.join(format!("login-{:.16}", sha256(&self.key))))?;
         disk::wait_for_lock(&lock).await?;
         Ok(lock)
     }

@@ -11,7 +11,7 @@ use rmcp::transport::auth::{InMemoryStateStore, OAuthClientConfig, StateStore};
 use serde_json::json;
 
 use super::account::Account;
-use super::{discovery, grants};
+use super::{chatgpt, discovery, grants};
 
 /// A login that waits for the user's agreement.
 pub struct Consent {
@@ -30,7 +30,13 @@ impl Consent {
         account.settings.callback_port
     }
 
-    pub async fn begin(account: Arc<Account>, redirect: &str, more_scopes: &[String]) -> Result<Self> {
+    /// `origin` is where we listen for the browser.
+    pub async fn begin(account: Arc<Account>, origin: &str, more_scopes: &[String]) -> Result<Self> {
+        if let Some(issuer) = account.issuer.clone() {
+            let (page, verifier, login) = chatgpt::begin(&account, &issuer, &format!("{origin}{}", chatgpt::CALLBACK))?;
+            return Ok(Self { page, account, verifier, issuer: (Some(issuer), false), login });
+        }
+        let redirect = &format!("{origin}/callback");
         let (mut manager, metadata) = discovery::discover(&account.web, &account.url).await?;
         let mut scopes: IndexSet<String> = grants::configured_scopes(&account.settings).into_iter().collect();
         if scopes.is_empty() {
@@ -85,7 +91,7 @@ impl Consent {
         parameter(redirect, "state").is_some_and(|state| Some(state) == parameter(&self.page, "state"))
     }
 
-    pub async fn finish(self, redirect: &Url) -> Result<()> {
+    pub async fn finish(mut self, redirect: &Url) -> Result<()> {
         let given = |name| parameter(redirect, name);
         let Some(code) = given("code") else {
             let why = given("error_description").or(given("error")).unwrap_or("no reason was given".into());
@@ -96,8 +102,15 @@ impl Consent {
         if given("iss").map_or(*is_required, |issuer| expected.as_ref().is_some_and(|it| *it != issuer)) {
             return Err(Error::failed("the answer is not from the service that was asked"));
         }
-        let came_to = parameter(&self.page, "redirect_uri").unwrap_or_default();
-        let login = grants::redeem(&self.account.web, self.login, &code, &self.verifier, &came_to).await?;
+        let (account, asked) = (&self.account, |name| parameter(&self.page, name).unwrap_or_default());
+        if account.issuer.is_some() {
+            chatgpt::take_client(account, &mut self.login, given("client_id"))?;
+        }
+        let (mut login, answer) =
+            grants::redeem(&account.web, self.login, &code, &self.verifier, &asked("redirect_uri")).await?;
+        if let Some(issuer) = &account.issuer {
+            login = chatgpt::verified(account, issuer, login, &answer, &asked("nonce")).await?;
+        }
         let _lock = self.account.lock().await?;
         self.account.store(login)
     }

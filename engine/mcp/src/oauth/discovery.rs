@@ -38,6 +38,12 @@ impl Web {
         }
         Ok(answer)
     }
+
+    /// The JSON at an address, or null if it has none.
+    pub async fn json(&self, address: &str) -> Result<serde_json::Value> {
+        let answer = self.send(http::Request::get(address).body(Vec::new()).map_err(Error::failed)?).await?;
+        Ok(serde_json::from_slice(answer.body()).unwrap_or_default())
+    }
 }
 
 impl OAuthHttpClient for Web {
@@ -91,8 +97,8 @@ async fn challenge(web: &Web, url: &Url) -> Result<Option<String>> {
 /// Servers of the revision 2025-03-26 describe themselves at their root, and may name one of their paths as the issuer.
 async fn own_metadata(web: &Web, url: &Url) -> Result<AuthorizationMetadata> {
     let address = url.join("/.well-known/oauth-authorization-server").map_err(Error::failed)?;
-    let answer = web.send(http::Request::get(address.as_str()).body(Vec::new()).map_err(Error::failed)?).await?;
-    serde_json::from_slice(answer.body()).map_err(|_| Error::failed("it does not describe its authorization server"))
+    serde_json::from_value(web.json(address.as_str()).await?)
+        .map_err(|_| Error::failed("it does not describe its authorization server"))
 }
 
 /// Whether a client's secret goes in the form. The standard's default is a header.

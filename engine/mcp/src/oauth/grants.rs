@@ -57,8 +57,8 @@ pub async fn refresh(web: &Web, login: &Login, token: &str) -> Result<Login, Ref
     Ok(with_tokens(login.clone(), &request(web, login, &form).await?)?)
 }
 
-/// Exchanges the code that the browser brought for tokens.
-pub async fn redeem(web: &Web, mut login: Login, code: &str, verifier: &str, redirect: &str) -> Result<Login> {
+/// Exchanges the code that the browser brought for tokens. Gives the whole answer too.
+pub async fn redeem(web: &Web, mut login: Login, code: &str, verifier: &str, redirect: &str) -> Result<(Login, Value)> {
     let resource = login.resource.clone();
     let form = [
         ("grant_type", "authorization_code"),
@@ -74,8 +74,8 @@ pub async fn redeem(web: &Web, mut login: Login, code: &str, verifier: &str, red
             request(web, &login, &form).await
         }
         answer => answer,
-    };
-    with_tokens(login, &answer?)
+    }?;
+    Ok((with_tokens(login, &answer)?, answer))
 }
 
 /// Logs in as the client itself, or as the user whom its identity provider vouches for.
@@ -133,7 +133,7 @@ async fn vouch(web: &Web, provider: &IdentityProvider, audience: &str, resource:
 }
 
 /// Posts the fields that are not empty to the client's token endpoint.
-async fn request(web: &Web, client: &Login, fields: &[(&str, &str)]) -> Result<Value, Refusal> {
+pub async fn request(web: &Web, client: &Login, fields: &[(&str, &str)]) -> Result<Value, Refusal> {
     let mut request = http::Request::post(&client.token_url)
         .header("content-type", "application/x-www-form-urlencoded")
         .header("accept", "application/json");
@@ -156,9 +156,12 @@ async fn request(web: &Web, client: &Login, fields: &[(&str, &str)]) -> Result<V
     if response.status().is_success() && answer["error"].is_null() {
         return Ok(answer);
     }
-    let said = ["error", "error_description"].into_iter().filter_map(|field| answer[field].as_str());
+    let code = answer["error"].get("code").unwrap_or(&answer["error"]);
+    let said = [code, &answer["error_description"]].into_iter().filter_map(Value::as_str);
     let cause = said.fold(format!("HTTP {}", response.status().as_u16()), |cause, part| format!("{cause}: {part}"));
     let error = Error::failed(format!("no token was given ({})", shorten(&cause, 300)));
-    let is_final = ["invalid_grant", "invalid_client", "unauthorized_client", "bad_refresh_token"];
-    Err(if is_final.iter().any(|it| answer["error"] == *it) { Refusal::Revoked(error) } else { error.into() })
+    // Services have many codes for a spent refresh token, such as `bad_refresh_token` and `refresh_token_reused`.
+    let signs = ["invalid_grant", "invalid_client", "unauthorized_client", "token_expired", "refresh_token"];
+    let is_final = code.as_str().is_some_and(|code| signs.iter().any(|sign| code.contains(sign)));
+    Err(if is_final { Refusal::Revoked(error) } else { error.into() })
 }

@@ -1,12 +1,15 @@
-//! OAuth for servers that are reached over HTTP.
+//! OAuth for servers that are reached over HTTP, and for Sign in with ChatGPT.
 //!
-//! Only `rhagent mcp login` ever involves a person. A run uses and renews what is stored, or says which command to run.
+//! Only a `login` command ever involves a person. A run uses and renews what is stored, or says which command to run.
 
 mod account;
 mod assertion;
+mod chatgpt;
 mod consent;
 mod discovery;
 mod grants;
+pub mod jwt;
 
 pub use account::Account;
+pub use chatgpt::sign_out;
 pub use consent::Consent;

@@ -47,7 +47,7 @@ fn fits(kind: &str, pattern: &str, request: &ToolRequest, line: Option<&Line>, p
     let is_covered = |real: &Path| covers(pattern, real.strip_prefix(&request.root).unwrap_or(real), project);
     let is_meant = |given: &str| !given.is_empty() && is_covered(&resolve(&expand_path(given, request.cwd.as_ref())));
     match (kind, line) {
-        ("tool", _) => matches_pattern(pattern, &request.tool),
+        ("tool", _) => matches_pattern(pattern, &request.tool) || named(&effects.alias),
         ("command", Some(line)) => prefixes::fits_pattern(line, pattern),
         ("read", Some(line)) => line.shown_files().into_iter().any(is_meant),
         ("edit", Some(line)) => line.changed_files().into_iter().any(is_meant),

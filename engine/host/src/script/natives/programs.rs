@@ -8,7 +8,7 @@ use rhagent_core::Error;
 use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, seconds, to_json};
 use rhagent_core::text::plain;
 use rhagent_sandbox::process::Launch;
-use rhagent_tools::files_matching;
+use rhagent_tools::{CommandVariables, files_matching};
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::{Value, json};
 
@@ -20,6 +20,17 @@ use crate::script::lint::faults_of_draft;
 pub fn register(add: &mut Registrar) {
     add.function("exec", |context: NativeCallContext, argv: Array| exec(&context, &argv, Map::new()));
     add.function("exec", |context: NativeCallContext, argv: Array, options: Map| exec(&context, &argv, options));
+    add.function("set_env", |context: NativeCallContext, name: &str, value: &str| {
+        let invocation = Invocation::of(&context)?;
+        let log = invocation.hook_context.as_ref().and_then(|hook| hook.options.scope.logs.first()?.upgrade());
+        let variables = log.ok_or("only a hook can set a variable")?.lock().shared_memory.get::<CommandVariables>();
+        if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+            return Err(format!("`{name}` cannot be set to that").into());
+        }
+        invocation.library.environment().config.keys.remember_if_secret(name, value);
+        variables.0.lock().insert(name.into(), value.into());
+        Ok(())
+    });
     add.function("glob", |context: NativeCallContext, glob: &str| {
         Ok(files_matching(&Invocation::of(&context)?.cwd(), glob)?.map(Dynamic::from).collect::<Array>())
     });
@@ -57,6 +68,7 @@ impl Command {
         let options = to_json(&options.into())?;
         let argv: Vec<String> = argv.iter().map(Dynamic::to_string).collect();
         let mut launch = Launch::new(&argv, &expand_path(&plain(&options["cwd"]), &invocation.cwd()));
+        launch.env.extend(invocation.library.environment().config.keys.exported());
         for (name, value) in options["env"].as_object().into_iter().flatten() {
             launch.env.retain(|(known, _)| known != name.as_str());
             launch.env.push((name.into(), plain(value).into()));

@@ -1,5 +1,7 @@
 //! Skills as values.
 
+use crate::hosted::Hosted;
+use rhagent_config::setups::Converter;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -36,5 +38,12 @@ pub fn register(add: &mut Registrar) {
         |skill: &mut Arc<Skill>, args: Map, words: &str| Ok(skill.render(&to_arguments(args)?, words)),
     );
     add.property("folder", |skill: &mut Arc<Skill>| Ok(from_json(&json!(skill.folder().and_then(Path::to_str)))));
+    add.function("tool_rules", |context: NativeCallContext, skill: &mut Arc<Skill>| {
+        if skill.tools == [None, None] {
+            return Ok(Dynamic::UNIT);
+        }
+        let converter = Converter::new(&Invocation::of(&context)?.config().paths)?;
+        Ok(from_json(&converter.skill_rules(&json!(skill.tools), skill.folder())?))
+    });
     add.function("resource", |skill: &mut Arc<Skill>, name: &str| Ok(skill.resource(name)?));
 }
