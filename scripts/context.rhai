@@ -108,16 +108,52 @@ fn tokens_to_keep(context) {
 }
 
 /// The request for a summary.
-/// @param older: map The `transcript` of the turns to replace.
+/// @param older: map The `transcript` of the turns to replace, and the `focus` that the user gave.
 fn summary_request(older) {
     "<transcript>\n" + older.transcript + "</transcript>\n\n" +
     "Summarise this coding session so that you could carry on from the summary alone. Keep the user's goals and \
      constraints in their own words, what was decided and why, the files read or changed, the errors met, and \
-     what is still to do. Write only the summary."
+     what is still to do. Write only the summary." +
+    if (older.focus ?? "") == "" { "" } else { `${"\n\n"}The user adds, for this summary: ${older.focus}` }
 }
 
 /// The message that takes the older turns' place.
-/// @param result: map The model's `summary`.
+/// @param result: map The model's `summary`, the `messages` that it replaces, and the `window` in tokens.
 fn summary_message(result) {
-    "The earlier part of this conversation, summarised:\n\n" + result.summary
+    let text = "The earlier part of this conversation, summarised:\n\n" + result.summary;
+    // Skills are instructions, so they stay word for word: the newest first, in up to a tenth of the window.
+    let room = (result.window ?? 0) * 4 / 10;
+    let seen = [];
+    for skill in skills_in(result.messages ?? []) {
+        if skill.name in seen { continue; }
+        seen.push(skill.name);
+        if skill.text.len() > room { skill.text = "[Left out for its size. Read it again if it still applies.]"; }
+        room -= skill.text.len();
+        text += `${"\n\n"}<skill name="${skill.name}">${"\n"}${skill.text}${"\n"}</skill>`;
+    }
+    text
+}
+
+// The skills that were read, sent by the user, or kept by an earlier summary, the newest first.
+private fn skills_in(messages) {
+    let found = [];
+    let asked = #{};
+    for message in messages {
+        for made in message.calls ?? [] {
+            if made.name == "read_skill" && (made.args.resource ?? "") == "" { asked[made.id] = made.args.skill; }
+        }
+        if message.role == "tool" && message.id in asked && message.is_error != true {
+            found.push(#{ name: asked[message.id], text: message.text });
+        } else if message.role == "user" {
+            for name in message.text.find_all(`(?m)^\[This is the skill ([^\],]+)`).extract(0, 1) {
+                if "</skill>" !in message.text { found.push(#{ name: name, text: message.text }); }
+            }
+            for kept in message.text.find_all(`(?s)\n<skill name="(.*?)\n</skill>`) {
+                let parts = kept.split("\">\n", 2);
+                if parts.len() == 2 { found.push(#{ name: parts[0], text: parts[1] }); }
+            }
+        }
+    }
+    found.reverse();
+    found
 }

@@ -20,7 +20,7 @@ fn prompt(repl) { paint("❯ ", "bold accent") }
 fn footer(repl, line) {
     if line.starts_with("/") && !line.contains(" ") {
         import "repl/input" as input;
-        return input::command_hints(line);
+        return input::command_hints(repl, line);
     }
     look::footer(repl, line)
 }
@@ -28,14 +28,15 @@ fn footer(repl, line) {
 /// The lines at the bottom of the screen while work goes on. It is asked a dozen times a second.
 fn activity(repl) { import "repl/activity" as activity; activity::lines(repl) }
 
-/// Actions by key. The line editor has `newline`, `complete`, `search`, `editor`, `suspend` and `stop`.
-/// Any other action goes to `on_key`. Each extension's `key_bindings` adds to these.
+/// Actions by key. The line editor has `newline`, `complete`, `search`, `editor`, `suspend`, `stop`, and `vi`, which
+/// is `stop` with vi's keys at the prompt. Any other action goes to `on_key`. Each extension's `key_bindings` adds to these.
 fn key_bindings(repl) {
     let keys = #{
         "alt+enter": "newline", "shift+enter": "newline", "ctrl+j": "newline",
-        "tab": "complete", "ctrl+r": "search", "ctrl+g": "editor", "ctrl+z": "suspend", "esc": "stop",
-        "shift+tab": "next mode", "ctrl+t": "flip theme", "ctrl+o": "show last",
+        "tab": "complete", "ctrl+r": "search", "ctrl+g": "editor", "ctrl+z": "suspend",
+        "shift+tab": "next mode", "ctrl+t": "flip theme", "ctrl+o": "show last", "ctrl+v": "paste image",
     };
+    keys += if repl.vi_keys == true { #{ "esc": "vi" } } else { #{ "esc": "stop", "esc esc": "rewind" } };
     for more in ask_extensions("key_bindings", []) {
         if type_of(more) == "map" && more.values().all(|it| type_of(it) == "string") { keys += more; }
         else { look::warn("An extension's `key_bindings` must give a map from keys to strings."); }
@@ -53,7 +54,9 @@ fn on_key(repl, action) {
             repl.mode = names[(names.index_of(repl.mode) + 1) % names.len()];
         }
         "flip theme" => look::choose_theme(repl, (), if repl.shade == "light" { "dark" } else { "light" }),
-        "show last" => cmd_last(repl, ""),
+        "show last" => { import "repl/work" as work; work::open_next(repl); }
+        "paste image" => { import "repl/paste" as paste; paste::image(repl); }
+        "rewind" => if repl.draft == "" { cmd_rewind(repl, ""); },
         "cancel" => look::note("Press Ctrl+C again to quit."),
         _ => if action.starts_with("/") { on_line(repl, action); } else { look::warn(`There is no action "${action}". A command starts with a slash.`); },
     }
@@ -61,6 +64,16 @@ fn on_key(repl, action) {
 
 /// What Tab offers for the word that `before` ends with: strings, or maps of `value` and `help`.
 fn complete(repl, before) { import "repl/input" as input; input::completions(repl, before) }
+
+/// What a paste types, after the text `before` the cursor.
+fn on_paste(repl, text, before) { import "repl/paste" as paste; paste::folded(repl, text, before) }
+
+/// The whole of an entered line, for the history and `on_line`.
+fn on_submit(repl, line) {
+    if "[Paste " !in line { return line; }
+    import "repl/paste" as paste;
+    paste::unfolded(repl, line)
+}
 
 /// Handles a line that was entered.
 fn on_line(repl, line) {
@@ -152,11 +165,11 @@ fn cmd_runs(repl, rest) { import "repl/work" as work; work::runs(repl, rest); }
 /// List what runs in the background, or /ps ID, or /ps stop ID
 fn cmd_ps(repl, rest) { import "repl/work" as work; work::processes(rest); }
 
-/// Show the last tool result in full
-fn cmd_last(repl, rest) { import "repl/work" as work; work::last_result(repl); }
+/// Show the last tool result in full, or a shortened one: /last N
+fn cmd_last(repl, rest) { import "repl/work" as work; work::last_result(repl, rest); }
 
-/// Summarise the conversation, to free context
-fn cmd_compact(repl, rest) { import "repl/conversation" as conversation; conversation::shrink(repl); }
+/// Summarise the conversation, to free context: /compact [WHAT TO KEEP]
+fn cmd_compact(repl, rest) { import "repl/conversation" as conversation; conversation::shrink(repl, rest); }
 
 /// Start a new conversation
 fn cmd_clear(repl, rest) { import "repl/conversation" as conversation; conversation::start_anew(repl); }

@@ -25,3 +25,16 @@ fn diff(base, path) {
     let as_text = ["--no-color", "--no-ext-diff", "--no-textconv", "--relative"];
     output(["--literal-pathspecs", "diff"] + as_text + ["--end-of-options", base, "--", path])
 }
+
+/// The project's branch, or the start of its commit if it is on none. No program is run.
+/// @returns string Or `()` outside a repository.
+fn branch() {
+    let folder = `${project_root()}/.git`;
+    if !exists(folder) { return; }
+    try {
+        // In a linked worktree, .git is a file that names the folder.
+        if !exists(`${folder}/HEAD`) { folder = read_text(folder).find_all("gitdir: (.*)")[0]; }
+        let head = read_text(`${if folder.starts_with("/") { "" } else { project_root() + "/" }}${folder}/HEAD`);
+        return head.find_all("ref: refs/heads/(.*)").get(0) ?? head.sub_string(0, 7);
+    } catch { return; }
+}

@@ -21,6 +21,8 @@ fn named(name) {
 /// @param rest: string What follows its command.
 /// @returns map The `text`, and the names of the arguments that are `missing`.
 fn message(skill, rest) {
+    // Only the skill's own text may run a command or attach a file, so those marks are hidden in what was typed.
+    rest = rest.replace_all("([!@])", "$1\uE000");
     let args = #{};
     for pair in rest.find_all(`(?:^|\s)([\w-]+=(?:"[^"]*"|\S*))`) {
         let parts = pair.split("=", 2);
@@ -31,7 +33,32 @@ fn message(skill, rest) {
     rest.trim();
     if skill.args.len() == 1 && args.is_empty() && rest != "" { args[skill.args.keys()[0]] = rest; rest = ""; }
     let files = if skill.folder == () { "" } else { `, whose files are in ${skill.folder}` };
-    let text = skill.read(args, rest) + `${"\n\n"}[This is the skill ${skill.name}${files}]`;
-    if "!`" in text { text += "\n[Commands written as !`…` have not been run. Run them first if you need their output.]"; }
+    let text = filled(skill.read(args, rest)) + `${"\n\n"}[This is the skill ${skill.name}${files}]`;
     #{ text: text, missing: skill.args.keys().filter(|name| name !in args) }
+}
+
+// Puts each inline command's output in its place, and adds each @file. Both are calls, so they pass the gate.
+private fn filled(text) {
+    let files = "";
+    for path in text.find_all(`(?:^|\s)@([\w./~-]*\w)`) {
+        if exists(path) { files += `${"\n\n"}<file name=${to_json(path)}>${"\n"}${called("read_file", #{ path: path })}${"\n"}</file>`; }
+    }
+    let done = "";
+    for inline in text.find_all("(?m)(?:^|[\\s(:])(!`[^`\\n]+`)") {
+        let parts = text.split(inline, 2);
+        let command = inline.sub_string(2, inline.len() - 3).replace_all("\uE000", "");
+        done += parts[0].replace_all("\uE000", "") + called("run_shell", #{ command: command });
+        text = parts[1];
+    }
+    done + text.replace_all("\uE000", "") + files
+}
+
+private fn called(name, args) {
+    try {
+        let result = tool(name).run(args);
+        if type_of(result) == "string" { return result; }
+        return trim(result.output) + if result.code == 0 { "" } else { ` [exit code ${result.code}]` };
+    } catch (error) {
+        return `[${args.command ?? args.path}: ${error}]`;
+    }
 }

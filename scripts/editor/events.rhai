@@ -39,13 +39,15 @@ fn flush() {
 
 /// Sends the conversation so far.
 fn replay(repl) {
+    import "repl/conversation" as conversation;
+    let prompts = repl.chat.prompts;
     let step = 0;
     for (message, at) in repl.chat.messages {
         if message.role == "tool" {
             update(message + #{ run: `past${step}` }, calls::outcome(message + #{ tool: message.name }));
         } else if message.role == "user" {
-            say("user_message_chunk", message.text);
-            for image in message.images ?? [] {
+            say("user_message_chunk", conversation::typed_part(message, prompts) ?? message.text);
+            for image in (message.images ?? []).filter(|it| it.media_type.starts_with("image/")) {
                 tell_editor(#{ sessionUpdate: "user_message_chunk", content: #{ type: "image", data: image.data, mimeType: image.media_type } });
             }
         } else {

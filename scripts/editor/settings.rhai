@@ -3,7 +3,7 @@
 import "repl/look" as look;
 
 /// The commands that need a terminal, or would leave the conversation that the editor knows.
-fn terminal_commands() { ["/clear", "/fork", "/help", "/last", "/login", "/quit", "/resume", "/runs", "/theme"] }
+fn terminal_commands() { ["/clear", "/copy", "/fork", "/help", "/last", "/login", "/quit", "/resume", "/runs", "/theme"] }
 
 /// The session's `modes` and `configOptions`.
 fn describe(repl) {

@@ -23,12 +23,37 @@ fn on_start(run) {
     }
 }
 
+/// Plan before changing anything: /plan [TASK]
+fn cmd_plan(repl, task) {
+    import "repl/input" as input;
+    repl.mode = "plan";
+    if task == "" { "The mode is plan: nothing changes until you agree to a plan." } else { input::message(repl, task); }
+}
+
 fn on_stop(run) {
-    if run.mode != "plan" || run.subagent { return; }
+    if run.mode != "plan" || run.subagent || is_a_question(run.text) { return; }
     let modes = #{ "Yes, and let it edit without asking": "auto-edit", "Yes, and ask before each change": "normal" };
-    let choice = ask("Carry out this plan?", ["No, go on planning"] + modes.keys());
+    let options = ["No, go on planning"] + modes.keys();
+    if sandbox_problem() == () && modes().some(|it| it.name == "sandbox") {
+        modes["Yes, in the sandbox"] = "sandbox";
+        options.push("Yes, in the sandbox");
+    }
+    let plan = run.text;
+    let choice = ask("Carry out this plan?", options + ["Edit it first"]);
+    while choice == "Edit it first" {
+        let field = #{ name: "plan", kind: "text", label: "The plan", "default": trim(plan) + "\n" };
+        plan = ask(#{ title: "Edit the plan", fields: [field] }).values?.plan ?? plan;
+        choice = ask("Carry out the edited plan?", options + ["Edit it first"]);
+    }
     if choice == () || choice !in modes { return; }
     run.mode = modes[choice];
     conversation_state.remove("planning");
-    "Plan mode is over. Carry out the plan."
+    if trim(plan) == trim(run.text) { return "Plan mode is over. Carry out the plan."; }
+    "Plan mode is over. The user has edited the plan. Carry out this version:\n\n" + plan
+}
+
+// A plan may end in "Shall I go ahead?", so only one with no steps counts, or one whose steps are questions.
+private fn is_a_question(text) {
+    let steps = text.find_all(`(?m)^\W*\d+[.)] .*`);
+    "?" in text && steps.all(|it| "?" in it)
 }

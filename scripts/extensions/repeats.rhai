@@ -4,6 +4,7 @@
 fn limits() { #{ tell: 4, stop: 8 } }
 
 fn on_result(request, output) {
+    run_state.set("had result", true);
     // Asking again is how these are used.
     if request.tool in ["check_process", "send_input"] { return; }
     let this_call = fingerprint([request.tool, request.args, output]);
@@ -18,10 +19,24 @@ fn on_result(request, output) {
     let times = recent.split(this_call).len();
     if times < limits().tell { return; }
     if times >= limits().stop { run_state.set("stuck", `the model made the same ${request.tool} call ${times} times, with the same result`); }
-    output + `${"\n\n"}[This same call has now given this same result ${times} times. Try something else, or say what stops you.]`
+    output + hint(times)
 }
 
 fn on_step(step) {
     let stuck = run_state.get("stuck");
-    if stuck != () { stop(stuck) }
+    if stuck != () { return stop(stuck); }
+    if step.number == 1 || run_state.get("had result") != () { run_state.remove("had result"); return; }
+    // No call got as far as `on_result`: each was malformed, unknown or denied.
+    let messages = step.messages.extract(-2 * limits().stop);
+    let last = messages[-1];
+    let times = messages.filter(|it| it.role == "tool" && it.text == last.text).len();
+    if last.role != "tool" || times < limits().tell { return; }
+    if times >= limits().stop { return stop(`the model's call was refused ${times} times, with: ${last.text.shorten(200)}`); }
+    let all = step.messages;
+    all[-1].text += hint(times);
+    step.messages = all;
+}
+
+private fn hint(times) {
+    `${"\n\n"}[This same call has now given this same result ${times} times. Try something else, or say what stops you.]`
 }

@@ -21,8 +21,17 @@ fn decide(repl, request) {
     let may_be_stray = repl.draft != "" || (repl.answered != () && repl.answered.elapsed < 0.5);
     let leaves_sandbox = request.blocked || (request.tool == "request_sandbox_access" && !lasts_anyway);
     let at = if may_be_stray || leaves_sandbox { -1 } else { 0 };
-    let picked = dialog::choose_or_write(repl, options, at, "enter to decline with this reason");
-    let choice = if type_of(picked) == "i64" { options[picked].key };
+    let picked = dialog::choose_or_write(repl, options, at, "enter to answer with this");
+    while type_of(picked) == "string" && reading(picked) == "unclear" {
+        look::note("That could be yes or no. Choose one; a reason for no comes next.");
+        picked = dialog::choose_or_write(repl, options, -1, "enter to answer with this");
+    }
+    let choice = if type_of(picked) == "i64" { options[picked].key } else if picked != () { reading(picked) };
+    if choice == "and" {
+        let more = picked.replace_all(`^\W*\w+\W+`, "");
+        if run_hook("on_steer", more) != true { queue(more); }
+        choice = "y";
+    }
     if choice == "n" { picked = read_line(paint("  Reason (optional): ", "accent")); }
     repl.previewed = request.id;
     repl.in_list = false;
@@ -38,6 +47,14 @@ fn decide(repl, request) {
         look::note("the mode is sandbox");
     }
     if choice in ["y", "s"] { true } else { picked }
+}
+
+/// What typed words mean: "y", "and" for yes with more to do, "unclear", or `()` for a reason to decline.
+fn reading(words) {
+    let rest = words.to_lower().find_all(`^\s*(?:y|yes|yep|yeah|ok|okay|sure|go ahead|go on|do it|approve|allow)\b\W*(.*)`).get(0);
+    if rest == () { return; }
+    if rest in ["", "please", "thanks", "do it", "go ahead"] { return "y"; }
+    if rest.find_all(`^(?:and|then|also)\b`).is_empty() { "unclear" } else { "and" }
 }
 
 /// The sandbox is offered once, at a conversation's first prompt.

@@ -55,14 +55,15 @@ fn show_ended(repl, made, with_diff, in_full) {
     show([clip(title(made), room), after], #{ lead: mark, fit: "clip" });
 
     if made.diff != () && !made.is_error {
-        if with_diff { show_diff(made.diff, made.args.path, if in_full { 100000 } else { 40 }); }
+        let hidden = if with_diff { show_diff(made.diff, made.args.path, if in_full { 100000 } else { 40 }) } else { 0 };
+        if hidden > 0 { show_more(repl, made, hidden); }
         return with_diff;
     }
-    (made.is_error || in_full || made.tool == "run_shell") && show_output(made, in_full)
+    (made.is_error || in_full || made.tool == "run_shell") && show_output(repl, made, in_full)
 }
 
 /// Shows the start of an error, or the end of some output. Says whether there was any.
-fn show_output(made, in_full) {
+fn show_output(repl, made, in_full) {
     let text = if made.is_error { made.text.sub_string("ERROR: ".len()) } else { made.text };
     let lines = text.split("\n");
     lines.retain(|line| (in_full || line != "") && line != "[no output]" && !line.starts_with("[exit code ") && !line.starts_with("[hint: "));
@@ -73,7 +74,7 @@ fn show_output(made, in_full) {
         let fit = if made.is_error || in_full { "words" } else { "clip" };
         show(paint(line, "dim"), #{ indent: paint("  │ ", "border"), fit: fit });
     }
-    if hidden > 0 { show_more(hidden); }
+    if hidden > 0 { show_more(repl, made, hidden); }
     true
 }
 
@@ -87,6 +88,7 @@ fn outcome(made) {
     let lines = made.text.find_all("(?m)^[^\\[\\n]").len();
     switch made.tool {
         "read_file" => [look::counted(lines, "line")],
+        "search" if made.args.output in [(), "content"] => [look::counted(made.text.find_all(`(?m)^\d+:`).len(), "result")],
         "list_files" | "search" => [look::counted(lines, "result")],
         "run_agent" => made.text.find_all(": (\\d+ steps?, [^\\n]*)\\]$"),
         "run_shell" | "request_sandbox_access" => [],
@@ -94,17 +96,19 @@ fn outcome(made) {
     }
 }
 
-/// Shows at most `most` lines of a unified diff, numbered, with the code highlighted.
+/// Shows a unified diff, numbered and highlighted, with at most `most` lines a file. Gives how many were left out.
 fn show_diff(diff, path, most) {
     let files = diff.replace_all("\x00", "␀").replace_all(`(?m)^(--- .*\n\+\+\+ )`, "\x00$1").split("\x00").extract(1);
     if path != () || files.is_empty() { return show_file_diff(diff, path, most); }
+    let hidden = 0;
     for file in files {
         let names = file.find_all(`(?m)^(?:---|\+\+\+) (.*)`).extract(0, 2).filter(|name| name != "/dev/null");
         if names.len() == 2 && names[0] == names[1] { names.pop(); }
         let fate = if file.starts_with("--- /dev/null") { "  new" } else if "\n+++ /dev/null\n" in file { "  removed" } else { "" };
         show([paint(names.join(" → "), "bold"), paint(fate, "dim")], #{ indent: "  " });
-        show_file_diff(file, names[-1], most);
+        hidden += show_file_diff(file, names[-1], most);
     }
+    hidden
 }
 
 private fn show_file_diff(diff, path, most) {
@@ -132,9 +136,13 @@ private fn show_file_diff(diff, path, most) {
         let code = paint(highlight(line.sub_string(1), language), styles[1]);
         show(code, #{ lead: lead, indent: ["  ", paint("       ", styles[1])], fit: "anywhere" });
     }
-    if lines.len() > most { show_more(lines.len() - most); }
+    max(lines.len() - most, 0)
 }
 
-private fn show_more(lines) {
-    show(paint(`${look::counted(lines, "more line")}: Ctrl+O`, "dim"), #{ lead: paint("  └ ", "border") });
+// Keeps the last hundred shortened results, for /last.
+private fn show_more(repl, made, lines) {
+    let kept = repl.shortened ?? [];
+    let number = (kept.get(-1)?.number ?? 0) + 1;
+    repl.shortened = kept.extract(-99) + [made + #{ number: number }];
+    show(paint(`${look::counted(lines, "more line")}: Ctrl+O, or /last ${number}`, "dim"), #{ lead: paint("  └ ", "border") });
 }

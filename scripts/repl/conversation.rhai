@@ -12,17 +12,20 @@ fn resume(repl, id) {
     import "repl/dialog" as dialog;
     let current = repl.chat.id;
     if id == "" {
-        let saved = conversations(50).filter(|it| it.id != current);
+        let saved = conversations(200).filter(|it| it.id != current);
+        let names = project_state.get("names") ?? #{};
         if saved.is_empty() { return look::note("This project has no other conversation."); }
         let options = [];
         for it in saved {
             let help = `${look::duration(it.age_seconds)} ago · ${it.id.split("-").pop()}`;
-            options.push(#{ label: clip(it.title, max(repl.columns - 32, 16)), help: help });
+            options.push(#{ label: clip(names[it.id] ?? it.title, max(repl.columns - 32, 16)), help: help });
         }
         let picked = dialog::choose(repl, options, 0);
         if picked == () { return; }
         id = saved[picked].id;
     }
+    let named = project_state.get("names") ?? #{};
+    id = named.keys().filter(|it| named[it] == id).pop() ?? id;
     if current != () && current.ends_with(id) { return look::note("That is this conversation."); }
     session::adopt(repl, agent("main").chat(#{ resume: id }));
     replay(repl);
@@ -35,18 +38,46 @@ fn replay(repl) {
     look::done(`Resumed ${repl.chat.id}: ${look::counted(messages.len(), "message")}.`);
     let mode = conversation_state.get("mode") ?? repl.mode;
     if mode != repl.mode { look::warn(`It was last in the mode ${mode}, and is now in ${repl.mode}. /mode ${mode} goes back.`); }
-    for at in max(messages.len() - 12, 0)..messages.len() {
-        let message = messages[at];
+    let prompts = repl.chat.prompts;
+    let made = #{};
+    for message in messages.extract(-12) {
         if message.role == "user" {
+            let typed = typed_part(message, prompts);
             show("");
-            show(paint(message.text.shorten(400), "typed"), #{ lead: paint("❯ ", "bold accent") });
+            if typed == () { look::note(`↳ ${look::first_line(message.text).shorten(200)}`); continue; }
+            show(paint(typed.shorten(400), "typed"), #{ lead: paint("❯ ", "bold accent") });
         } else if message.role == "assistant" {
             if message.text != "" { stream(message.text.shorten(4000)); show(""); }
-            for made in message.calls ?? [] {
-                show(calls::title(#{ tool: made.name, args: made.args }), #{ lead: paint("· ", "dim"), fit: "clip" });
-            }
+            for it in message.calls ?? [] { made[it.id] = it.args; }
+        } else if message.id in made {
+            let ended = #{ tool: message.name, args: made[message.id], text: message.text, is_error: message.is_error == true };
+            calls::show_ended(repl, ended + #{ seconds: 0 }, false, false);
         }
     }
+}
+
+/// What the user typed of a message, without attachments and hooks' notes. It is `()` if they began no turn with it.
+fn typed_part(message, prompts) {
+    let prompt = prompts.reduce(|longest, it| if it in message.text && it.len() > longest.len() { it } else { longest }, "");
+    let is_whole = message.text == prompt || message.text.starts_with(prompt + "\n") || message.text.ends_with("\n" + prompt);
+    if prompt != "" && is_whole { prompt.replace_all(`(?s)\n\n(?:<(?:file|shell) name=|\[The user has put files back).*`, "") }
+}
+
+fn rename(repl, name) {
+    if name == "" { throw "write /rename NAME"; }
+    let id = repl.chat.id;
+    project_state.update("names", |names| { let names = names ?? #{}; names[id] = name; names });
+    look::done(`/resume lists this conversation as ${name}.`);
+}
+
+fn copy_answer(repl) {
+    let answer = repl.chat.messages.filter(|it| it.role == "assistant" && it.text != "").pop()?.text;
+    if answer == () { throw "there is no answer yet"; }
+    // The terminal does it even over SSH, but some terminals refuse.
+    copy_text(answer);
+    let programs = "pbcopy || wl-copy || xclip -selection clipboard";
+    try { exec(["sh", "-c", `{ ${programs}; } >/dev/null 2>&1`], #{ stdin: answer, timeout_seconds: 2, confine: false }); } catch { }
+    look::done(`Sent ${look::counted(answer.split("\n").len(), "line")} to the clipboard.`);
 }
 
 fn branch(repl) {
@@ -56,11 +87,11 @@ fn branch(repl) {
     look::done(`Forked. The original stays as it is: /resume ${original}`);
 }
 
-fn shrink(repl) {
+fn shrink(repl, focus) {
     import "repl/turn" as turn;
     let chat = repl.chat;
     let before = chat.context_tokens;
-    if turn::follow(repl, chat.compact()).status == "ok" {
+    if turn::follow(repl, chat.compact(focus)).status == "ok" {
         look::done(`Summarised: about ${look::amount(before)} tokens are now ${look::amount(repl.context_tokens)}.`);
     }
 }

@@ -2,8 +2,8 @@
 
 import "repl/look" as look;
 
-/// Lets the user pick one of `options`, and gives its index, or `()` if they dismiss it.
-/// An option is a string, or a map of `label`, `help` and `key`. Typing its key or the start of its label points at it.
+/// Lets the user pick one of `options`, and gives its index, or `()` if they dismiss it. An option is a string, or a map
+/// of `label`, `help` and `key`. Typing its key or number points at it, and other words narrow the list.
 fn choose(repl, options, at) { choose_or_write(repl, options, max(at, 0), ()) }
 
 /// Like `choose`, but gives words that name no option, if `words_hint` says what Enter does with them.
@@ -13,29 +13,36 @@ fn choose_or_write(repl, options, at, words_hint) {
     if options.is_empty() { return; }
     if repl.in_editor { return run_hook("on_menu", options); }
     if repl.plain { return choose_by_number(options); }
+    let options = options.map(|it, index| it + #{ index: index, key: it.key ?? `${index + 1}` });
     let first = at;
     let typed = "";
+    let listed = options;
     // Only Enter answers. A letter alone would let "actually, no" mean "always".
     let picked = loop {
         let hint = if at >= 0 || typed == "" { "enter to choose" } else { words_hint ?? "no such option" };
+        if typed == "" && words_hint == () && options.len() > 9 { hint = "type to search · enter to choose"; }
         if at < 0 && typed == "" { hint = "type a letter or use the arrows, then enter to choose"; }
         let in_sight = typed.sub_string(max(typed.len() - repl.columns + 4, 0));
         let written = if typed == "" { [] } else { [["  ", in_sight.replace("\n", " "), paint(" ", "reverse")]] };
-        status(menu(repl, options, at, `${hint} · esc to cancel`) + written);
+        status(menu(repl, listed, at, `${hint} · esc to cancel`) + written);
         let key = read_key();
         if key?.name in [(), "esc", "ctrl+d"] { break; }
-        if key.name == "enter" && at >= 0 { break at; }
+        if key.name == "enter" && at >= 0 { break listed[at].index; }
         if key.name == "enter" && typed != "" && words_hint != () { break typed; }
         let edited = edit(typed, key);
         if edited != typed {
             typed = edited;
-            at = if typed == "" { first } else { named(options, typed.to_lower()) };
-        } else if moved(at, key.name, options.len()) != at {
-            typed = "";
-            at = moved(at, key.name, options.len());
+            let is_search = typed != "" && words_hint == () && by_key(options, typed) < 0;
+            listed = if is_search { fitting(options, typed) } else { options };
+            at = if typed == "" { first } else { named(listed, typed.to_lower()) };
+            if is_search && !listed.is_empty() { at = max(at, 0); }
+        } else if !listed.is_empty() && moved(at, key.name, listed.len()) != at {
+            if listed.len() == options.len() { typed = ""; }
+            at = moved(at, key.name, listed.len());
         }
     };
     status(());
+    if picked != () { look::note(["→ ", if type_of(picked) == "i64" { options[picked].label } else { picked }]); }
     picked
 }
 
@@ -115,6 +122,7 @@ private fn fill(repl, field) {
     let usual = field["default"];
     if field.kind == "secret" { return secret(repl, label); }
     if field.kind !in ["select", "multiselect", "confirm"] {
+        if "\n" in `${usual}` && !repl.plain && !repl.in_editor { return edit_text(usual); }
         let offer = if usual == () { "" } else { ` [${usual}]` };
         let typed = read_line(paint(`  ${label}${offer}: `, "accent"));
         return if typed == "" { usual ?? "" } else { typed };
@@ -124,11 +132,13 @@ private fn fill(repl, field) {
         "confirm" => yes_or_no(repl, usual == true),
         "multiselect" => choose_many(repl, field.options, if type_of(usual) == "array" { usual } else { [] }),
         _ => {
-            let picked = choose(repl, field.options, field.options.index_of(|it| it == usual));
-            if picked != () { field.options[picked] }
+            let at = max(field.options.index_of(|it| it == usual), 0);
+            let picked = choose_or_write(repl, field.options, at, "enter to say this to the agent instead");
+            if type_of(picked) == "string" && run_hook("on_steer", picked) != true { queue(picked); }
+            if type_of(picked) == "i64" { field.options[picked] }
         }
     };
-    if value != () { look::note(`→ ${value}`); }
+    if value != () && (field.kind == "multiselect" || repl.plain) { look::note(`→ ${value}`); }
     value
 }
 
@@ -140,12 +150,24 @@ private fn edit(typed, key) {
     }
 }
 
-/// The option that `typed` names, or -1.
+/// The option that `typed` names, or -1. With a comma it is a sentence, such as "yes, and also…".
 private fn named(options, typed) {
-    let by_key = keys_of(options).index_of(typed);
-    if by_key >= 0 { return by_key; }
-    options.index_of(|it| paint(it.label, "").to_string().to_lower().starts_with(typed))
+    let at = by_key(options, typed);
+    if at >= 0 || "," in typed { at } else { options.index_of(|it| plain(it.label).starts_with(typed)) }
 }
+
+private fn by_key(options, typed) { options.index_of(|it| typed.to_lower() in [it.key, `${it.index + 1}`]) }
+
+private fn fitting(options, typed) {
+    let found = [];
+    for option in options {
+        let text = plain([option.label, " ", option.help ?? ""]);
+        if look::words(typed.to_lower()).all(|word| word in text) { found.push(option); }
+    }
+    found
+}
+
+private fn plain(text) { paint(text, "").to_string().to_lower() }
 
 private fn keys_of(options) { options.map(|option, index| option.key ?? `${index + 1}`) }
 
@@ -162,7 +184,7 @@ private fn menu(repl, options, at, hint) {
     let rows = [""];
     for index in top..min(top + height, options.len()) {
         let option = options[index];
-        let key = option.key ?? if index < 9 { `${index + 1}` } else { " " };
+        let key = if option.key.len() > 1 { " " } else { option.key };
         let label = paint(look::padded(option.label, room), if index == at { "selected" } else { "" });
         let pointer = paint(if index == at { "❯ " } else { "  " }, "selected");
         rows.push([pointer, paint(`${key}  `, "dim"), label, paint(`  ${option.help}`, "dim")]);

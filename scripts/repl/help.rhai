@@ -8,7 +8,7 @@ fn overview(bindings) {
     section("Commands", commands.filter(|it| !it.is_skill).map(|it| [it.value, it.help]));
     section("Skills", commands.filter(|it| it.is_skill).map(|it| [it.value, it.help]));
     section("In a line", [
-        ["@path", "Attach a text file or an image"],
+        ["@path", "Attach a file, an image or a PDF; @path#L2-3 for some lines"],
         ["!command", "Run a shell command, and let the model see its output"],
         ["= code", "Evaluate Rhai against the live engine"],
     ]);
@@ -33,7 +33,10 @@ fn action_meanings() {
         "stop": "Stop the turn; so does ctrl+c",
         "next mode": "Cycle the approval mode",
         "flip theme": "Flip light and dark",
-        "show last": "Show the last tool result in full",
+        "vi": "Stop the turn; at the prompt, vi's normal mode",
+        "rewind": "Go back to an earlier turn",
+        "paste image": "Attach the clipboard's image",
+        "show last": "Open a folded paste, or a shortened result",
     }
 }
 

@@ -29,7 +29,7 @@ fn command(repl, line) {
         let extension = #{ "/goal": "goal", "/every": "every", "/watch": "watch", "/bg": "background", "/memory": "memory" }[word];
         if extension != () { throw `${word} is off; run: ${listing("brand").command} extension enable ${extension}, and then /reload`; }
         let near = fitting(word);
-        let hint = if near.is_empty() { "/help lists them" } else { near.map(|it| it.value).join(" or ") + "?" };
+        let hint = if near.is_empty() { listing("other names")[word] ?? "/help lists them" } else { near.map(|it| it.value).join(" or ") + "?" };
         throw `there is no command ${word}; ${hint}`;
     }
     let name = found.value.sub_string(1);
@@ -40,7 +40,7 @@ fn command(repl, line) {
         look::note(look::first_line(filled.text).shorten(200));
         return send(repl, filled.text, "");
     }
-    let said = run_hook("cmd_" + name, rest);
+    let said = run_hook("cmd_" + name.replace("-", "_"), rest);
     if type_of(said) == "string" { show(said.shorten(500000)); }
 }
 
@@ -80,14 +80,14 @@ private fn send(repl, line, typed) {
     let files = repl.attachments ?? [];
     repl.attachments = [];
     let seen = [];
-    for word in typed.find_all(`(?:^|[\s(])@("[^"]+"|\S+)`) {
-        let path = word.find_all(`^"(.*)"$`).get(0) ?? word;
+    for word in typed.find_all(`(?:^|[\s(])@("[^"]+"(?:#L[\dL-]+)?|\S+)`) {
+        let path = word.replace_all(`^"(.*)"(#L.*)?$`, "$1$2");
         if !exists(path) { path = path.find_all("^(.*?)[.,;:!?)]*$")[0]; }
         if path == "" || path in seen { continue; }
         seen.push(path);
         try { files += mentioned(path); } catch (error) { repl.draft = typed; throw error; }
     }
-    for file in files.filter(|it| it.image == ()) { line += "\n\n" + tagged("file", file.name, file.text); }
+    for file in files.filter(|it| it.text != ()) { line += "\n\n" + tagged("file", file.name, file.text); }
     turn::take(repl, line + (repl.shell_output ?? ""), #{ images: files.filter(|it| it.image != ()).map(|it| it.image) });
     repl.shell_output = "";
 }
@@ -95,13 +95,26 @@ private fn send(repl, line, typed) {
 /// What an @mention attaches: a file, a server's resource as SERVER:URI, or nothing.
 private fn mentioned(path) {
     import "repl/servers" as servers;
-    let files = if exists(path) { [read_attachment(path) + #{ name: path }] } else { servers::attachments(path) };
+    let file = path.replace_all(`#L?\d+(?:-L?\d+)?$`, "");
+    let files = if exists(path) || exists(file) { [contents(path, file) + #{ name: path }] } else { servers::attachments(path) };
     if !files.is_empty() {
         look::note(`attached ${path}`);
     } else if "." in path || "/" in path {
         look::note(`there is no file ${path}, so nothing is attached`);
     }
     files
+}
+
+// `path` may be `file` with lines after it, as in a.py#L2-3.
+private fn contents(path, file) {
+    if exists(path) { file = path; }
+    let whole = read_attachment(file);
+    if file.ends_with(".ipynb") { import "std/notebook" as notebook; whole.text = notebook::as_cells(whole.text) ?? whole.text; }
+    let range = path.sub_string(file.len()).find_all(`\d{1,9}`).map(|it| max(parse_int(it), 1));
+    if range.is_empty() || whole.text == () { return whole; }
+    let lines = whole.text.find_all(`.*\n|.+`);
+    if range[0] > lines.len() || range[-1] < range[0] { throw `${path} names no lines: ${file} has ${lines.len()}`; }
+    #{ text: lines.extract(range[0] - 1, range[-1] - range[0] + 1).join("") }
 }
 
 fn shell(repl, command) {
@@ -128,7 +141,7 @@ fn completions(repl, before) {
         return (find_paths(word.sub_string(1)) + servers::resources(word.sub_string(1))).map(|path| if " " in path { `@"${path}"` } else { "@" + path });
     }
     if before.starts_with("/") && word == before { return commands(word); }
-    if before.starts_with("!") { return if word == before { [] } else { find_paths(word) }; }
+    if before.starts_with("!") || before.starts_with("/add-dir ") { return if word == before { [] } else { find_paths(word) }; }
     if before.starts_with("/") {
         let fitting = [];
         for it in arguments(before.split()[0].sub_string(1)) {
@@ -142,6 +155,7 @@ fn completions(repl, before) {
 fn arguments(name) {
     switch name {
         "mode" => modes().map(|it| it.name),
+        "effort" => ["default", "low", "medium", "high"],
         "theme" => listing("themes") + ["light", "dark"],
         "agents" => agents().map(|it| it.name),
         "login" => listing("providers").map(|it| it.name),
@@ -159,8 +173,9 @@ fn commands(start) {
     let skill_names = skills().map(|it| it.name);
     for it in listing("commands") {
         // A user's skill wins over a shipped extension's command.
-        if it.gives_way && it.name in skill_names { continue; }
-        all.push(#{ value: "/" + it.name, help: it.help, is_skill: false });
+        let name = if it.gives_way { `${it.name}`.replace("_", "-") } else { it.name };
+        if it.gives_way && name in skill_names { continue; }
+        all.push(#{ value: "/" + name, help: it.help, is_skill: false });
     }
     let taken = all.map(|it| it.value);
     for it in skills() {
@@ -174,10 +189,13 @@ fn commands(start) {
 }
 
 /// The footer while a command's name is being typed.
-fn command_hints(start) {
+fn command_hints(repl, start) {
     let fitting = commands(start);
-    if fitting.len() == 1 { return [["  ", paint(fitting[0].value, "accent"), "  ", paint(fitting[0].help, "dim")]]; }
-    [paint("  " + fitting.map(|it| it.value).join(" "), "dim")]
+    let most = max(min(repl.rows - 6, 8), 1);
+    let room = fitting.extract(0, most).reduce(|widest, it| max(widest, it.value.len()), 0);
+    let rows = fitting.extract(0, most).map(|it| ["  ", paint(look::padded(it.value, room + 2), "accent"), paint(it.help, "dim")]);
+    if fitting.len() > most { rows.push(paint("  " + fitting.extract(most).map(|it| it.value).join(" "), "dim")); }
+    rows
 }
 
 private fn tagged(tag, name, text) { `<${tag} name=${to_json(name)}>` + "\n" + text + `${"\n"}</${tag}>` }

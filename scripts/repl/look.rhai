@@ -1,10 +1,12 @@
 //! The theme, the banner, the footer, and the small shapes that every command prints in.
 
-/// Applies the theme that was last chosen, or else the configured palette in the terminal's own shade.
+/// Applies the configured keys, and the theme that was last chosen, or else the configured one in the terminal's shade.
 fn restore_theme(repl) {
     let hinted = if (env("COLORFGBG") ?? "").split(";").pop() in ["7", "15"] { "light" } else { "dark" };
     repl.shade = state.get("shade") ?? repl.shade ?? repl.background ?? hinted;
-    repl.palette = state.get("palette") ?? config().theme ?? "default";
+    let settings = config();
+    repl.vi_keys = settings.script.vi_keys;
+    repl.palette = state.get("palette") ?? settings.theme ?? "default";
     try { set_theme(repl.palette, repl.shade); } catch (error) {
         repl.palette = "default";
         warn(error);
@@ -34,10 +36,11 @@ fn banner(repl) {
     }
 }
 
-/// The model, the mode, and what the conversation has used. A narrow window gets two lines.
+/// The model, the mode, what the conversation has used, what is running, and where. A narrow window gets two lines.
 fn footer(repl, line) {
     if line.starts_with("!") { return paint("  shell: the model sees the output with your next message", "dim"); }
     if line.starts_with("=") { return paint("  Rhai: variables are kept", "dim"); }
+    if "[Paste " in line { return paint("  ctrl+o opens the paste", "dim"); }
     if repl.chat == () { return; }
     let model = model_now(repl);
     let who = [paint(model?.name ?? "no model: /login", if model == () { "warning" } else { "dim" })];
@@ -47,11 +50,22 @@ fn footer(repl, line) {
 
     let used = usage(repl, model?.name);
     used.insert(1, paint(`${amount(repl.tokens)} tokens`, "dim"));
-    let beside = background().len();
-    if beside > 0 { used.push(paint(`${beside} in /ps`, "second")); }
+    let running = running().len() + background().len();
+    if running > 0 { used.push(paint(`${running} running: /ps`, "ok")); }
+    used.push(paint(place(), "dim"));
     let whole = ["  ", dotted(who + used)];
     let lines = if width(whole) < repl.columns { [whole] } else { [["  ", dotted(who)], ["  ", dotted(used)]] };
     lines + status_lines().map(|line| ["  ", line])
+}
+
+/// The background processes that have not ended.
+fn running() { listing("processes").filter(|it| it.running) }
+
+/// The working folder's name, and its branch.
+fn place() {
+    import "std/git" as git;
+    let branch = git::branch();
+    cwd().split("/").pop() + if branch == () { "" } else { ` (${branch})` }
 }
 
 /// How full a model's window is, and what the conversation has cost.

@@ -55,6 +55,11 @@ fn login(repl, name) {
     let providers = config().providers;
     if name == "" { name = choose_provider(repl, providers); }
     if name == () { return; }
+    if name == "another server" {
+        name = add_server(providers);
+        if name == () { return; }
+        providers = config().providers;
+    }
     let provider = providers[name];
     if provider == () { throw `there is no provider ${name}; /login lists them`; }
     if name == "openai" { look::note("To use a ChatGPT plan, run `rhagent login openai --chatgpt` in a shell, and then /reload."); }
@@ -82,7 +87,33 @@ private fn choose_provider(repl, providers) {
         #{ label: it.name, help: if facts.api_key_env == () && !it.has_key { other } else { need } }
     });
     dialog::heading("Where should the model come from?", ());
-    look::note("Any other server goes under [providers.NAME] in config.toml, with its base_url.");
+    look::note(`Settings are in ${look::short_path(home())}/config.toml.`);
+    options.push(#{ label: "another server", help: "local or a gateway, if it is compatible with OpenAI's API" });
     let picked = dialog::choose(repl, options, 0);
-    if picked != () { all[picked].name }
+    if picked != () { options[picked].label }
+}
+
+// Adds a provider to the config, and gives its name.
+private fn add_server(providers) {
+    let url = trim(read_line(paint("  Its address, such as http://127.0.0.1:8080/v1: ", "accent")) ?? "");
+    if url == "" { return; }
+    if "://" !in url { url = "http://" + url; }
+    let host = url_host(url);
+    if host == () { throw `${url} is not an address`; }
+    if url.find_all("://[^/]*/.").is_empty() { url = url.replace_all("/$", "") + "/v1"; }
+    let name = "custom";
+    while name in providers { name = `custom${(parse_int("0" + name.sub_string(6))).max(1) + 1}`; }
+    let settings = #{ api: "openai-chat", base_url: url.replace_all("/(chat/completions)?/?$", "") };
+    if trim(read_line(paint("  Does it need an API key? [y/N] ", "accent")) ?? "").to_lower().starts_with("y") {
+        settings.api_key_env = `${name.to_upper()}_API_KEY`;
+    }
+    let file = `${home()}/config.toml`;
+    let file = real_path(file) ?? file;
+    let before = if exists(file) { read_text(file) } else { "" };
+    let after = trim(`${before}${"\n"}[providers.${name}]${"\n"}${to_toml(settings)}`) + "\n";
+    parse_toml(after);
+    write_text(file, after);
+    reload();
+    look::done(`Added [providers.${name}] to ${look::short_path(file)}`);
+    name
 }

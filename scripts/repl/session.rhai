@@ -21,6 +21,7 @@ fn start(repl) {
         look::warn("To go on without these guards, run `rhagent trust --guards` once.");
         exit(2);
     }
+    if (repl.flags.prompt ?? "") != "" { queue(repl.flags.prompt); }
     if repl.plain { return; }
 
     look::banner(repl);
@@ -75,6 +76,7 @@ fn show_notes() {
 fn farewell(repl) {
     // Whatever fed the pipe cannot read the screen, so the exit code tells it.
     if repl.plain && repl.had_failure == true { exit(1); }
+    for process in look::running() { look::note(`Stopping ${look::first_line(process.command).shorten(100)}`); }
     if repl.plain || repl.chat == () || repl.context_tokens == 0 || repl.chat.id == () { return; }
     let id = repl.chat.id;
     look::note(`To go on later: ${listing("brand").command} --resume ${if id.ends_with(".jsonl") { id } else { id.split("-").pop() }}`);

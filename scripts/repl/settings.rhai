@@ -16,6 +16,24 @@ fn mode(repl, name) {
     look::done(["The mode is ", look::mode(repl), "."]);
 }
 
+fn effort(repl, level) {
+    if level == "" {
+        let levels = ["default", "low", "medium", "high"];
+        let picked = dialog::choose(repl, levels, levels.index_of(repl.effort ?? "default"));
+        if picked == () { return; }
+        level = levels[picked];
+    }
+    repl.effort = if level != "default" { level };
+    look::done(`The effort is ${level}.`);
+}
+
+fn add_dir(path) {
+    if path == "" { throw "write /add-dir FOLDER"; }
+    let real = add_folder(path);
+    reload();
+    look::done(`Until you leave, the agent may write in ${look::short_path(real)} as it does in the project.`);
+}
+
 fn theme(repl, rest) {
     let words = look::words(rest);
     if words.is_empty() {

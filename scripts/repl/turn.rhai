@@ -13,7 +13,11 @@ fn take(repl, text, options) {
     // For whoever resumes it. A mode is never restored unasked, since it may allow more than they expect.
     if conversation_state.get("mode") != repl.mode { conversation_state.set("mode", repl.mode); }
     let chat = repl.chat;
-    follow(repl, chat.send(text, #{ agent: repl.agent, model: repl.model } + options))
+    let result = follow(repl, chat.send(text, #{ agent: repl.agent, model: repl.model } + options));
+    while result.stop_reason == "max_steps" && wants_more(repl) {
+        result = follow(repl, chat.send("Go on where you stopped.", #{ agent: repl.agent, model: repl.model }));
+    }
+    result
 }
 
 /// Takes the turn that an extension's message begins, unless that must wait for the user.
@@ -25,11 +29,32 @@ fn take_woken(repl) {
     job != ()
 }
 
-/// Adds a line to the running turn, if it is a plain message and the turn can still take it.
+private fn wants_more(repl) {
+    import "repl/dialog" as dialog;
+    if repl.plain || repl.in_editor || !repl.queued.is_empty() || repl.draft != "" { return false; }
+    dialog::heading("Go on for as many steps again?", ());
+    dialog::yes_or_no(repl, true) == true
+}
+
+/// The commands that need not wait for a turn to end.
+fn immediate() {
+    ["/apropos", "/cost", "/diff", "/doc", "/effort", "/help", "/last", "/mode", "/model", "/permissions", "/ps", "/runs",
+     "/theme", "/todo", "/tools"]
+}
+
+/// Adds a plain message to the running turn, if that can still take it, or runs a command that need not wait.
 fn steer(repl, line) {
     import "repl/input" as input;
     let chat = repl.chat;
     line.replace("\\\n", "\n");
+    let command = if line.starts_with("/") && repl.began != () { input::meant(line.split()[0]) };
+    if command?.value in immediate() && !command.is_skill {
+        show("");
+        show(paint(line, "typed"), #{ lead: paint("❯ ", "bold accent") });
+        repl.in_list = false;
+        run_hook("on_line", line);
+        return true;
+    }
     if repl.began == () || !input::is_plain_message(line) || !chat.steer(line) { return false; }
     repl.steering = (repl.steering ?? []) + [line];
     true

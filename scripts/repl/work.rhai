@@ -46,10 +46,20 @@ fn processes(rest) {
     if rows.is_empty() { look::note("There are no background processes.") } else { look::table(rows) }
 }
 
-fn last_result(repl) {
-    if repl.last_result == () { return look::note("No tool has been called yet."); }
-    calls::show_ended(repl, repl.last_result, true, true);
+fn last_result(repl, number) {
+    let made = if number == "" { repl.last_result } else { (repl.shortened ?? []).find(|it| `${it.number}` == number) };
+    if made == () { return look::note(if number == "" { "No tool has been called yet." } else { `No result has the number ${number}.` }); }
+    repl.opened = (repl.opened ?? []) + [made.number];
+    calls::show_ended(repl, made, true, true);
     show("");
+}
+
+/// Opens the pastes in the draft, or else the newest result that was shortened and has not been opened.
+fn open_next(repl) {
+    let whole = run_hook("on_submit", repl.draft);
+    if whole != repl.draft { repl.draft = whole; return; }
+    let closed = (repl.shortened ?? []).filter(|it| it.number !in (repl.opened ?? []) && it.run == repl.main_run);
+    last_result(repl, `${closed.pop()?.number}`);
 }
 
 private fn summary(run) {

@@ -32,7 +32,9 @@ private fn starts_with_any(part, prefixes) {
 private fn main_parts(command, parsed, prefixes) {
     let folder = cwd();
     let parts = [];
+    let cats_only_quote = cats_only_quote(command, parsed);
     for part in parsed.commands {
+        if cats_only_quote && part.words == ["cat"] && part.assignments.is_empty() { continue; }
         let is_plain = part.assignments.is_empty() && false !in part.literal && !starts_with_any(part, prefixes);
         // A redirection could feed a filter any file.
         if is_plain && "<" !in command && is_filter(part.words) { continue; }
@@ -48,6 +50,20 @@ private fn main_parts(command, parsed, prefixes) {
     parts
 }
 
+// Whether each bare `cat` is one of "$(cat <<'EOF' … EOF)", which only quotes its text.
+private fn cats_only_quote(command, parsed) {
+    if "<<" !in command { return false; }
+    let quotes = 0;
+    for part in parsed.commands {
+        for (word, at) in part.words {
+            if part.literal[at] || word.find_all(`(?s)^\$\(cat <<-?'\w+'\n.*\)$`).is_empty() { continue; }
+            let around = command.split(word, 2);
+            if around.len() == 2 { command = around[0] + around[1]; quotes += 1; }
+        }
+    }
+    "<" !in command && parsed.commands.filter(|it| it.words == ["cat"]).len() == quotes && parsed.commands.len() > quotes
+}
+
 // Whether a command reads no file and writes none. It runs unconfined, so it must not be able to show a key file.
 private fn is_filter(words) {
     if words.is_empty() { return false; }
@@ -60,6 +76,14 @@ private fn is_filter(words) {
 
 private fn prefix_of(words) {
     if words.is_empty() { return; }
+    if words.len() == 2 && words[0] in ["source", "."] && words[1].ends_with("/bin/activate") { return joined(words); }
+    // A project's own copy of a program has the prefixes of that program.
+    let folder = words[0].find_all(`^(?:\./)?(?:\.?v?env/bin|node_modules/\.bin|vendor/bin)/`).get(0);
+    if folder != () {
+        words[0] = words[0].sub_string(folder.len());
+        let prefix = prefix_of(words);
+        return if prefix != () { folder + prefix };
+    }
     let count = 0;
     for known in usual_prefixes() {
         let wanted = known.split(" ");

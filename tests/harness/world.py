@@ -25,7 +25,7 @@ from harness.steps import Json, call, plan
 REPOSITORY = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("RHAGENT_TEST_CACHE") or REPOSITORY / ".cache").absolute()
 BINARY = Path(os.environ.get("RHAGENT_BIN") or REPOSITORY / "target/debug/rhagent").absolute()
-PATIENCE_SECONDS = 60  # only ever spent by a test that fails
+PATIENCE_SECONDS = int(os.environ.get("RHAGENT_TEST_PATIENCE", "60"))  # only ever spent by a test that fails
 
 
 @dataclass(frozen=True)

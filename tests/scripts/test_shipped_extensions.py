@@ -155,3 +155,10 @@ def test_a_headless_run_pays_for_none_of_their_tools(world):
     world.run()
     [request] = world.model.requests
     assert not {"todo", "save_extension", "read_skill"} & set(request.tools) and len(request.raw) <= 6000
+
+
+@pytest.mark.parametrize("refused", [call("no_such_tool"), call("read_file", wrong="a")], ids=["unknown", "misfit"])
+def test_a_call_that_is_refused_again_and_again_ends_the_run(world, refused):
+    result = world.run(refused | {"times": 50})
+    assert result.status == "limit" and len(world.model.requests) == 8
+    assert "same result 4 times" in world.model.requests[4].texts("tool")[-1]

@@ -143,3 +143,11 @@ def test_auto_edit_covers_a_patch_unless_one_of_its_files_is_protected(world):
     assert "needs approval" in apply(world, two.format(".mcp.json"), "--mode auto-edit").text
     assert not world.exists("a.txt")
     assert not apply(world, two.format("b.txt"), "--mode auto-edit").is_error
+
+
+def test_adding_a_file_that_exists_is_refused_unless_the_patch_deletes_it_first(world):
+    world.write("a.txt", "old\n")
+    add = "*** Add File: a.txt\n+new\n*** End Patch"
+    steps = [call("apply_patch", patch=f"*** Begin Patch\n{it}{add}") for it in ["", "*** Delete File: a.txt\n"]]
+    _, refused, done = world.run(read("a.txt"), *steps, flags="--yes").tool_results
+    assert "exists already" in refused.text and not done.is_error and world.read("a.txt") == "new\n"

@@ -102,7 +102,8 @@ fn text_block(text: &str) -> Value {
 
 fn content(text: &str, images: &[Image]) -> Vec<Value> {
     let source = |image: &Image| json!({ "type": "base64", "media_type": image.media_type, "data": image.data });
-    let pictures = images.iter().map(|image| json!({ "type": "image", "source": source(image) }));
+    let kind = |image: &Image| if image.is_document() { "document" } else { "image" };
+    let pictures = images.iter().map(|image| json!({ "type": kind(image), "source": source(image) }));
     (!text.trim().is_empty()).then(|| text_block(text)).into_iter().chain(pictures).collect()
 }
 

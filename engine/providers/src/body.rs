@@ -175,7 +175,7 @@ impl Body {
         let rewritten = match message {
             Message::User { mut text, mut images } => {
                 self.end_results();
-                fit_images(&mut text, &mut images, wants_images, converter).await;
+                fit_images(&mut text, &mut images, wants_images, &self.form.rules, converter).await;
                 self.rewriter.user(text, images, &self.form.rules)
             }
             Message::Assistant(reply) => {
@@ -187,7 +187,7 @@ impl Body {
                 self.rewriter.reply(reply, keeps_native, &self.form.tools, &self.form.rules).into_iter().collect()
             }
             Message::Tool(mut result) => {
-                fit_images(&mut result.text, &mut result.images, wants_images, converter).await;
+                fit_images(&mut result.text, &mut result.images, wants_images, &self.form.rules, converter).await;
                 vec![self.rewriter.result(result, &self.form.rules)]
             }
         };

@@ -30,6 +30,11 @@ impl Protocol for Chat {
         tools.into_iter().map(wrap).collect()
     }
 
+    /// Few of the servers that speak this protocol do.
+    fn takes_documents(&self) -> bool {
+        false
+    }
+
     fn has_images_in_results(&self) -> bool {
         false
     }

@@ -17,6 +17,11 @@ pub trait Protocol: Sync {
     fn tools(&self, tools: Vec<Declaration>, quirks: &[Quirk]) -> Value;
     /// Whether a tool's result can hold images.
     fn has_images_in_results(&self) -> bool;
+
+    /// Whether a PDF can be sent where an image can.
+    fn takes_documents(&self) -> bool {
+        true
+    }
     fn message(&self, message: &Message, quirks: &[Quirk]) -> Entry;
     /// The request's other fields.
     fn options(&self, options: &Options) -> Value;

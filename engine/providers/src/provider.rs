@@ -235,6 +235,7 @@ impl Provider {
             },
             alternates: is_strict,
             has_images_in_results: self.protocol.has_images_in_results(),
+            takes_documents: self.protocol.takes_documents(),
             images_from: if self.facts.sees_images() { changes.images_from } else { usize::MAX },
             reasoning_from: changes.reasoning_from,
         };

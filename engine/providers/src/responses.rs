@@ -96,8 +96,10 @@ fn content(text: &str, images: &[Image]) -> Value {
     if images.is_empty() {
         return text.into();
     }
-    let pictures =
-        images.iter().map(|it| json!({ "type": "input_image", "image_url": it.data_url(), "detail": "auto" }));
+    let pictures = images.iter().map(|it| match it.is_document() {
+        true => json!({ "type": "input_file", "filename": "document.pdf", "file_data": it.data_url() }),
+        false => json!({ "type": "input_image", "image_url": it.data_url(), "detail": "auto" }),
+    });
     [json!({ "type": "input_text", "text": text })].into_iter().chain(pictures).collect()
 }
 

@@ -35,6 +35,7 @@ pub struct Rules {
     /// A message of the user may only follow a turn of the model.
     pub alternates: bool,
     pub has_images_in_results: bool,
+    pub takes_documents: bool,
     /// The first message whose images are sent.
     pub images_from: usize,
     /// The first message whose reasoning is sent.
@@ -108,7 +109,9 @@ impl Rewriter {
 }
 
 /// Scales `images` as needed. Each that cannot be sent, or all unless they are `wanted`, become words in `text`.
-pub async fn fit_images(text: &mut String, images: &mut Vec<Image>, wanted: bool, converter: &Images) {
+pub async fn fit_images(text: &mut String, images: &mut Vec<Image>, wanted: bool, rules: &Rules, converter: &Images) {
+    // A document's text is in the message already.
+    images.retain(|it| !it.is_document() || (wanted && rules.takes_documents));
     for image in take(images) {
         match if wanted { converter.fit(image).await } else { None } {
             Some(fitted) => images.push(fitted),

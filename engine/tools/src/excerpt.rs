@@ -130,8 +130,9 @@ fn failures(text: &str, first: usize, size: Size) -> String {
     match choices.find(|(count, following)| size.holds(&listing(*count, *following))) {
         None | Some((0, _)) => String::new(),
         Some((count, following)) => {
-            let all = format!("{examined}{}", if examined == MAX_EXAMINED { "+" } else { "" });
-            format!("[{count} of the {all} there that read as failures:]\n{}[the end:]\n", listing(count, following))
+            let more = if examined == MAX_EXAMINED { "+" } else { "" };
+            let part = if count < examined { format!(", {count} of {examined}{more}") } else { String::new() };
+            format!("[errors in the part that was cut{part}:]\n{}[the end:]\n", listing(count, following))
         }
     }
 }

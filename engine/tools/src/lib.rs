@@ -14,6 +14,7 @@ mod git_settings;
 mod guarded;
 pub mod list;
 mod paths;
+pub mod pdf;
 mod processes;
 pub mod python;
 pub mod read;

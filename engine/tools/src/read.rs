@@ -13,8 +13,8 @@ use rhagent_core::{Error, FunctionTool, Image, Output, Result, ToolContext, Type
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::Environment;
 use crate::paths::absolute;
+use crate::{Environment, pdf};
 
 /// Room in a result for the notes that follow the page.
 const NOTE_BYTES: usize = 300;
@@ -37,7 +37,7 @@ pub fn tool(environment: Arc<Environment>) -> FunctionTool {
     let run =
         move |args: Args, context| environment.clone().blocking(context, move |it, context| read(it, &args, context));
     let page = TypeInfo::scalar("str").meaning("Each line as its number, a tab and its text, then notes in brackets.");
-    builtin("read_file", "Read a text file, with line numbers, or an image.", run)
+    builtin("read_file", "Read a text file, with line numbers, or an image or PDF.", run)
         .free()
         .returns(page)
         .with_effects(crate::paths::reading)
@@ -62,6 +62,12 @@ fn read(environment: &Environment, args: &Args, context: &ToolContext) -> Result
             read_image(&args.path, &start, format)?
         }
         Some(_) => return Err(Error::failed(format!("{} is an image over 20 MB; scale it down first", args.path))),
+        None if pdf::is_one(&start) && size <= LARGEST_IMAGE => {
+            file.read_to_end(&mut start)?;
+            let (text, document) = pdf::read(&start)?;
+            let images = document.filter(|_| args.offset.unwrap_or(1) <= 1).into_iter().collect();
+            Output { images, ..page(environment, args, text.replace('\0', "").as_bytes(), size, context)?.into() }
+        }
         None => page(environment, args, disk::text_reader(start.as_slice().chain(file))?, size, context)?.into(),
     };
     seen::remember(context, &real, version);
@@ -123,7 +129,11 @@ fn page(
         let from = masked.floor_char_boundary(std::mem::take(&mut skip));
         let shown = &masked[from..known];
         if number > first && (number - first >= most_lines || page.len() + shown.len() > room || goes_on) {
-            let _ = writeln!(page, "[more follows: read again with offset={number}]");
+            let is_whole_line = line.ends_with(b"\n");
+            let rest = (size <= LAST_COLUMN as u64).then(|| reader.split(b'\n').count());
+            let total = rest.map(|rest| (number + rest - usize::from(!is_whole_line)).max(number));
+            let total = total.map(|total| format!("; {total} lines in all")).unwrap_or_default();
+            let _ = writeln!(page, "[more follows: read again with offset={number}{total}]");
             break;
         }
         if shown.len() > room || goes_on {

@@ -65,7 +65,7 @@ pub fn tool(environment: Arc<Environment>) -> FunctionTool {
     let count = TypeInfo::record("Count", &[path, ("count", "int", "How many of its lines match.")]);
     let forms = [TypeInfo::record("Line", &line), TypeInfo::scalar("str"), count].map(TypeInfo::list_of);
     let rows = TypeInfo::one_of(forms.into()).meaning("Lines; paths with `output` files; counts with `output` count.");
-    builtin("search", "Search files for a regex. Gives path:line:text.", run)
+    builtin("search", "Search files for a regex. Gives line:text under each path.", run)
         .free()
         .unlist("limit")
         .returns(rows)
@@ -265,27 +265,22 @@ fn keep_first(found: &mut BTreeMap<String, Found>, limit: usize, form: Form, aro
     is_over
 }
 
-/// As grep prints it, except that only a file's first line of context has the path.
+/// As ripgrep prints it, with each file's lines under its path.
 fn render(found: &BTreeMap<String, Found>, form: Form, has_context: bool, with_paths: bool) -> String {
     let mut text = String::new();
     for (path, file) in found {
         match form {
             Form::Files => text.extend([path, "\n"]),
             Form::Count => text += &format!("{path}:{}\n", file.count),
+            Form::Content if with_paths => text.extend([path, "\n"]),
             Form::Content => {}
         }
         let mut next = None;
         for Line { number, text: line, is_match } in &file.lines {
-            let is_first = next.is_none();
-            if has_context && next.replace(number + 1) != Some(*number) && !text.is_empty() {
+            if has_context && next.replace(number + 1).is_some_and(|next| next != *number) {
                 text += "--\n";
             }
-            let _ = match (is_match, with_paths) {
-                (true, true) => writeln!(text, "{path}:{number}:{line}"),
-                (true, false) => writeln!(text, "{number}:{line}"),
-                (false, true) if is_first => writeln!(text, "{path}-{number}-{line}"),
-                (false, _) => writeln!(text, "{number}-{line}"),
-            };
+            let _ = writeln!(text, "{number}{}{line}", if *is_match { ':' } else { '-' });
         }
     }
     text

@@ -3,13 +3,14 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use rhagent_config::disk;
 
 use super::flags::Shared;
 use super::subcommand::{Call, Subcommand};
 use super::{acp, batch, extension, import, login, mcp, run, script, subcommands, tools, trust};
+use crate::session::other_names;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -81,6 +82,16 @@ pub enum Command {
 }
 
 pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    // No flag's name has a space or a line break, so this is a prompt, such as one that begins with front matter.
+    let is_prose =
+        |word: &str| word.starts_with('-') && word.split('=').next().is_some_and(|it| it.contains(char::is_whitespace));
+    if let [.., before, last] = &arguments[..]
+        && last.to_str().is_some_and(is_prose)
+        && before != "--append-system-prompt"
+        && !arguments.contains(&"--".into())
+    {
+        arguments.insert(arguments.len() - 1, "--".into());
+    }
     let is_command = |word: &OsString| {
         word.to_str().is_some_and(|word| {
             <Command as clap::Subcommand>::has_subcommand(word) || subcommands::shipped_names().any(|name| name == word)
@@ -118,12 +129,15 @@ pub fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     let cli = match parsed {
         Ok(cli) if cli.run.prompt.first().is_none_or(|word| !names.contains(word)) => cli,
         Err(error) if error.kind() == ErrorKind::DisplayVersion && arguments.len() == 2 => return Err(error),
-        _ => parse_with_rhai(&arguments)?,
+        _ => parse_with_rhai(&arguments).map_err(naming_ours)?,
     };
     let cli = Cli { program, ..cli };
     let refuse = |message: String| Err(Cli::command().error(ErrorKind::InvalidSubcommand, message));
     match (&cli.command, mistyped_command(&cli.run.prompt, &names)) {
         (Some(_), _) if cli.run != run::Args::default() => refuse("put the flags of a run after the command".into()),
+        (None, _) if let Some(ours) = foreign_command(&cli.run.prompt) => {
+            refuse(format!("unknown command `{}`\n  help: {ours}", cli.run.prompt[0]))
+        }
         (None, Some(near)) => refuse(format!(
             "unknown command `{}`\n  help: did you mean `{near}`? To send it as a prompt, write `{} run …`",
             cli.run.prompt[0], cli.program
@@ -157,6 +171,23 @@ fn parse_with_rhai(arguments: &[OsString]) -> Result<Cli, clap::Error> {
         shared: Shared::from_arg_matches(&matches)?,
         program: String::new(),
     })
+}
+
+fn naming_ours(error: clap::Error) -> clap::Error {
+    let flag = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    match flag.map(ToString::to_string).and_then(|flag| Some((other_names().remove(&flag)?, flag))) {
+        Some((ours, flag)) => clap::Error::raw(error.kind(), format!("unknown flag `{flag}`\n  help: {ours}\n")),
+        None => error,
+    }
+}
+
+/// Such a word is a command only alone, or before a quoted prompt. "review the parser" is a prompt.
+fn foreign_command(words: &[String]) -> Option<String> {
+    match words {
+        [word] if !word.contains(char::is_whitespace) && !word.starts_with('/') => other_names().remove(word),
+        [word, prompt] if prompt.contains(char::is_whitespace) && !word.starts_with('/') => other_names().remove(word),
+        _ => None,
+    }
 }
 
 /// Whether an argument names a workflow: by its ending, or by a shebang line that names us.

@@ -34,6 +34,12 @@ pub struct Shared {
     /// Work in this folder
     #[arg(long, global = true, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
+    /// Let the agent write in this folder too; it may be given several times
+    #[arg(long, global = true, value_name = "DIR", value_parser = folder)]
+    pub add_dir: Vec<PathBuf>,
+    /// Add these words to the system prompt
+    #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
+    pub append_system_prompt: Option<String>,
     /// Approve what the project holds now, for this run alone
     #[arg(long, global = true)]
     pub trust_project: bool,
@@ -107,4 +113,8 @@ fn tool_set(list: &str) -> Result<ToolSet> {
 fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
     amount.ok_or("write a number of dollars, such as 2.50")
+}
+
+fn folder(path: &str) -> Result<PathBuf, &'static str> {
+    std::fs::canonicalize(path).ok().filter(|it| it.is_dir()).ok_or("there is no such folder")
 }

@@ -12,14 +12,14 @@ use crate::repl;
 
 pub async fn run(args: run::Args, session: &Session) -> Result<Exit> {
     if !args.images.is_empty() {
-        return Err(Error::config("--image needs a prompt").help("in the REPL, attach one with @path"));
+        return Err(Error::config("--image is for a headless run").help("in the REPL, attach one with @path"));
     }
     let resume = args.resume.map_or(args.latest.then_some(Value::Bool(true)), |id| Some(id.into()));
     let Shared { yes, verbose, model, effort, .. } = &session.flags;
     let is_attended = std::io::stdin().is_terminal();
     let flags = json!({
         "agent": args.flags.agent, "resume": resume, "yes": yes, "verbose": verbose, "model": model, "effort": effort,
-        "piped": !is_attended,
+        "piped": !is_attended, "prompt": args.prompt.join(" "),
     });
     let build = async |builder| {
         let engine = session.adopt(builder)?;

@@ -31,8 +31,14 @@ pub struct Args {
     #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
     pub latest: bool,
     /// Go on with the conversation that has this id; with no id, the REPL offers a list
-    #[arg(long, value_name = "ID", num_args = 0..=1, default_missing_value = "")]
+    #[arg(long, short, value_name = "ID", num_args = 0..=1, default_missing_value = "")]
     pub resume: Option<String>,
+    /// Open the REPL, with the prompt as its first message
+    #[arg(long, short = 'I', conflicts_with = "print")]
+    pub interactive: bool,
+    /// Answer and leave, as with any prompt; piped input alone is then the prompt
+    #[arg(long, short)]
+    pub print: bool,
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit> {

@@ -95,9 +95,11 @@ impl Session {
         builder = effort.into_iter().fold(builder, Builder::effort);
         builder = mode.into_iter().fold(builder, Builder::mode);
         builder = extensions.into_iter().fold(builder, Builder::extension).budget(self.budget.clone());
-        if trace_hooks {
-            builder = builder.config("extensions.trace = true");
-        }
+        builder.folders.clone_from(&self.flags.add_dir);
+        let appended = self.flags.append_system_prompt.as_deref().map(toml::Value::from);
+        let appended = appended.map(|text| format!("script.append_system_prompt = {text}"));
+        let settings = trace_hooks.then(|| "extensions.trace = true".into()).into_iter().chain(appended);
+        builder.config = settings.reduce(|above, line| format!("{above}\n{line}"));
         if yes { builder.approve_all() } else { builder }
     }
 

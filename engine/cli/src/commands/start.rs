@@ -78,8 +78,8 @@ async fn dispatch(cli: Cli, session: &Session) -> Result<Exit> {
     // Once caught, this signal no longer kills: a write past the limit on file size fails as on a full disk.
     let _too_large = tokio::signal::unix::signal(libc::SIGXFSZ.into())?;
     crate::diagnostics::start()?;
-    let wants_data = session.flags.json || cli.run.flags.schema.is_some();
-    if cli.command.is_none() && cli.run.prompt.is_empty() && !wants_data {
+    let is_headless = session.flags.json || cli.run.flags.schema.is_some() || cli.run.print;
+    if cli.command.is_none() && (cli.run.interactive || (cli.run.prompt.is_empty() && !is_headless)) {
         session.watch_endings()?;
         return repl::run(cli.run, session).await;
     }

@@ -27,6 +27,7 @@ pub fn run(repl: Arc<Repl>) -> Result<u8> {
         match read(&repl)? {
             Read::Line(line) => {
                 was_cancelled = false;
+                let line = submitted(&repl, line);
                 repl.remember(&line);
                 session.hook("on_line", [line.into()]);
                 session.screen.lock().gap();
@@ -71,6 +72,11 @@ fn read(repl: &Repl) -> Result<Read> {
     })
 }
 
+/// The whole of an entered line, of which the editor may have shown a part folded.
+fn submitted(repl: &Repl, line: String) -> String {
+    repl.session.hook("on_submit", [line.as_str().into()]).and_then(|whole| whole.into_string().ok()).unwrap_or(line)
+}
+
 fn pause(repl: &Repl, action: Option<String>, draft: String, cursor: usize) {
     let mut type_ahead = repl.type_ahead.lock();
     (type_ahead.draft, type_ahead.cursor) = (draft.clone(), Some(cursor));
@@ -79,7 +85,7 @@ fn pause(repl: &Repl, action: Option<String>, draft: String, cursor: usize) {
     match action.as_deref() {
         None => {}
         Some("suspend") => terminal::suspend(),
-        Some("editor") => match editor::edit_outside(repl, &draft) {
+        Some("editor") => match editor::edit_outside(repl, &submitted(repl, draft)) {
             Ok(edited) => repl.set_draft(edited),
             Err(error) => repl.session.report(&error),
         },
@@ -120,6 +126,7 @@ impl FrontEnd for Repl {
     }
 
     fn steer(&self, line: String) {
+        let line = submitted(self, line);
         if self.session.hook("on_steer", [line.as_str().into()]).is_some_and(|taken| taken.as_bool() == Ok(true)) {
             self.remember(&line);
         } else {
@@ -157,6 +164,11 @@ impl FrontEnd for Repl {
             }
         }
         Ok(None)
+    }
+
+    fn edit_text(&self, text: &str) -> Result<String> {
+        terminal::rest(&self.session.screen);
+        editor::edit_outside(self, text)
     }
 
     fn run_on_terminal(&self, command: &str, cwd: &Path, run: RunCommand) -> Fallible<Option<Finished>> {

@@ -3,20 +3,20 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crossterm::event::Event;
 use nu_ansi_term::{Color, Style};
 use parking_lot::Mutex;
 use reedline::{
-    ColumnarMenu, Completer, CompletionResult, EditCommand, EditMode, Emacs, FileBackedHistory, Highlighter, History,
-    HistoryItem, MenuBuilder, Prompt, PromptEditMode, PromptHistorySearch, PromptHistorySearchStatus, Reedline,
-    ReedlineEvent, ReedlineMenu, ReedlineRawEvent, Signal, Span, StatusLine, StyledText, Suggestion, ValidationResult,
-    Validator,
+    ColumnarMenu, Completer, CompletionResult, EditCommand, FileBackedHistory, Highlighter, History, HistoryItem,
+    MenuBuilder, Prompt, PromptEditMode, PromptHistorySearch, PromptHistorySearchStatus, Reedline, ReedlineMenu,
+    Signal, Span, StatusLine, StyledText, Suggestion, ValidationResult, Validator,
 };
 use rhagent_core::{Error, Result};
 use rhagent_sandbox::process::terminal::announce_unread_input;
 use rhai::{Dynamic, Map};
+use unicode_width::UnicodeWidthStr;
 
-use super::keys::{Bindings, Key, KeyboardLock};
+use super::editing_keys::{Keys, MENU};
+use super::keys::KeyboardLock;
 use super::state::Repl;
 use super::terminal;
 use crate::console::write_raw;
@@ -24,8 +24,6 @@ use crate::session::Session;
 use crate::view::screen;
 use crate::view::text::{Fit, Text, lines_of};
 use crate::view::theme::Depth;
-
-const MENU: &str = "completions";
 
 /// How a read ended.
 pub enum Read {
@@ -48,14 +46,15 @@ pub fn read(repl: &Repl, prompt: &Text, draft: &str, cursor: Option<usize>, is_m
     let mut claim = repl.console.lock();
     terminal::rest(&repl.session.screen);
     let painted = Arc::new(Mutex::default());
-    let typed = Typed { style: repl.session.screen.lock().theme.get("typed"), painted: painted.clone() };
-    let mut editor = build(repl, is_main)?.with_highlighter(Box::new(typed));
+    let shown = Shown::new(prompt, repl.session.screen.lock().theme.get("dim"));
+    let typed = Typed { session: repl.session.clone(), margin: shown.margin.len(), painted: painted.clone() };
+    let keys = Keys::new(repl, is_main, painted.clone());
+    let mut editor = build(repl, is_main)?.with_highlighter(Box::new(typed)).with_edit_mode(Box::new(keys));
     let position = cursor.unwrap_or(draft.len());
     editor.run_edit_commands(&[
         EditCommand::InsertString(draft.into()),
         EditCommand::MoveToPosition { position, select: false },
     ]);
-    let shown = Shown::new(prompt, repl.session.screen.lock().theme.get("dim"));
     // A slow link can miss the two seconds in which the editor wants the cursor's position.
     let mut attempt = || repl.session.tasks.uninterrupted(|| editor.read_line(&shown));
     let signal = attempt().or_else(|error| if repl.session.end.is_cancelled() { Err(error) } else { attempt() });
@@ -88,14 +87,11 @@ pub fn read(repl: &Repl, prompt: &Text, draft: &str, cursor: Option<usize>, is_m
 
 fn build(repl: &Repl, is_main: bool) -> Result<Reedline> {
     let theme = repl.session.screen.lock().theme.clone();
-    let mut bindings = repl.bindings.lock().clone();
-    bindings.retain(|_, action| is_main || action == "newline");
     let editor = Reedline::create()
         .use_bracketed_paste(true)
         .use_kitty_keyboard_enhancement(terminal::has_kitty_keys())
         .with_ansi_colors(theme.depth != Depth::Colourless)
-        .with_break_signal(repl.wake.clone())
-        .with_edit_mode(Box::new(Keys { bindings, usual: Emacs::default(), is_main }));
+        .with_break_signal(repl.wake.clone());
     if !is_main {
         return Ok(editor);
     }
@@ -138,33 +134,6 @@ pub fn edit_outside(repl: &Repl, draft: &str) -> Result<String> {
         return Err(Error::failed(format!("`{program}` failed, so the text is as it was")).help("set $EDITOR"));
     }
     Ok(rhagent_config::disk::read_text(file.path())?.trim_end().replace("\r\n", "\n"))
-}
-
-struct Keys {
-    bindings: Bindings,
-    usual: Emacs,
-    is_main: bool,
-}
-
-impl EditMode for Keys {
-    fn parse_event(&mut self, event: ReedlineRawEvent) -> ReedlineEvent {
-        let event = Event::from(event);
-        let name = event.as_key_event().map(|key| Key::of(&key).name).unwrap_or_default();
-        match self.bindings.get(&name).map(String::as_str) {
-            _ if name == "esc" && !self.is_main => ReedlineEvent::CtrlC,
-            Some("newline") => ReedlineEvent::Edit(vec![EditCommand::InsertNewline]),
-            Some("search") => ReedlineEvent::SearchHistory,
-            Some("complete") => {
-                ReedlineEvent::UntilFound(vec![ReedlineEvent::Menu(MENU.into()), ReedlineEvent::MenuNext])
-            }
-            Some(action) if action != "stop" => ReedlineEvent::ExecuteHostCommand(action.into()),
-            _ => ReedlineRawEvent::try_from(event).map_or(ReedlineEvent::None, |event| self.usual.parse_event(event)),
-        }
-    }
-
-    fn edit_mode(&self) -> PromptEditMode {
-        PromptEditMode::Emacs
-    }
 }
 
 /// The prompt. Further lines of input start below its end.
@@ -221,7 +190,8 @@ impl Prompt for Shown {
 }
 
 struct Typed {
-    style: Style,
+    session: Arc<Session>,
+    margin: usize,
     /// The text before the cursor when it was last drawn. Keys that come in one burst are not drawn one by one.
     painted: Arc<Mutex<String>>,
 }
@@ -229,11 +199,25 @@ struct Typed {
 impl Highlighter for Typed {
     fn highlight(&self, line: &str, cursor: usize) -> StyledText {
         announce_unread_input();
-        *self.painted.lock() = line.get(..cursor).unwrap_or(line).into();
-        let mut text = StyledText::new();
-        text.push((self.style, line.into()));
-        text
+        let screen = self.session.screen.lock();
+        let line = wrapped(line, screen.columns.saturating_sub(self.margin + 1));
+        *self.painted.lock() = line.get(..cursor).unwrap_or(&line).into();
+        StyledText { buffer: vec![(screen.theme.get("typed"), line)] }
     }
+}
+
+/// Breaks lines between words, for display. A break takes the place of a space, so the cursor's offset stays right.
+fn wrapped(text: &str, columns: usize) -> String {
+    let (mut shown, mut used) = (String::new(), 0);
+    for word in text.split_inclusive([' ', '\n']) {
+        if used + word.trim_end().width() > columns && shown.ends_with(' ') {
+            shown.replace_range(shown.len() - 1.., "\n");
+            used = 0;
+        }
+        shown += word;
+        used = if word.ends_with('\n') { 0 } else { used + word.width() };
+    }
+    shown
 }
 
 /// A line that ends in a backslash goes on.

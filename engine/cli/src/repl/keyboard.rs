@@ -95,7 +95,7 @@ fn type_ahead(repl: &Repl, key: &Key) {
     let action = repl.bindings.lock().get(&key.name).cloned();
     match action.as_deref() {
         _ if key.name == "ctrl+c" => repl.session.interrupt(),
-        Some("stop") => repl.session.interrupt(),
+        Some("stop" | "vi") => repl.session.interrupt(),
         Some("suspend") => terminal::suspend(),
         // A command may start a turn of its own, so it waits for this one.
         Some(command) if command.starts_with('/') => repl.session.queued.lock().push_back(command.into()),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 /// The actions of keys that Rust carries out. Any other is the script's.
-pub const ACTIONS: [&str; 6] = ["newline", "complete", "search", "editor", "suspend", "stop"];
+pub const ACTIONS: [&str; 7] = ["newline", "complete", "search", "editor", "suspend", "stop", "vi"];
 
 /// Actions by the names of their keys.
 pub type Bindings = HashMap<String, String>;
@@ -96,6 +96,7 @@ pub struct Key {
 
 impl Key {
     pub fn of(event: &KeyEvent) -> Self {
+        let event = on_latin_layout(*event);
         let has = |modifier| event.modifiers.contains(modifier);
         // AltGr arrives as both, and types a character.
         let is_chord = has(KeyModifiers::CONTROL) != has(KeyModifiers::ALT);
@@ -113,4 +114,16 @@ impl Key {
         let prefix: String = held.into_iter().filter(|(modifier, _)| has(*modifier)).map(|(_, name)| name).collect();
         Self { name: format!("{prefix}{base}"), text: String::new() }
     }
+}
+
+/// Under the kitty protocol, Ctrl+C on a Russian layout arrives as Ctrl+С. This gives the letter that the key has in English.
+pub fn on_latin_layout(event: KeyEvent) -> KeyEvent {
+    const LATIN: &str = "qwertyuiopasdfghjklzxcvbnm";
+    const OTHERS: [&str; 3] =
+        ["йцукенгшщзфывапролдячсмить", "йцукенгшщзфівапролдячсмить", ";ςερτυθιοπασδφγηξκλζχψωβνμ"];
+    let is_chord = event.modifiers.contains(KeyModifiers::CONTROL) != event.modifiers.contains(KeyModifiers::ALT);
+    let typed = event.code.as_char().filter(|letter| is_chord && !letter.is_ascii());
+    let mut keys = OTHERS.iter().flat_map(|layout| layout.chars().zip(LATIN.chars()));
+    keys.find(|(own, _)| Some(*own) == typed)
+        .map_or(event, |(_, latin)| KeyEvent { code: KeyCode::Char(latin), ..event })
 }

@@ -2,6 +2,7 @@
 
 mod background;
 mod driver;
+mod editing_keys;
 mod editor;
 mod history;
 mod hooks;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 const LARGEST_IMAGE: u64 = 20 << 20;
 const LARGEST_TEXT: usize = 5 << 20;
 
-/// An image, a text, or a folder's names. Files that hold keys are refused, as they are for the file tools.
+/// An image, a PDF, a text, or a folder's names. Files that hold keys are refused, as they are for the file tools.
 pub fn read(library: &Library, shown: &str) -> Result<Value> {
     let path = expand_path(shown, &library.config.cwd);
     let root = &library.config.root;
@@ -26,6 +26,10 @@ pub fn read(library: &Library, shown: &str) -> Result<Value> {
     let bytes = disk::read_bytes(&path, LARGEST_IMAGE).map_err(|error| refuse(&error))?;
     if let Some(image) = as_image(&bytes) {
         return Ok(json!({ "image": image }));
+    }
+    if rhagent_tools::pdf::is_one(&bytes) {
+        let (text, document) = rhagent_tools::pdf::read(&bytes).map_err(|error| refuse(&error))?;
+        return Ok(json!({ "text": text, "image": document }));
     }
     match rhagent_core::text::decode(&bytes) {
         text if text.contains('\0') => Err(refuse(&"it is neither text nor an image")),

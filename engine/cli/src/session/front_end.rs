@@ -64,6 +64,11 @@ pub trait FrontEnd: Send + Sync {
         Ok(None)
     }
 
+    /// A text as the user leaves it in their own editor.
+    fn edit_text(&self, text: &str) -> Result<String> {
+        Ok(text.into())
+    }
+
     /// Lends its terminal to a shell command, if it has one.
     fn run_on_terminal(&self, _command: &str, _cwd: &Path, _: RunCommand) -> Fallible<Option<Finished>> {
         Ok(None)

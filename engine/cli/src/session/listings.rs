@@ -1,9 +1,10 @@
 //! What the REPL's commands list, as plain data. How it looks is for the scripts.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use rhagent_config::{Definition, Trust, disk, expand_path};
-use rhagent_core::{Error, Result};
+use rhagent_core::{Error, Result, shipped};
 use serde_json::{Value, json};
 
 use super::state::{Session, Source};
@@ -34,6 +35,7 @@ pub async fn of(session: &Session, kind: &str) -> Result<Value> {
             let row = |name: &String| json!({ "name": name, "has_key": config.keys.get(name).is_some() });
             config.settings.providers.keys().map(row).collect()
         }
+        "other names" => json!(other_names()),
         "themes" => theme::names(home).into(),
         "notes" => {
             let of_brand = brand::load(home).err().map(|error| error.to_string());
@@ -42,6 +44,11 @@ pub async fn of(session: &Session, kind: &str) -> Result<Value> {
         "brand" => brand::load(home).or_else(|_| brand::load(None))?,
         _ => return Err(Error::unknown("listing", kind, KINDS)),
     })
+}
+
+/// What to write here in place of other agents' flags and commands.
+pub fn other_names() -> BTreeMap<String, String> {
+    toml::from_str(shipped::text("other-names.toml").unwrap_or_default()).unwrap_or_default()
 }
 
 fn pending_row(trust: &Trust, item: &Definition) -> Value {

@@ -16,5 +16,6 @@ pub mod tasks;
 pub use attachments::{as_image, read_image};
 pub use dispatcher::{catch_up, is_news};
 pub use front_end::{CallHook, Editor, FrontEnd, RunCommand};
+pub use listings::other_names;
 pub use scripts::NATIVES;
 pub use state::{Scripts, Session};

@@ -5,6 +5,7 @@ use rhai::Array;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rhagent_core::script::{Fallible, Invocation, Registrar, conversation_of, from_json, to_json};
 use rhagent_core::{Error, Result};
 use rhai::{Dynamic, Map, NativeCallContext, Stmt};
@@ -109,6 +110,14 @@ pub fn register(add: &mut Registrar, session: &Weak<Session>) {
             .filter_map(|answer| answer.inspect_err(|error| it.report(error)).ok())
             .collect::<Array>())
     });
+    native!("copy_text", |it, text: &str| {
+        if !it.screen.lock().is_plain {
+            crate::console::write_raw(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text)));
+        }
+        Ok(())
+    });
+    native!("edit_text", |it, text: &str| Ok(it.front_end().edit_text(text)?));
+    native!("add_folder", |it, path: &str| Ok(it.engine.add_folder(path)?));
     native!("queue", |it, line: &str| {
         it.queue(line.into());
         Ok(())

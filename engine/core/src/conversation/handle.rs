@@ -164,7 +164,7 @@ impl Conversation {
         self.controls.own.read().model.clone()
     }
 
-    /// Changes its model, from the next turn on. With `None`, the agent's or the engine's serves.
+    /// Changes its model, from the next step on. With `None`, the agent's or the engine's serves.
     pub fn set_model(&self, name: Option<&str>) {
         self.controls.own.write().model = name.map(Into::into);
     }

@@ -62,6 +62,8 @@ pub struct RunOptions {
     pub timeout: Option<Duration>,
     pub schema: Option<Arc<Schema>>,
     pub images: Vec<Image>,
+    /// What a summary should keep.
+    pub focus: Option<String>,
     pub place: Option<Place>,
     pub workspace: Option<Arc<dyn Workplace>>,
     pub journal: Option<Arc<dyn Journal>>,

@@ -64,15 +64,15 @@ pub async fn if_wanted(
         Some(summary) => Ok(summary),
         None => summarise(worker, model.clone(), &transcript).await?,
     };
-    let text = summary
-        .and_then(|summary| worker.runtime().hooks.ask("context", "summary_message", json!({ "summary": summary })));
+    let facts = |summary| json!({ "summary": summary, "messages": older, "window": model.usable_window() });
+    let text = summary.and_then(|summary| worker.runtime().hooks.ask("context", "summary_message", facts(summary)));
     Ok(text.map(|text| worker.record(history, Record::Summary { text: plain(&text), replaces })).map(|()| true))
 }
 
 async fn summarise(worker: &Worker, mut model: Arc<dyn ServedModel>, transcript: &str) -> Result<Result<String>> {
     let mut room = transcript.len().min((model.window() as usize).saturating_mul(2)).max(SMALLEST_REQUEST);
     loop {
-        let facts = json!({ "transcript": cap(transcript, usize::MAX, room, 0) });
+        let facts = json!({ "transcript": cap(transcript, usize::MAX, room, 0), "focus": worker.shared.options.focus });
         let messages = match worker.runtime().hooks.ask("context", "summary_request", facts) {
             Ok(ask) => [Message::user(plain(&ask))],
             Err(error) => return Ok(Err(error)),

@@ -22,6 +22,8 @@ pub struct Preamble {
     tools: Vec<Arc<Contract>>,
     /// The mode that the tools were chosen for.
     mode: String,
+    /// The conversation's choice, as of the last step.
+    chosen_model: Option<String>,
     /// It leaves so little of the window that a summary would be followed by another at the next step.
     is_too_large: bool,
 }
@@ -46,7 +48,7 @@ impl Preamble {
         });
         runtime.toolbox.add_prompt_facts(&mut facts, &names_of(&tools), place);
         let system = runtime.hooks.ask("context", "system_prompt", facts)?;
-        Ok(Self { system: plain(&system), tools, mode, is_too_large: false })
+        Ok(Self { system: plain(&system), tools, mode, chosen_model: chosen_model(worker), is_too_large: false })
     }
 
     fn tokens(&self) -> u64 {
@@ -99,6 +101,10 @@ fn offered_tools(worker: &Worker, model: &dyn ServedModel, mode: &str) -> Result
     Ok(tools)
 }
 
+fn chosen_model(worker: &Worker) -> Option<String> {
+    worker.shared.controls.get(|it| it.model.clone())
+}
+
 fn names_of(tools: &[Arc<Contract>]) -> Vec<&str> {
     tools.iter().map(|tool| &*tool.name).collect()
 }
@@ -112,8 +118,13 @@ pub async fn next_reply(
     result: &mut RunResult,
 ) -> Result<Reply> {
     let own_model = || worker.model.lock().clone().ok_or_else(|| Error::failed("this run has no model"));
-    let mode = worker.mode();
-    if mode != preamble.mode {
+    let (mode, before) = (worker.mode(), std::mem::replace(&mut preamble.chosen_model, chosen_model(worker)));
+    let named = &worker.shared.options.model;
+    let switches = before != preamble.chosen_model && worker.is_top() && (named.is_none() || *named == before);
+    if switches {
+        *worker.model.lock() = Some(worker.runtime().model(preamble.chosen_model.as_deref())?);
+    }
+    if switches || mode != preamble.mode {
         (preamble.tools, preamble.mode) = (offered_tools(worker, &*own_model()?, &mode)?, mode);
     }
     preamble.make_room(worker, &own_model()?, history).await?;

@@ -47,7 +47,7 @@ impl Message {
     }
 }
 
-/// An image for the model to look at.
+/// An image for the model to look at, or a PDF whose text is in the message too.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     /// Such as `image/png`.
@@ -57,6 +57,11 @@ pub struct Image {
 }
 
 impl Image {
+    #[doc(hidden)]
+    pub fn is_document(&self) -> bool {
+        self.media_type == "application/pdf"
+    }
+
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.data)
     }

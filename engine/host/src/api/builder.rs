@@ -27,6 +27,8 @@ use rhagent_core::{Agent, Approval, ApprovalRequest, Approver, Budget, Buffers, 
 pub struct Builder {
     pub roots: Roots,
     pub trust_project: bool,
+    /// Write roots beside the configured ones.
+    pub folders: Vec<PathBuf>,
     /// A person is at a terminal or in an editor.
     pub is_attended: bool,
     pub config: Option<String>,

@@ -195,6 +195,16 @@ impl Engine {
         Ok(())
     }
 
+    /// Makes a folder a write root, from the next reload on. Gives its real path.
+    #[doc(hidden)]
+    pub fn add_folder(&self, path: &str) -> Result<String> {
+        let real =
+            rhagent_config::expand_path(path, &self.config().paths.cwd).canonicalize().ok().filter(|it| it.is_dir());
+        let real = real.ok_or_else(|| Error::failed(format!("there is no folder {path}")))?;
+        self.services.folders.lock().push(real.clone());
+        Ok(real.display().to_string())
+    }
+
     /// Closes servers' sessions, and ends every child.
     pub async fn shutdown(&self) {
         self.runtime().closings.close_all().await;

@@ -4,6 +4,7 @@ use crate::script::ScriptedHttp;
 use rhagent_config::disk;
 use rhagent_core::shipped;
 use serde_json::Value;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rhagent_config::{Config, Grants, Paths};
@@ -38,6 +39,7 @@ pub struct Services {
     pub controls: Controls,
     closings: Closings,
     scripted_http: Arc<ScriptedHttp>,
+    pub folders: parking_lot::Mutex<Vec<PathBuf>>,
 }
 
 /// What a reload replaces.
@@ -57,13 +59,15 @@ impl Services {
         let (grants, controls) = (Arc::new(Grants::new(builder.trust_project)), Controls::default());
         *controls.own.write() = builder.controls.clone();
         let (http, children, processes, closings, scripted_http) = Default::default();
-        Ok(Self { builder, grants, http, children, processes, controls, closings, scripted_http })
+        let folders = builder.folders.clone().into();
+        Ok(Self { builder, grants, http, children, processes, controls, closings, scripted_http, folders })
     }
 
     pub fn load(&self, previous: Option<&Parts>) -> Result<Snapshot> {
         let builder = &self.builder;
-        let config =
-            Arc::new(Config::load(Paths::find(&builder.roots)?, self.grants.clone(), builder.config.as_deref())?);
+        let mut config = Config::load(Paths::find(&builder.roots)?, self.grants.clone(), builder.config.as_deref())?;
+        config.settings.permissions.write_roots.extend(self.folders.lock().iter().map(|it| it.display().to_string()));
+        let config = Arc::new(config);
         let mut environment = Environment::new(config.clone(), self.children.clone());
         environment.buffers.clone_from(&builder.buffers);
         let environment = Arc::new(environment);

@@ -72,6 +72,9 @@ impl Section<'_> {
     fn stage(&self, changes: &mut Changes<'_>) -> Result<String> {
         let path = self.path;
         match &self.action {
+            Action::Add(_) if changes.file(path)?.contents().is_some() => Err(Error::failed(format!(
+                "{path} exists already; use Update File, or Delete File and then Add File to replace it"
+            ))),
             Action::Add(content) => Ok(format!("{} {path}", stage_whole(changes, path, content)?)),
             Action::Delete => changes.remove(path).map(|()| format!("Deleted {path}")),
             Action::Update { move_to, hunks } => {

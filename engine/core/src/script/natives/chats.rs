@@ -51,6 +51,10 @@ pub fn register(add: &mut Registrar) {
         Ok(())
     });
     add.function("compact", |context: NativeCallContext, it: Chat| it.turn(&context, None, Map::new()));
+    add.function("compact", |context: NativeCallContext, mut it: Chat, focus: &str| {
+        it.options.focus = Some(focus.into());
+        it.turn(&context, None, Map::new())
+    });
     add.function("undo", |it: Chat| {
         let undone = it.conversation.undo()?;
         let files: Vec<_> = undone.files.iter().map(|file| file.to_string_lossy()).collect();
