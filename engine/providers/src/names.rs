@@ -123,7 +123,10 @@ impl Models {
         let unnamed =
             || Error::config(format!("`{provider}` has no default model")).help(format!("write {provider}:ID"));
         let id = id.ok_or_else(unnamed)?;
-        let mut others = known.into_iter().flat_map(|it| &it.hands_over).filter(|(_, other)| settings.providers.contains_key(*other));
+        let mut others = known
+            .into_iter()
+            .flat_map(|it| &it.hands_over)
+            .filter(|(_, other)| settings.providers.contains_key(*other));
         Ok((others.find(|(pattern, _)| matches_pattern(pattern, id)).map_or(provider, |(_, other)| other), id))
     }
 

@@ -280,7 +280,7 @@ impl WorkingCopy {
     /// What the copy of a link points to. In a plain copy, none may lead back into the project or its packages.
     fn link_for(&self, path: &Path, is_ignored: bool) -> io::Result<Option<PathBuf>> {
         let link = path.read_link()?;
-        if container_status().is_ok() {
+        if view_status().is_ok() {
             return Ok(Some(link));
         }
         Ok((!is_ignored || resolve(path).starts_with(&self.store.root)).then(|| self.real(&link)))

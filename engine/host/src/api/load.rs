@@ -104,8 +104,8 @@ impl Services {
         let (http, children) = (self.http.clone(), self.children.clone());
         let keys = Arc::new(KeySources { config: config.clone(), http, children, printed: Default::default() });
         let mut models =
-            Models::new(config.clone(), self.http.clone(), keys, builder.custom_model.clone(), builder.offline);
-        models.of_scripts = crate::script::providers_of(&extensions);
+            Models::new(config.clone(), self.http.clone(), keys.clone(), builder.custom_model.clone(), builder.offline);
+        models.of_scripts = crate::script::providers_of(&extensions, keys);
         let parts = Parts { config: config.clone(), catalog, models: models.into(), toolbox: toolbox.into() };
         let runtime = Runtime {
             config: library.config.clone(),

@@ -384,6 +384,10 @@ impl Workspace {
         Ok(self.copy_for(None)?.place())
     }
 
+    pub(crate) fn set_mark(&self, mark: String) {
+        self.0.state.lock().mark = mark;
+    }
+
     pub(super) fn mark(&self) -> String {
         self.0.state.lock().mark.clone()
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rhagent_config::KeyValue;
 use rhagent_core::script::{Extensions, Invocation, Library, Privileges, Registrar, from_json, to_json};
 use rhagent_core::text::plain;
 use rhagent_core::{Delta, Error, Model, ModelError, Reply, Request, ToolCall, Usage};
-use rhagent_providers::MakeModel;
+use rhagent_providers::{MakeModel, RenewedKeys};
 use rhai::{CallFnOptions, Dynamic, EvalAltResult, Map, Scope};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,6 +27,7 @@ struct RhaiModel {
     function: String,
     provider: String,
     id: String,
+    keys: Arc<dyn RenewedKeys>,
 }
 
 /// What the function returns.
@@ -47,14 +49,21 @@ struct ReturnedCall {
     args: Value,
 }
 
-pub fn providers_of(extensions: &Extensions) -> HashMap<String, MakeModel> {
+pub fn providers_of(extensions: &Extensions, keys: Arc<dyn RenewedKeys>) -> HashMap<String, MakeModel> {
     let mut providers = HashMap::<String, MakeModel>::new();
     for extension in extensions.named() {
         for (name, function) in extension.named("provider_").filter(|(_, it)| it.params.len() == 1) {
             for provider in [name.to_owned(), name.replace('_', "-")] {
                 let (library, extension, function) =
                     (extensions.library.clone(), extension.id.clone(), function.name.clone());
-                let model = RhaiModel { library, extension, function, provider: provider.clone(), id: String::new() };
+                let model = RhaiModel {
+                    library,
+                    extension,
+                    function,
+                    provider: provider.clone(),
+                    id: String::new(),
+                    keys: keys.clone(),
+                };
                 providers.insert(provider, Arc::new(move |id| Arc::new(RhaiModel { id: id.into(), ..model.clone() })));
             }
         }
@@ -73,7 +82,8 @@ impl Model for RhaiModel {
             Arc::new(Invocation::new(self.library.clone(), Privileges::Provider, CancellationToken::new()));
         invocation.set_owner(self.extension.clone());
         *invocation.background.lock() = request.background.cloned();
-        let (model, argument, (emit, mut pieces)) = (self.clone(), self.argument(&request), unbounded_channel());
+        let argument = self.argument(&request).await.map_err(|error| ModelError::Unusable(error.to_string()))?;
+        let (model, (emit, mut pieces)) = (self.clone(), unbounded_channel());
         let mut answer = std::pin::pin!(invocation.on_thread(move |it| Ok(model.call(it, &argument, emit))));
         let silence = self.library.config.limits.silence_seconds.get();
         let mut outcome = loop {
@@ -95,17 +105,22 @@ impl Model for RhaiModel {
 }
 
 impl RhaiModel {
-    fn argument(&self, request: &Request) -> Value {
+    async fn argument(&self, request: &Request<'_>) -> Result<Value, Error> {
         let config = &self.library.environment().config;
+        let key = match config.keys.get(&self.provider).map(|key| &key.value) {
+            Some(KeyValue::Fixed(key)) => Some(key.clone()),
+            Some(_) => Some(self.keys.key(&self.provider, None).await?),
+            None => None,
+        };
         let tools = request.tools.iter().filter(|_| request.may_call_tools);
         let tools =
             tools.map(|it| json!({ "name": it.model_name(), "description": it.description, "schema": it.schema() }));
-        json!({
+        Ok(json!({
             "model": self.id, "system": request.system, "messages": request.messages, "effort": request.effort,
             "tools": tools.collect::<Value>(),
             "base_url": config.settings.providers.get(&self.provider).and_then(|it| it.base_url.as_ref()),
-            "key": config.keys.get(&self.provider).map(|key| &key.value),
-        })
+            "key": key,
+        }))
     }
 
     fn call(

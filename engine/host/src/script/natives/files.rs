@@ -27,9 +27,7 @@ fn locate(context: &NativeCallContext, path: &str) -> Fallible<std::path::PathBu
 
 pub fn register_reads(add: &mut Registrar) {
     add.function("exists", |context: NativeCallContext, path: &str| Ok(locate(&context, path)?.exists()));
-    add.function("read_text", |context: NativeCallContext, path: &str| {
-        read_text(&locate(&context, path)?, path)
-    });
+    add.function("read_text", |context: NativeCallContext, path: &str| read_text(&locate(&context, path)?, path));
     add.function("read_csv", |context: NativeCallContext, path: &str| {
         let file = disk::open_regular(&locate(&context, path)?);
         let text = file.and_then(|file| match file.metadata()?.len() {

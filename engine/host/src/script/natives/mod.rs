@@ -1,13 +1,13 @@
 //! The functions that the host adds to the core's: settings, files, programs, skills and workspaces.
 
-mod confinement;
 mod background;
+mod confinement;
 mod docs;
 mod files;
 mod formats;
 mod grants;
-mod once;
 pub(super) mod http;
+mod once;
 mod process;
 mod programs;
 mod settings;

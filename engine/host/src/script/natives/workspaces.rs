@@ -1,10 +1,10 @@
 //! Workspaces as values.
 
-use std::path::PathBuf;
 use crate::parts::Parts;
 use rhagent_config::expand_path;
 use rhagent_core::text::plain;
 use rhagent_tools::Environment;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -102,7 +102,7 @@ fn workspace(context: &NativeCallContext, folder: Option<&str>) -> Fallible<Hand
     let call = DirectCall { options, events, cancel, ..DirectCall::new("script") };
     let workspace = invocation.wait_for_work(workspace_of(environment, call, runtime.clone()))?;
     // So that a journal tells the same task in two folders apart.
-    folder.into_iter().for_each(|folder| Workplace::set_mark(&workspace, folder.into()));
+    folder.into_iter().for_each(|folder| workspace.set_mark(folder.into()));
     if let Some(limitation) = workspace.limitation()
         && !runtime.memory.get::<Told>().0.swap(true, Relaxed)
     {
