@@ -66,7 +66,7 @@ fn on_start(run) {
 /// The project's file. It is outside the project, so that no checkout can bring one.
 fn memory_file() {
     if home() == () { throw "there is no home to keep a memory in"; }
-    `${home()}/memory/${project_root().split("/").pop()}-${sha256(project_root()).sub_string(0, 12)}.md`
+    `${config().script.memory_folder ?? home() + "/memory"}/${project_root().split("/").pop()}-${sha256(project_root()).sub_string(0, 12)}.md`
 }
 
 private fn facts() { if home() != () && exists(memory_file()) { trim(read_text(memory_file())) } else { "" } }

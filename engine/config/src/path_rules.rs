@@ -19,6 +19,9 @@ pub struct PathRules {
     /// Each rule's start up to its first wildcard, and whether that is all of it.
     starts: Vec<(String, bool)>,
     root: PathBuf,
+    /// Real paths that are covered too, apart from those in `open` and the folders that lead to them.
+    closed: Vec<PathBuf>,
+    open: Vec<PathBuf>,
 }
 
 impl PathRules {
@@ -39,16 +42,37 @@ impl PathRules {
             inside.push(format!("{anywhere}{}", rule.trim_start_matches('/')));
         }
         let globs = if starts.is_empty() { None } else { Some((with_contents(inside)?, with_contents(absolute)?)) };
-        Ok(Self { globs, starts, root: root.into() })
+        Ok(Self { globs, starts, root: root.into(), ..Self::default() })
+    }
+
+    /// Also covers `closed`, with what comes to lie in it later, but not `open`.
+    pub fn closing(self, closed: &[PathBuf], open: &[PathBuf]) -> Self {
+        let real = |paths: &[PathBuf]| paths.iter().map(|path| resolve(path)).collect();
+        Self { closed: real(closed), open: real(open), ..self }
+    }
+
+    fn closes(&self, path: &Path) -> bool {
+        self.closed.iter().any(|closed| path.starts_with(closed))
+            && !self.open.iter().any(|open| path.starts_with(open) || open.starts_with(path))
+    }
+
+    /// What is closed now, for a sandbox that goes by a list.
+    pub fn closed_now(&self) -> impl Iterator<Item = PathBuf> {
+        let around_open = self.open.iter().flat_map(|open| open.ancestors().skip(1));
+        let around_open = around_open.filter(|folder| self.closed.iter().any(|closed| folder.starts_with(closed)));
+        // A link may lead to something that is not closed.
+        let entries = around_open.flat_map(std::fs::read_dir).flatten().flatten();
+        let all = self.closed.iter().cloned().chain(entries.map(|entry| entry.path()));
+        all.filter(|path| self.closes(path) && path.exists() && !path.is_symlink())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.globs.is_none()
+        self.globs.is_none() && self.closed.is_empty()
     }
 
     /// Whether a rule matches an absolute path as it is written. `root` is the project's top, or that of a copy of it.
     pub fn matches(&self, path: &Path, root: &Path) -> bool {
-        self.globs.as_ref().is_some_and(|(inside, absolute)| {
+        self.closes(path) || self.globs.as_ref().is_some_and(|(inside, absolute)| {
             let relative = path.strip_prefix(root).or_else(|_| path.strip_prefix(&self.root));
             absolute.is_match(path) || relative.is_ok_and(|it| it != Path::new("") && inside.is_match(it))
         })

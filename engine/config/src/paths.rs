@@ -37,6 +37,8 @@ pub struct Paths {
     /// The user's own folder, when its `.agents` is to be read.
     pub user: Option<PathBuf>,
     pub state: PathBuf,
+    /// Where scripts' stores are.
+    pub stores: PathBuf,
     pub cache: PathBuf,
     /// Every folder that is, or on another day would be, this user's rhagent home.
     pub homes: Vec<PathBuf>,
@@ -83,6 +85,7 @@ impl Paths {
             home,
             home_is_named,
             user,
+            stores: state.join("state"),
             state,
             cache,
             homes,

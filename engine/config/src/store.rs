@@ -55,7 +55,7 @@ impl Store {
     /// The store of `owner`, such as `tools/git.rhai`. It follows the name, so a moved home keeps its state.
     pub fn new(paths: &Paths, owner: &str) -> Self {
         let name = format!("{:.60}-{:.8}.json", wire_safe(owner), sha256(owner));
-        Self { file: paths.state.join("state").join(name) }
+        Self { file: paths.stores.join(name) }
     }
 
     pub fn values(&self) -> Result<Arguments> {

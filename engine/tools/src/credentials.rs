@@ -14,7 +14,7 @@ const SHORTEST_SECRET: usize = 12;
 /// Most formats take this for a comment.
 pub const NOTICE: &str = "# This file is hidden from agents.\n";
 /// What the state folder holds of every project.
-const RECORDS: [&str; 4] = ["conversations", "snapshots", "history", "state"];
+const RECORDS: [&str; 5] = ["conversations", "snapshots", "undone", "history", "state"];
 
 #[derive(Deserialize)]
 pub struct Lists {
@@ -131,7 +131,7 @@ fn without(place: PathBuf, open: &Path) -> Vec<PathBuf> {
         Vec::new()
     } else if open.starts_with(&place) || open.starts_with(&real) {
         let open = rebase(open, &real, &place);
-        disk::entries(&place).into_iter().flat_map(|entry| without(entry, &open)).collect()
+        place.read_dir().into_iter().flatten().flatten().flat_map(|entry| without(entry.path(), &open)).collect()
     } else {
         vec![place]
     }

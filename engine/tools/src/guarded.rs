@@ -48,6 +48,7 @@ impl Finder {
         let has_rules = !read.is_empty() || !write.is_empty();
         let mut found = Guarded { protected: write.named(root).collect(), hidden: Vec::new() };
         found.hidden.extend(read.named(root).filter(|path| path.symlink_metadata().is_ok()));
+        found.hidden.extend(read.closed_now());
         found.protected.extend(paths.homes.iter().chain([&paths.cache]).cloned());
         // A workspace lies in the state folder.
         if root.starts_with(resolve(&paths.state)) {

@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit> {
-    let Shared { yes, verbose, model, effort, .. } = &session.flags;
+    let (Shared { yes, verbose, effort, .. }, model) = (&session.flags, session.flags.model());
     let flags = json!({ "agent": args.agent, "yes": yes, "verbose": verbose, "model": model, "effort": effort });
     let builder = Builder { is_attended: true, ..session.builder() };
     serve(Launcher { builder, flags }, &session.interrupt).await;

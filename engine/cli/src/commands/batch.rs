@@ -177,7 +177,7 @@ fn refuse_overwriting(args: &Args) -> Result<()> {
 
 async fn prepare(args: &Args, session: &Session) -> Result<Work> {
     let engine = session.started().await?;
-    let mut fields = args.flags.fields(session.flags.model.as_deref(), engine).await?;
+    let mut fields = args.flags.fields(session.flags.model(), engine).await?;
     fields.insert("timeout_seconds".into(), json!(args.timeout));
     let text = args.script.as_deref().map(disk::read_text).transpose()?;
     let script =

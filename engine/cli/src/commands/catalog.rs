@@ -10,8 +10,8 @@ use rhagent_host::Engine;
 use rhagent_host::script::reference_json;
 use serde_json::{Value, json};
 
-const KINDS: [&str; 11] =
-    ["agents", "skills", "tools", "extensions", "models", "model", "functions", "notes", "scripts", "paths", "check"];
+const KINDS: [&str; 12] =
+    ["agents", "skills", "tools", "extensions", "models", "model", "functions", "notes", "scripts", "paths", "check", "version"];
 
 pub async fn of_engine(engine: &Engine, kind: &str) -> Result<Value> {
     let parts = engine.parts();
@@ -37,6 +37,7 @@ pub async fn of_engine(engine: &Engine, kind: &str) -> Result<Value> {
             parts.models.names().into_iter().filter_map(row).collect()
         }
         "model" => parts.models.choose(Some(engine.runtime().model(None)?.name()))?.describe(),
+        "version" => env!("CARGO_PKG_VERSION").into(),
         "functions" => reference_json(&engine.library()),
         "notes" => engine.start_up_notes().await.into(),
         _ => return Err(Error::unknown("catalog", kind, KINDS)),

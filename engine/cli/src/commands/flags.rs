@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 #[command(next_help_heading = "Options for every command")]
 pub struct Shared {
     /// The model, as PROVIDER:ID or an alias
-    #[arg(long, short, global = true)]
-    pub model: Option<String>,
+    #[arg(long = "model", short, global = true, id = "model", value_name = "MODEL")]
+    pub models: Vec<String>,
     /// How hard the model reasons, such as low or high
     #[arg(long, global = true, value_name = "LEVEL")]
     pub effort: Option<String>,
@@ -49,6 +49,13 @@ pub struct Shared {
     /// Also show reasoning and tools' results
     #[arg(long, short, global = true)]
     pub verbose: bool,
+}
+
+impl Shared {
+    /// Only `eval` has a use for several.
+    pub fn model(&self) -> Option<&str> {
+        self.models.last().map(String::as_str)
+    }
 }
 
 // The flags that `run` and `batch` have in common. A doc comment here would become their help.

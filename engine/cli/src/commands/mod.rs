@@ -28,6 +28,7 @@ mod script;
 mod script_screen;
 mod script_test;
 mod session;
+mod setups;
 mod staging;
 mod start;
 mod stdin;

@@ -9,14 +9,14 @@ use rhagent_config::{Paths, expand_path};
 use rhagent_core::script::{Fallible, Invocation, Package, Registrar, from_json, to_json};
 use rhagent_core::text::plain;
 use rhagent_core::{Budget, Contract, Error, Limits, Message, Progress, Request, Result, shipped};
-use rhagent_host::Engine;
+use rhagent_host::{Builder, Engine};
 use rhagent_host::script::Docs;
-use rhai::{Array, Dynamic, Map, NativeCallContext};
+use rhai::{Array, Dynamic, FnPtr, Map, NativeCallContext};
 use serde_json::{Value, json};
 
 use super::flags::Shared;
 use super::stdin::read_stdin;
-use super::{catalog, check};
+use super::{catalog, check, setups};
 use crate::console;
 
 /// For the reference. Each command registers them again, as its own.
@@ -26,31 +26,40 @@ pub static COMMAND_LINE: Package =
     });
 
 /// The command that a script is running as.
+#[derive(Clone)]
 pub struct CommandLine {
     /// A few subcommands run although the engine did not load, and report why.
     pub engine: Result<Engine>,
+    pub builder: Builder,
     pub paths: Result<Paths>,
     pub flags: Shared,
     pub built_in: fn() -> clap::Command,
     /// Prints a line to stdout as it is, also under `--json`.
-    pub print: Box<dyn Fn(&str) + Send + Sync>,
+    pub print: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 pub fn register(add: &mut Registrar, command: &Weak<CommandLine>) {
     let command = command.clone();
     let current = move || -> Fallible<Arc<CommandLine>> { Ok(command.upgrade().ok_or("the command has ended")?) };
-    let [flags, json, table, catalog, doc, model, setting] = [(); 7].map(|()| current.clone());
+    let [flags, json, table, catalog, doc, model, setting, setup] = [(); 8].map(|()| current.clone());
     add.function("stdin", |context: NativeCallContext| Invocation::of(&context)?.wait_for_work(read_stdin(false)));
     add.function("flags", move || {
-        let Shared { json, verbose, model, effort, .. } = &flags()?.flags;
-        Ok(from_json(&json!({ "json": json, "verbose": verbose, "model": model, "effort": effort })))
+        let flags = &flags()?.flags;
+        let Shared { json, verbose, models, effort, mode, .. } = flags;
+        Ok(from_json(&json!({
+            "json": json, "verbose": verbose, "model": flags.model(), "models": models, "effort": effort, "mode": mode,
+        })))
     });
+    add.function("with_setup", move |context: NativeCallContext, options: Map, work: FnPtr| {
+        setups::with_setup(&context, &*setup()?, options, work)
+    });
+    add.function("judge_call", setups::judge_call);
     add.function("print_json", move |value: Dynamic| Ok((json()?.print)(&to_json(&value)?.to_string())));
     add.function("print_table", move |rows: Array| {
         let rows: Vec<Vec<Value>> =
             serde_json::from_value(to_json(&rows.into())?).or(Err("each row must be an array"))?;
         let lines = console::columns(rows.iter().map(|row| row.iter().map(plain)));
-        Ok(lines.iter().map(String::as_str).for_each(&table()?.print))
+        Ok(lines.iter().map(String::as_str).for_each(&*table()?.print))
     });
     add.function("catalog", move |context: NativeCallContext, kind: &str| {
         Ok(from_json(&Invocation::of(&context)?.wait_for_work(catalog()?.catalog(kind))?))
@@ -129,13 +138,13 @@ struct OfferedTool {
 impl CommandLine {
     async fn catalog(&self, kind: &str) -> Result<Value> {
         match kind {
-            "check" => Ok(check::report(&self.engine, self.flags.model.is_some(), (self.built_in)()).await),
+            "check" => Ok(check::report(&self.engine, self.flags.model().is_some(), (self.built_in)()).await),
             "scripts" => Ok(catalog::scripts(&self.paths.clone()?)),
             "paths" => {
-                let Paths { home, project_dir, .. } = self.paths.clone()?;
+                let Paths { home, project_dir, state, .. } = self.paths.clone()?;
                 let [home, project, start] =
                     [home, project_dir, std::env::current_dir().ok()].map(|it| Some(it?.display().to_string()));
-                Ok(json!({ "home": home, "project": project, "start": start }))
+                Ok(json!({ "home": home, "project": project, "start": start, "state": state.display().to_string() }))
             }
             _ => catalog::of_engine(&self.engine.clone()?, kind).await,
         }

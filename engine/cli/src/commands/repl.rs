@@ -15,7 +15,7 @@ pub async fn run(args: run::Args, session: &Session) -> Result<Exit> {
         return Err(Error::config("--image is for a headless run").help("in the REPL, attach one with @path"));
     }
     let resume = args.resume.map_or(args.latest.then_some(Value::Bool(true)), |id| Some(id.into()));
-    let Shared { yes, verbose, model, effort, .. } = &session.flags;
+    let (Shared { yes, verbose, effort, .. }, model) = (&session.flags, session.flags.model());
     let is_attended = std::io::stdin().is_terminal();
     let flags = json!({
         "agent": args.flags.agent, "resume": resume, "yes": yes, "verbose": verbose, "model": model, "effort": effort,

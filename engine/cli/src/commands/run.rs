@@ -43,7 +43,7 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     let engine = session.started().await?;
-    let mut options = args.flags.options(session.flags.model.as_deref(), engine).await?;
+    let mut options = args.flags.options(session.flags.model(), engine).await?;
     for file in &args.images {
         options = options.image(read_image(file)?);
     }

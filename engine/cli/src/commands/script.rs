@@ -146,10 +146,11 @@ async fn execute(
     let invocation = Arc::new(invocation);
     let command_line = Arc::new(CommandLine {
         engine: session.engine().cloned(),
+        builder: session.builder(),
         paths: session.paths(),
         flags: session.flags.clone(),
         built_in: session.built_in,
-        print: Box::new(move |line| listing.above(|| console::out(line))),
+        print: Arc::new(move |line| listing.above(|| console::out(line))),
     });
     let evaluate = move |it: &Arc<Invocation>| {
         if !is_shipped {

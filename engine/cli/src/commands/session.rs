@@ -85,13 +85,13 @@ impl Session {
 
     /// An engine as the flags describe it, with the user's home and project.
     pub fn builder(&self) -> Builder {
-        let Shared { model, effort, yes, mode, trust_project, extensions, trace_hooks, .. } = self.flags.clone();
+        let Shared { models, effort, yes, mode, trust_project, extensions, trace_hooks, .. } = self.flags.clone();
         let (roots, packages) =
             (self.roots(), vec![&COMMAND_LINE, &TESTING, &super::test_repl::TEST_REPL, &crate::session::NATIVES]);
         // A hook's `print` must not mix with the answer.
         let mut builder =
             Builder { roots, trust_project, packages, ..Engine::builder() }.on_print(|line| console::note(line));
-        builder = model.into_iter().fold(builder, Builder::model);
+        builder = models.into_iter().fold(builder, Builder::model);
         builder = effort.into_iter().fold(builder, Builder::effort);
         builder = mode.into_iter().fold(builder, Builder::mode);
         builder = extensions.into_iter().fold(builder, Builder::extension).budget(self.budget.clone());
@@ -133,7 +133,7 @@ impl Session {
             Ok(()) if self.flags.max_cost.is_some() && engine.agents().iter().any(|it| it.name == "main") => {
                 engine.check(&rhagent_core::RunOptions::new())
             }
-            Err(error) if self.flags.model.is_some() => Err(error),
+            Err(error) if self.flags.model().is_some() => Err(error),
             _ => Ok(()),
         }
     }

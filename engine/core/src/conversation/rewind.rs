@@ -125,7 +125,7 @@ impl Conversation {
         let (mut history, (answer, changes)) = (self.idle()?, work()?);
         let (agent, model) = (history.agent.clone().unwrap_or(MAIN.into()), history.model.clone().unwrap_or_default());
         let messages = [Message::user(prompt), Message::Assistant(Reply::answer(answer))].map(Record::Message);
-        let turn = [Record::Turn { agent, model, date: None, prompt: None }, Record::Changes(changes)];
+        let turn = [Record::Turn { agent, model, date: None, prompt: None, mode: None }, Record::Changes(changes)];
         for record in turn.into_iter().chain(messages) {
             self.log.lock().record(&record, &self.config());
             history.apply(record);

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::running;
-use super::verdict::Call;
+use super::verdict::{self, Call};
 use crate::records::log::Log;
 use crate::runtime::loaded::Runtime;
 use crate::runtime::options::RunOptions;
@@ -67,15 +68,33 @@ impl DirectCall {
         name: &str,
         args: Arguments,
     ) -> Result<Output> {
+        let call = Call { typed: self.typed, ..Call::new(name, args, self.cancel.clone()) };
+        let worker = self.worker(tools, agent, runtime);
+        let outcome = running::admit(&worker, call).await.run(None).await;
+        worker.shared.delivered().await;
+        outcome
+    }
+
+    /// What the gate would decide if the agent `caller` made a call. Nobody is asked, and the tool does not run.
+    pub async fn judge(self, runtime: Arc<Runtime>, name: &str, args: Arguments) -> Value {
+        let agent = runtime.find_agent(&self.caller).unwrap_or_else(|_| Agent::new(&self.caller, "").into());
+        let mut call = Call { by_model: true, ..Call::new(name, args, self.cancel.clone()) };
+        let worker = self.worker(runtime.toolbox.find(Some(name), true).await.items, agent, runtime);
+        match verdict::judge(&worker, &mut call).await {
+            Ok(verdict) if verdict.needs_approval => json!({ "decision": "confirm" }),
+            Ok(verdict) => json!({ "decision": if verdict.confinement.is_some() { "confine" } else { "allow" } }),
+            Err(error) => match error.message().strip_prefix(verdict::DENIED) {
+                Some(reason) => json!({ "decision": "deny", "reason": reason }),
+                None => json!({ "decision": "error", "reason": error.message() }),
+            },
+        }
+    }
+
+    fn worker(self, tools: Vec<Entry>, agent: Arc<Agent>, runtime: Arc<Runtime>) -> Arc<Worker> {
         let (budgets, parent) = (runtime.budgets_of(&self.options), self.options.scope.run.clone());
         let (cancel, log) = (self.cancel, Arc::<parking_lot::Mutex<Log>>::default());
         log.lock().shared_memory = runtime.memory.clone();
-        let shared = Shared::new(runtime.clone(), self.events, &log, self.options, cancel.clone());
-        let id = Identity { run: random_id(), parent, call: None, budgets, cancel: cancel.clone() };
-        let worker = Worker::new(shared, id, agent, tools);
-        let outcome =
-            running::admit(&worker, Call { typed: self.typed, ..Call::new(name, args, cancel) }).await.run(None).await;
-        worker.shared.delivered().await;
-        outcome
+        let shared = Shared::new(runtime, self.events, &log, self.options, cancel.clone());
+        Worker::new(shared, Identity { run: random_id(), parent, call: None, budgets, cancel }, agent, tools)
     }
 }

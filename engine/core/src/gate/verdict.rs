@@ -17,6 +17,8 @@ use crate::types::{
 
 /// How deep tools may call tools.
 const MAX_NESTING: usize = 8;
+/// How the error starts when a rule or a script has decided against a call.
+pub const DENIED: &str = "denied: ";
 
 pub struct Call {
     pub id: String,
@@ -260,7 +262,7 @@ impl Judge<'_> {
 
     pub fn deny(&self, by: &str, reason: &str) -> Error {
         self.record("deny", by);
-        Error::failed(format!("denied: {reason}"))
+        Error::failed(format!("{DENIED}{reason}"))
     }
 
     pub fn on_fault(&self, fault: Error) -> Error {

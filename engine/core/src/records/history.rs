@@ -63,7 +63,7 @@ impl History {
                 }
                 Arc::make_mut(&mut self.messages).push(message);
             }
-            Record::Turn { agent, model, date, prompt } => {
+            Record::Turn { agent, model, date, prompt, .. } => {
                 self.settle();
                 self.before_rewind = None;
                 (self.agent, self.model) = (Some(agent), Some(model));
@@ -204,7 +204,7 @@ mod tests {
         match random.u32(..12) {
             10 => Record::Rewind { turns: random.usize(..3), files_of: None, keeps_files: false, changes: Vec::new() },
             11 => Record::Redo {},
-            0 => Record::Turn { agent: "main".into(), model: "m".into(), date: None, prompt: None },
+            0 => Record::Turn { agent: "main".into(), model: "m".into(), date: None, prompt: None, mode: None },
             1 => Record::Message(Message::user("hello")),
             2 => Record::Summary { text: "summary".into(), replaces: random.usize(..12) },
             3 => Record::Undo {},

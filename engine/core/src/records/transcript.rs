@@ -35,6 +35,9 @@ pub enum Record {
         /// What the user typed, where the message that follows is something else.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         prompt: Option<String>,
+        /// The approval mode that it began in.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        mode: Option<String>,
     },
     Message(Message),
     /// For the record only: it is never part of this conversation's history.
@@ -189,11 +192,7 @@ impl Transcript {
         let mut bytes = String::new();
         if self.project != project {
             let (project, created) = (project.into(), format!("{:.0}", jiff::Timestamp::now()));
-            bytes = format!(
-                "{}
-",
-                json!(Record::Conversation { version: VERSION, project, created })
-            );
+            bytes = format!("{}\n", json!(Record::Conversation { version: VERSION, project, created }));
         }
         bytes += lines;
         file.write_all(bytes.as_bytes()).inspect_err(|_| drop(file.set_len(self.length)))?;
@@ -273,7 +272,7 @@ fn find(config: &CoreConfig, id: Option<&str>) -> Result<PathBuf> {
     }
 }
 
-/// The project's latest conversations: `id`, `title` and `age_seconds`.
+/// The project's latest conversations: `id`, `title`, `age_seconds` and `path`.
 pub fn list_saved(config: &CoreConfig, most: usize) -> Vec<Value> {
     let row = |path: &PathBuf| {
         let file = File::open(path).ok()?;
@@ -284,7 +283,7 @@ pub fn list_saved(config: &CoreConfig, most: usize) -> Vec<Value> {
                 Ok(Record::Message(first)) => Some(shorten(first_line(first.text()), 100)),
                 _ => None,
             });
-        Some(json!({ "id": id_of(path), "title": title?, "age_seconds": age.as_secs() }))
+        Some(json!({ "id": id_of(path), "title": title?, "age_seconds": age.as_secs(), "path": path.to_str() }))
     };
     newest_first(&folder(config)).iter().filter_map(row).take(most).collect()
 }

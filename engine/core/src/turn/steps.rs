@@ -245,7 +245,8 @@ impl Loop<'_> {
             return Ok(preamble);
         }
         let (agent, prompt) = (worker.agent.name.clone(), (task != job.task).then(|| job.task.clone()));
-        worker.record(self.history, Record::Turn { agent, model: model.name().to_owned(), date: Some(today), prompt });
+        let (model_name, mode) = (model.name().to_owned(), Some(worker.mode()));
+        worker.record(self.history, Record::Turn { agent, model: model_name, date: Some(today), prompt, mode });
         self.push(Message::User { text: task, images: job.options.images.clone() });
         Ok(preamble)
     }

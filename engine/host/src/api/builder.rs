@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rhagent_config::Roots;
+use rhagent_config::{Relocation, Roots};
 use rhagent_core::script::{Package, Printer};
 use rhagent_core::{Agent, Approval, ApprovalRequest, Approver, Budget, Buffers, Choices, Model, Tool};
 
@@ -26,6 +26,9 @@ use rhagent_core::{Agent, Approval, ApprovalRequest, Approver, Budget, Buffers, 
 #[must_use]
 pub struct Builder {
     pub roots: Roots,
+    pub relocation: Option<Relocation>,
+    /// Scripts can decide, and can do nothing: what they write is dropped, and they lack the rest.
+    pub is_dry_run: bool,
     pub trust_project: bool,
     /// Write roots beside the configured ones.
     pub folders: Vec<PathBuf>,

@@ -66,6 +66,7 @@ impl Services {
     pub fn load(&self, previous: Option<&Parts>) -> Result<Snapshot> {
         let builder = &self.builder;
         let mut config = Config::load(Paths::find(&builder.roots)?, self.grants.clone(), builder.config.as_deref())?;
+        builder.relocation.iter().try_for_each(|to| config.relocate(to))?;
         config.settings.permissions.write_roots.extend(self.folders.lock().iter().map(|it| it.display().to_string()));
         let config = Arc::new(config);
         let mut environment = Environment::new(config.clone(), self.children.clone());
@@ -129,7 +130,11 @@ impl Services {
         let builder = &self.builder;
         let printer = builder.printer.clone().unwrap_or_else(|| Arc::new(|_, _| {}));
         let own = script::natives::PACKAGES.iter().chain(&crate::script::natives::PACKAGES);
-        let packages = own.chain(builder.packages.iter().copied()).collect();
+        let mut packages: Vec<_> = own.chain(builder.packages.iter().copied()).collect();
+        if builder.is_dry_run {
+            packages.retain(|package| package.level <= script::Level::Decisions);
+            packages.push(&crate::script::natives::NO_EFFECTS);
+        }
         let (mut config, settings) = (for_core(&environment.config), &environment.config.settings);
         let has_sandbox_mode = settings.extensions.disabled.iter().all(|name| name != ATTENDED_MODE);
         if builder.is_attended && settings.permissions.mode.is_default && has_sandbox_mode {

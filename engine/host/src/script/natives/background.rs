@@ -62,26 +62,13 @@ fn wake(context: &NativeCallContext, text: &str, options: Map) -> Fallible<()> {
     })?)
 }
 
-fn start(context: &NativeCallContext, name: &str, mut work: FnPtr) -> Fallible<()> {
+fn start(context: &NativeCallContext, name: &str, work: FnPtr) -> Fallible<()> {
     let starter = acting(context)?;
     let owner = owner_of(context, &starter);
     let started = Started::new(Kind::Job, &owner, name);
     let job = Arc::new(detached(&starter, started.stop.child_token())?);
     job.set_owner(owner);
-
-    // A closure is only a name, so the job keeps the functions, imports and constants that are in reach here.
-    let mut reach = context.global_runtime_state().clone();
-    if let Some(constants) = &reach.constants {
-        let constants = constants.read().map_err(|_| "the constants cannot be read")?.clone();
-        let copies = constants.into_iter().filter_map(|(name, it)| Some((name, copy(context, &it, &job, 0).ok()?)));
-        reach.constants = Some(Arc::new(rhai::Locked::new(copies.collect())));
-    }
-    for captured in work.iter_curry_mut() {
-        *captured = copy(context, captured, &job, 0)?;
-    }
-    (reach.tag, reach.level) = (Dynamic::from(job.clone()), 0);
-
-    let outcome = run(job.clone(), work, reach, started.clone());
+    let outcome = run(job.clone(), Portable::new(context, work, &job)?, started.clone());
     started.add(&starter, || Ok(Job::new(job, started.stop.clone(), outcome)))?;
     // A command that the user has typed is as good as a message from them.
     if starter.event_loop.is_some() {
@@ -90,15 +77,11 @@ fn start(context: &NativeCallContext, name: &str, mut work: FnPtr) -> Fallible<(
     Ok(())
 }
 
-async fn run(job: Arc<Invocation>, work: FnPtr, reach: GlobalRuntimeState, started: Started) -> RunResult {
+async fn run(job: Arc<Invocation>, work: Portable, started: Started) -> RunResult {
     let stop = started.stop.clone();
     let call = move |job: &Arc<Invocation>| {
         STOP.with(|own| own.set(stop)).ok();
-        let engine = job.engine();
-        let context = NativeCallContext::from((&engine, "background", None, &reach, Position::NONE));
-        let value = work.call_within_context::<Dynamic>(&context, ());
-        let value = value.map_err(|error| job.library.explain(&error, reach.source().unwrap_or_default()))?;
-        Ok(to_json(&value.flatten()).unwrap_or_default())
+        work.call(job, &job.engine())
     };
     let result = match job.on_thread(call).await {
         Ok(data) => RunResult { text: plain(&data), data, ..RunResult::new(Status::Ok) },
@@ -152,6 +135,35 @@ fn detached(starter: &Invocation, cancel: CancellationToken) -> Fallible<Invocat
     let stores = Stores { run: Arc::new(ValueMap::default()), conversation };
     job.hook_context = Some(HookContext { options, stores, cancel, emit, forward });
     Ok(job)
+}
+
+/// A closure that another thread can call. Rhai's is only a name, so this keeps what was in reach where it was made.
+pub struct Portable {
+    work: FnPtr,
+    reach: GlobalRuntimeState,
+}
+
+impl Portable {
+    pub fn new(context: &NativeCallContext, mut work: FnPtr, job: &Arc<Invocation>) -> Fallible<Self> {
+        let mut reach = context.global_runtime_state().clone();
+        if let Some(constants) = &reach.constants {
+            let constants = constants.read().map_err(|_| "the constants cannot be read")?.clone();
+            let copies = constants.into_iter().filter_map(|(name, it)| Some((name, copy(context, &it, job, 0).ok()?)));
+            reach.constants = Some(Arc::new(rhai::Locked::new(copies.collect())));
+        }
+        for captured in work.iter_curry_mut() {
+            *captured = copy(context, captured, job, 0)?;
+        }
+        (reach.tag, reach.level) = (Dynamic::from(job.clone()), 0);
+        Ok(Self { work, reach })
+    }
+
+    pub fn call(&self, job: &Invocation, engine: &rhai::Engine) -> Result<serde_json::Value, Error> {
+        let context = NativeCallContext::from((engine, "background", None, &self.reach, Position::NONE));
+        let value = self.work.call_within_context::<Dynamic>(&context, ());
+        let value = value.map_err(|error| job.library.explain(&error, self.reach.source().unwrap_or_default()))?;
+        Ok(to_json(&value.flatten()).unwrap_or_default())
+    }
 }
 
 /// A value that shares nothing with the original. Rhai gives up on a shared one that another thread is using.

@@ -15,6 +15,7 @@ mod skills;
 mod storage;
 mod workspaces;
 
+pub use background::Portable;
 use rhagent_core::script::{Level, Package};
 
 pub static PACKAGES: [Package; 6] = [
@@ -42,3 +43,11 @@ pub static PACKAGES: [Package; 6] = [
         workspaces::register(add);
     }),
 ];
+
+/// What a dry run has in place of the functions that write or announce something.
+pub static NO_EFFECTS: Package = Package::at(Level::Effects, |add| {
+    for name in ["write_text", "append_text", "update_text", "log", "notify", "wake"] {
+        add.function(name, |_: &str| Ok(()));
+        add.function(name, |_: &str, _: rhai::Dynamic| Ok(()));
+    }
+});
