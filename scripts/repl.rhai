@@ -34,7 +34,7 @@ fn key_bindings(repl) {
     let keys = #{
         "alt+enter": "newline", "shift+enter": "newline", "ctrl+j": "newline",
         "tab": "complete", "ctrl+r": "search", "ctrl+g": "editor", "ctrl+z": "suspend",
-        "shift+tab": "next mode", "ctrl+t": "flip theme", "ctrl+o": "show last", "ctrl+v": "paste image",
+        "shift+tab": "next mode", "ctrl+t": "flip theme", "ctrl+o": "show last", "ctrl+v": "paste image", "ctrl+b": "background",
     };
     keys += if repl.vi_keys == true { #{ "esc": "vi" } } else { #{ "esc": "stop", "esc esc": "rewind" } };
     for more in ask_extensions("key_bindings", []) {
@@ -56,6 +56,7 @@ fn on_key(repl, action) {
         "flip theme" => look::choose_theme(repl, (), if repl.shade == "light" { "dark" } else { "light" }),
         "show last" => { import "repl/work" as work; work::open_next(repl); }
         "paste image" => { import "repl/paste" as paste; paste::image(repl); }
+        "background" => send_to_background(),
         "rewind" => if repl.draft == "" { cmd_rewind(repl, ""); },
         "cancel" => look::note("Press Ctrl+C again to quit."),
         _ => if action.starts_with("/") { on_line(repl, action); } else { look::warn(`There is no action "${action}". A command starts with a slash.`); },

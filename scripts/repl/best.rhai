@@ -8,7 +8,7 @@ fn attempt(repl, rest) {
     let count = rest.find_all(`^([1-9]|1[0-6])\s+\S`).get(0);
     if count == () { throw "write /best N TASK, with N from 1 to 16"; }
     let task = rest.sub_string(count.len()).trim();
-    let check = approved_check(repl);
+    let check = known_check();
     // Each try is a private copy, so its edits need not be approved one by one. Its diff is.
     let is_asking = repl.mode in ["normal", "auto-edit"];
     let mode = if !is_asking { repl.mode } else if modes().some(|it| it.name == "sandbox") { "sandbox" } else { "auto-edit" };
@@ -28,8 +28,7 @@ fn attempt(repl, rest) {
         let picked = dialog::choose(repl, options + [#{ key: "n", label: "None" }], if passing < 0 { options.len() } else { passing });
         if picked in [(), options.len()] { return look::note("Nothing was applied."); }
         try {
-            let files = tries[picked].copy.apply();
-            repl.shell_output = (repl.shell_output ?? "") + `${"\n\n"}[The user has applied changes for this task: ${task}]`;
+            let files = tries[picked].copy.apply(repl.chat, task);
             return look::done(`Applied try ${picked + 1} to ${look::counted(files.len(), "file")}.`);
         } catch (error) {
             look::warn(`${error}`);
@@ -40,38 +39,42 @@ fn attempt(repl, rest) {
 /// The command that judges a try: `check` under [script] in the config, or else the project's usual one.
 fn check_command() {
     if config().script.check != () { return config().script.check; }
+    // A plain copy lacks the virtualenv, whose editable install would also import the real project.
+    let own = [".venv", "venv"].map(|name| `${project_root()}/${name}/bin/python`).find(|path| exists(path));
+    let pytest = if own == () { "python3 -m pytest" } else { `PYTHONPATH=src '${own.replace("'", `'\''`)}' -m pytest` };
     let usual = [["Cargo.toml", "cargo test"], ["package.json", "npm test"], ["go.mod", "go test ./..."],
-                 ["pyproject.toml", "python3 -m pytest"], ["pytest.ini", "python3 -m pytest"], ["Makefile", "make test"]];
+                 ["pyproject.toml", pytest], ["pytest.ini", pytest], ["Makefile", "make test"]];
     usual.find(|pair| exists(pair[0]))?.get(1)
 }
 
-// It runs what the tries wrote, unconfined. So one that the user has not configured is asked about.
-private fn approved_check(repl) {
+private fn known_check() {
     let check = check_command();
     if check == () { return look::note("No check is known for this project; set `check` under [script] in config.toml."); }
-    if config().script.check != () || repl.mode == "accept-all" { return check; }
-    dialog::heading(`Judge each try by running ${check}, unconfined?`, ());
-    if dialog::yes_or_no(repl, true) == true { check }
+    check
 }
 
 // Shows one try, and gives its verdict in a few words.
 private fn report(number, copy, result, check) {
     let diff = "";
-    try { diff = copy.diff(); } catch (error) { look::warn(`${error}`); }
+    try { diff = copy.describe(); } catch (error) { look::warn(`${error}`); }
+    let output = [];
     let verdict = if result.status != "ok" { result.status } else if diff == "" { "no change" } else { "not checked" };
     if check != () && diff != "" {
         let limit = config().limits.max_shell_seconds;
-        try { verdict = if copy.exec(["bash", "-c", check], #{ timeout_seconds: limit }).code == 0 { "passes" } else { "fails" }; }
-        catch (error) { verdict = if "timed out" in `${error}` { "times out in" } else { look::warn(`${error}`); "cannot run" }; }
+        try {
+            let ran = copy.exec(["bash", "-c", "exec 2>&1\n" + check], #{ timeout_seconds: limit });
+            verdict = if ran.code == 0 { "passes" } else { "fails" };
+            if ran.code != 0 { output = trim(ran.stdout).split("\n").extract(-8); }
+        } catch (error) { verdict = if "timed out" in `${error}` { "times out in" } else { look::warn(`${error}`); "cannot run" }; }
         verdict += ` ${check}`;
         // What the check wrote would be applied too.
-        try { diff = copy.diff(); } catch (error) { look::warn(`${error}`); }
+        try { diff = copy.describe(); } catch (error) { look::warn(`${error}`); }
     }
-    let size = `+${diff.find_all(`(?m)^\+(?:[^+]|$)`).len()} -${diff.find_all(`(?m)^-(?:[^-]|$)`).len()}`;
+    let size = calls::diff_size(diff);
     show("");
     show([paint(`Try ${number}`, "bold"), "  ", paint(verdict, if verdict.starts_with("passes") { "ok" } else { "warning" })]);
     look::note((result.error ?? result.text).shorten(400));
-    let plain = diff.replace_all(`(?m)^(?:diff --git|index|new file|deleted file) .*\n`, "").replace_all(`(?m)^(---|\+\+\+) [ab]/`, "$1 ");
-    if diff != "" { calls::show_diff(plain, (), 60); }
+    for line in output { show(paint(line, "dim"), #{ indent: paint("  │ ", "border"), fit: "clip" }); }
+    if diff != "" { calls::show_diff(diff, (), 60); }
     `${verdict} · ${size}`
 }

@@ -80,11 +80,7 @@ fn show_output(repl, made, in_full) {
 
 /// What came of a call, in a word or two.
 fn outcome(made) {
-    if made.diff != () {
-        let marks = made.diff.replace_all(`(?m)^--- .*\n\+\+\+ .*\n@@`, "@@").find_all("(?m)^[+-]");
-        let added = marks.filter(|mark| mark == "+").len();
-        return [`+${added} -${marks.len() - added}`];
-    }
+    if made.diff != () { return [diff_size(made.diff)]; }
     let lines = made.text.find_all("(?m)^[^\\[\\n]").len();
     switch made.tool {
         "read_file" => [look::counted(lines, "line")],
@@ -98,17 +94,36 @@ fn outcome(made) {
 
 /// Shows a unified diff, numbered and highlighted, with at most `most` lines a file. Gives how many were left out.
 fn show_diff(diff, path, most) {
-    let files = diff.replace_all("\x00", "␀").replace_all(`(?m)^(--- .*\n\+\+\+ )`, "\x00$1").split("\x00").extract(1);
+    let files = split_diff(diff);
     if path != () || files.is_empty() { return show_file_diff(diff, path, most); }
     let hidden = 0;
     for file in files {
-        let names = file.find_all(`(?m)^(?:---|\+\+\+) (.*)`).extract(0, 2).filter(|name| name != "/dev/null");
-        if names.len() == 2 && names[0] == names[1] { names.pop(); }
-        let fate = if file.starts_with("--- /dev/null") { "  new" } else if "\n+++ /dev/null\n" in file { "  removed" } else { "" };
-        show([paint(names.join(" → "), "bold"), paint(fate, "dim")], #{ indent: "  " });
-        hidden += show_file_diff(file, names[-1], most);
+        show(diff_title(file), #{ indent: "  " });
+        hidden += show_file_diff(file, names_in(file)[-1], most);
     }
     hidden
+}
+
+/// Each file's part of a diff.
+fn split_diff(diff) { diff.replace_all("\x00", "␀").replace_all(`(?m)^(--- .*\n\+\+\+ )`, "\x00$1").split("\x00").extract(1) }
+
+/// A file's name, or both of them, and whether it is new or removed.
+fn diff_title(file) {
+    let fate = if file.starts_with("--- /dev/null") { "  new" } else if "\n+++ /dev/null\n" in file { "  removed" } else { "" };
+    [paint(names_in(file).join(" → "), "bold"), paint(fate, "dim")]
+}
+
+/// The lines added and removed, such as `+3 -1`.
+fn diff_size(diff) {
+    let marks = diff.replace_all(`(?m)^--- .*\n\+\+\+ .*\n(@@|\[|\z)`, "$1").find_all("(?m)^[+-]");
+    let added = marks.filter(|mark| mark == "+").len();
+    `+${added} -${marks.len() - added}`
+}
+
+private fn names_in(file) {
+    let names = file.find_all(`(?m)^(?:---|\+\+\+) (.*)`).extract(0, 2).filter(|name| name != "/dev/null");
+    names.dedup();
+    names
 }
 
 private fn show_file_diff(diff, path, most) {

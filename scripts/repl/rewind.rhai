@@ -37,28 +37,49 @@ fn redo(repl) {
 }
 
 fn diff(repl, rest) {
-    import "repl/calls" as calls;
     if rest !in ["", "all"] && rest.find_all(`^\d{1,6}$`).is_empty() { throw "write /diff, /diff TURNS or /diff all"; }
     let chat = repl.chat;
     let text = switch rest { "" => chat.diff(1), "all" => chat.diff(), _ => chat.diff(parse_int(rest)) };
-    if text != "" { return calls::show_diff(text, (), 2000); }
+    if repl.began != () { look::note("What this turn's commands change is known when it ends."); }
+    if text != "" { import "repl/changes" as changes; return changes::show_all(text); }
     look::note(if rest == "" { "The last turn changed no file of the project. /diff all covers the conversation." } else { "No file was changed." });
 }
 
 fn go_back(repl, turns, what) {
     let chat = repl.chat;
-    let done = chat.rewind(turns, what);
+    let except = if what == "conversation" { [] } else { files_to_keep(repl, chat.unsure(turns)) };
+    if except == () { return look::note("Nothing was taken back."); }
+    let done = chat.rewind(turns, what, except);
     session::measure(repl);
     let part = #{ both: "", files: "the changes of ", conversation: "the messages of " }[what];
-    look::done(`Took back ${part}the last ${if turns == 1 { "turn" } else { `${turns} turns` }}. /redo returns.`);
+    let which = `${part}the last ${if turns == 1 { "turn" } else { `${turns} turns` }}`;
+    let is_whole = (done.clashes + done.left_out).is_empty();
+    if is_whole { look::done(`Took back ${which}. /redo returns.`); } else { look::warn(`Took back only part of ${which}. /redo returns.`); }
+    for file in except { look::note(`kept ${shown(file)}`); }
     report(repl, done, what == "files");
     if what != "conversation" && repl.knows_what_stays != true {
-        look::note("Commits stay, and so does what commands did outside the project or to ignored files.");
+        look::note("Commits stay, and so does what commands did outside the project or in generated folders.");
         repl.knows_what_stays = true;
     }
     if what == "files" { return; }
     repl.draft = done.prompt.find_all("(?s)^(.*?)(?:\\n\\n<(?:file|shell) name=|$)")[0];
     repl.given_back = repl.draft;
+}
+
+// Outside the sandbox, a file that someone saves while a command runs looks like that command's work.
+private fn files_to_keep(repl, unsure) {
+    if unsure.is_empty() || repl.plain { return []; }
+    let names = unsure.map(|file| shown(file));
+    dialog::heading("These changed while a command ran outside the sandbox. Is any of it your own work?", ());
+    look::note(names.extract(0, 20).join(", ") + if names.len() > 20 { `, and ${names.len() - 20} more` } else { "" });
+    let picked = dialog::choose(repl, ["No, take them all back", "Yes, keep them all", "Choose one by one"], 0);
+    if picked != 2 { return if picked == 0 { [] } else if picked == 1 { unsure }; }
+    let kept = [];
+    for (name, at) in names {
+        dialog::heading(`Take back ${name}?`, ());
+        switch dialog::yes_or_no(repl, true) { true => (), false => kept.push(unsure[at]), _ => { return; } }
+    }
+    kept
 }
 
 private fn report(repl, done, tells_model) {
@@ -68,8 +89,11 @@ private fn report(repl, done, tells_model) {
     for file in done.clashes { look::warn(`${shown(file)} was changed by someone else, so it stays as they saved it`); }
     for file in done.left_out {
         if file == project_root() { look::warn("there is no snapshot of this project, so what commands changed stays"); continue; }
-        look::warn(`${shown(file)} stays changed: it was ignored, over 10 MB or held a key, or cannot be written`);
+        look::warn(`${shown(file)} stays changed: no copy was kept, it cannot be written, or it may be the only copy`);
     }
+    for folder in done.generated { look::note(`${shown(folder)} stays, since it is generated`); }
+    if !done.recovered.is_empty() { look::warn(`An earlier apply was killed half way, so these were put back first: ${done.recovered.map(|it| shown(it)).join(", ")}`); }
+    if done.kept_in != () { look::note(`What was replaced is kept for 30 days in ${look::short_path(done.kept_in)}`); }
     if tells_model && !names.is_empty() {
         repl.shell_output = (repl.shell_output ?? "") + `${"\n\n"}[The user has put files back: ${names.join(", ")}.]`;
     }

@@ -72,10 +72,11 @@ impl PathRules {
 
     /// Whether a rule matches an absolute path as it is written. `root` is the project's top, or that of a copy of it.
     pub fn matches(&self, path: &Path, root: &Path) -> bool {
-        self.closes(path) || self.globs.as_ref().is_some_and(|(inside, absolute)| {
-            let relative = path.strip_prefix(root).or_else(|_| path.strip_prefix(&self.root));
-            absolute.is_match(path) || relative.is_ok_and(|it| it != Path::new("") && inside.is_match(it))
-        })
+        self.closes(path)
+            || self.globs.as_ref().is_some_and(|(inside, absolute)| {
+                let relative = path.strip_prefix(root).or_else(|_| path.strip_prefix(&self.root));
+                absolute.is_match(path) || relative.is_ok_and(|it| it != Path::new("") && inside.is_match(it))
+            })
     }
 
     /// Like [`matches`](Self::matches), by whichever links the path or a rule leads there.

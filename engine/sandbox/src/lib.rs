@@ -45,7 +45,7 @@ use macos as platform;
 
 pub use container::{Cache, Contained, Container, container_status};
 pub use layout::{Layout, Overlay, Rules};
-pub use monitor::{Monitor, Refusal};
+pub use monitor::{Monitor, Refusal, Written};
 pub use read_only::{ReadOnly, can_hide_in, confinement_status, shows_refusal};
 pub use scratch::{Scratch, remove_tree};
 pub use view::{View, view_status};

@@ -1,5 +1,6 @@
 //! What the sandbox tells and asks about one command while it runs.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -43,6 +44,10 @@ impl fmt::Display for Refusal {
 /// A host that a command waits for, and where to send the hosts that are granted for it.
 type Question = (String, oneshot::Sender<Vec<String>>);
 
+/// The paths that a broker has let commands change, so that a rewind can tell those from the user's own work.
+#[derive(Default)]
+pub struct Written(pub Mutex<HashSet<PathBuf>>);
+
 #[derive(Clone, Default)]
 pub struct Monitor(Arc<State>);
 
@@ -52,9 +57,19 @@ struct State {
     questions: Mutex<Option<mpsc::UnboundedSender<Question>>>,
     waited: tokio::sync::Mutex<Duration>,
     ports: Mutex<Option<mpsc::UnboundedSender<u16>>>,
+    written: Arc<Written>,
 }
 
 impl Monitor {
+    pub fn new(written: Arc<Written>) -> Self {
+        Self(Arc::new(State { written, ..State::default() }))
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn note_write(&self, path: PathBuf) {
+        self.0.written.0.lock().insert(path);
+    }
+
     /// The refusals since the last call.
     pub fn take_refusals(&self) -> Vec<Refusal> {
         self.0.refusals.lock().drain(..).collect()

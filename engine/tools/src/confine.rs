@@ -1,5 +1,7 @@
 //! Turns a decision on a command into the way that it starts. A confined one gets no key and no credential.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -81,7 +83,7 @@ impl Environment {
         cwd: &Path,
         context: &ToolContext,
     ) -> Result<(Launch, Confined)> {
-        let (mut launch, place) = (Launch::new(&["bash", "-c", command], cwd), context.caller.place());
+        let (mut launch, place) = (Launch::new(&["bash"], cwd), context.caller.place());
         let of_scripts = context.caller.shared_memory().get::<crate::CommandVariables>().0.lock().clone();
         launch.env.extend(self.config.keys.exported());
         launch.env.extend(of_scripts.iter().map(|(name, value)| (name.into(), value.into())));
@@ -94,6 +96,7 @@ impl Environment {
             (Arc::make_mut(grant).git, was_widened) = (GitAccess::Write, true);
         }
         let confined = self.confine(&mut launch, confinement.as_ref(), place, context.caller.shared_memory()).await?;
+        hand_over(command, &mut launch);
         Ok((launch, Confined { was_widened: was_widened.into(), ..confined }))
     }
 
@@ -108,8 +111,8 @@ impl Environment {
         let Some(confinement) = confinement else { return Ok(Confined::default()) };
         let (copy, is_read_only) = (WorkingCopy::of(place), *confinement == Confinement::ReadOnly);
         let grant = if let Confinement::Sandbox(grant) = confinement { grant.clone() } else { Arc::default() };
-        let confined =
-            Confined { withheld: self.withhold(launch, &grant), is_in_sandbox: !is_read_only, ..Confined::default() };
+        let (monitor, withheld) = (Monitor::new(memory.get()), self.withhold(launch, &grant));
+        let confined = Confined { monitor, withheld, is_in_sandbox: !is_read_only, ..Confined::default() };
         let view = copy.and_then(|copy| copy.view.clone().ok());
         // Landlock alone knows nothing of a view, and cannot hide a file on every file system.
         let needs_broker = !is_read_only || view.is_some() || (!can_hide_in(&place.root) && container_status().is_ok());
@@ -199,6 +202,15 @@ impl Environment {
         };
         grant.caches.iter().map(cache).collect()
     }
+}
+
+/// Gives bash a command in variables. An argument holds only 128 kB, and `pkill -f` would find the shell by it.
+fn hand_over(command: &str, launch: &mut Launch) {
+    let name = |number| format!("RHAGENT_COMMAND_{number}");
+    let pieces = command.as_bytes().chunks(100_000).map(|piece| OsStr::from_bytes(piece).into());
+    launch.env.extend(pieces.zip(0..).map(|(piece, number)| (name(number).into(), piece)));
+    let names: Vec<String> = (0..=command.len() / 100_000).map(name).collect();
+    launch.args = vec!["-c".into(), format!("export -n {}; eval -- \"${}\"", names.join(" "), names.join("$")).into()];
 }
 
 /// The local ports where rhagent or the user expects another program. A server there would get what is meant for that.

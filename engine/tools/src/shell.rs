@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::excerpt::{Focus, Size};
 use crate::paths::{note_directory, working_directory};
 use crate::results::MAX_SAVED;
-use crate::{Environment, refusal, terminal};
+use crate::{Environment, Processes, refusal, terminal};
 
 /// The most output that a script gets as a value. A model's own script may hold no more than 4 MB of text.
 const LARGEST_VALUE: usize = 3 << 20;
@@ -26,13 +26,14 @@ struct Args {
     timeout_seconds: Option<f64>,
 }
 
-pub fn tool(environment: Arc<Environment>, read_only: bool) -> FunctionTool {
-    let description = match read_only {
+/// With no `processes` for a slow command to go on among, it is a read-only agent's shell.
+pub fn tool(environment: Arc<Environment>, processes: Option<Arc<Processes>>) -> FunctionTool {
+    let description = match processes.is_none() {
         true => "Run a bash command in a read-only shell: no changes to files, no network. $TMPDIR is writable.",
         false => "Run a bash command, with no input. Each call starts in the working directory.",
     };
     let fields = [("output", "str", "Both streams, as they were printed."), ("code", "int", "The exit code.")];
-    builtin("run_shell", description, move |args, context| run(environment.clone(), args, context))
+    builtin("run_shell", description, move |args, context| run(environment.clone(), processes.clone(), args, context))
         .returns(TypeInfo::record("Finished", &fields))
         .with_effects(|args| Effects {
             command: Effects::argument(args, "command"),
@@ -46,7 +47,12 @@ pub fn as_value(environment: &Environment, printed: &str) -> String {
     cap(&environment.config.keys.mask(printed), usize::MAX, LARGEST_VALUE, 0).into()
 }
 
-async fn run(environment: Arc<Environment>, args: Args, context: ToolContext) -> Result<Output> {
+async fn run(
+    environment: Arc<Environment>,
+    processes: Option<Arc<Processes>>,
+    args: Args,
+    context: ToolContext,
+) -> Result<Output> {
     let limits = &environment.config.settings.limits;
     let seconds = args.timeout_seconds.filter(|seconds| *seconds > 0.0).unwrap_or(limits.shell_seconds.get() as f64);
     let timeout =
@@ -54,14 +60,20 @@ async fn run(environment: Arc<Environment>, args: Args, context: ToolContext) ->
     let cwd = working_directory(context.caller.place());
     let (launch, confined) = environment.launch_command(&args.command, cwd, &context).await?;
     let (on_output, waited) = (&*context.on_output, Some(confined.monitor.waited()));
-    let program = Program { on_output, waited, ..Program::new(launch, timeout, MAX_SAVED / 2) };
-    let Finished { stdout, code, .. } = confined.asking(&context, program.run(&environment.children)).await?;
+    let leave = processes.as_ref().filter(|_| context.by_model).map(|it| &it.to_background);
+    let program = Program { on_output, waited, leave, ..Program::new(launch, timeout, MAX_SAVED / 2) };
+    let Finished { stdout, code, running, .. } = confined.asking(&context, program.run(&environment.children)).await?;
 
     let (printed, whole) = (terminal::plain(&stdout.text), environment.result_size());
     // The notes below must fit too, or the result would be cut again.
     let limit = Size { lines: whole.lines - (whole.lines / 4).min(4), bytes: whole.bytes - (whole.bytes / 4).min(500) };
     let shown = if context.by_model { limit.divided_by(10) } else { limit };
     let text = environment.abridge(&printed, limit, shown, Focus::Failures);
+    if let Some((child, processes)) = running.zip(processes) {
+        let (id, mut output) = (processes.adopt(child, args.command, confined, &context)?, Output::from(text));
+        output.note(&format!("the user sent this to the background, where it runs on with the process_id {id}"));
+        return Ok(output);
+    }
     let code = code.map_err(|why| {
         let mut output = Output::from(text.clone());
         confined.explain(&mut output, &refusal::Ended { command: &args.command, printed: &printed, code: 0 }, &context);

@@ -32,6 +32,10 @@ pub(crate) enum Note {
 
 #[derive(Default)]
 pub(crate) struct Notes {
+    /// What the turn's sandboxed commands changed. A kill loses it.
+    pub written: Option<std::sync::Arc<rhagent_sandbox::Written>>,
+    /// Something ran whose writes no broker saw.
+    pub has_unseen_writes: bool,
     pub began: u64,
     pub edits_from: u64,
     pub commands: Vec<(u64, u64)>,

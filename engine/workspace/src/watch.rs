@@ -57,6 +57,7 @@ impl rhagent_core::Tracker for Tracker {
             *self.gap.lock() = gap.filter(|_| self.store.limit() > 0 && !context.cancel.is_cancelled());
         }
         self.tell_of_gap(context).await?;
+        self.note_confinement(context);
         let (number, pulse) = (self.begin_command(effects.command.as_deref().unwrap_or_default()), self.pulse());
         // A background process may write until the turn ends.
         let goes_on = effects.command.is_some() && effects.confinable == Confinable::Sandbox;
@@ -80,6 +81,16 @@ impl rhagent_core::Tracker for Tracker {
 }
 
 impl Tracker {
+    fn note_confinement(&self, context: &ToolContext) {
+        let mut notes = self.notes.lock();
+        notes.has_unseen_writes |= context.confinement.is_none() || !cfg!(target_os = "linux");
+        notes.written.get_or_insert_with(|| {
+            let written = context.caller.shared_memory().get::<rhagent_sandbox::Written>();
+            written.0.lock().clear();
+            written
+        });
+    }
+
     /// In the sandbox nothing else would ask, so a person is asked here, once for the project. Otherwise it warns.
     async fn tell_of_gap(&self, context: &ToolContext) -> Result<()> {
         let (caller, accepted) = (&context.caller, self.store.folder.join("accepted"));

@@ -1,9 +1,12 @@
-//! Tells what a turn's commands did from what others did: a change is the turn's if it was made while a command ran.
+//! Tells what a turn's commands did from what others did.
+//!
+//! The sandbox's broker knows. Without it, a change counts as the turn's if it was made while a command ran.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -74,6 +77,13 @@ impl<'a> Witness<'a> {
         if self.others.get_or_init(|| self.edits_of_others()).get(&change.path) == Some(&change.after) {
             return None;
         }
+        let was_seen = notes.written.as_ref().map(|written| written.0.lock().contains(&change.path));
+        // A file with another name can be changed through that.
+        let is_linked = || change.path.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() > 1);
+        if was_seen == Some(false) && !notes.has_unseen_writes && !is_linked() {
+            return None;
+        }
+        let change = Change { cause: if was_seen == Some(true) { Cause::Sandboxed } else { Cause::Command }, ..change };
         // A file that is gone has no time.
         let Some((after, about)) = change.after.as_ref().zip(change.path.symlink_metadata().ok()) else {
             return Some(change);
@@ -89,7 +99,7 @@ impl<'a> Witness<'a> {
             return None;
         }
         let is_moved = !about.is_dir() && self.came_from_outside(&change.path, after, &about);
-        Some(Change { cause: if is_moved { Cause::Moved } else { Cause::Command }, ..change })
+        Some(Change { cause: if is_moved { Cause::Moved } else { change.cause }, ..change })
     }
 
     /// Whether a file is older than the turn, and yet nothing in the first snapshot accounts for it.

@@ -5,7 +5,7 @@ import "cli/eval/programs" as programs;
 /// The task in a folder, or those in its folders.
 fn all_in(folder) {
     if !exists(folder) { throw `${folder}: no such folder`; }
-    let names = programs::lines(programs::bash(`cd "$1"; for it in */; do if [ -d "$it" ]; then echo "$it"; fi; done`, [folder]));
+    let names = list_folder(folder).filter(|name| name.ends_with("/"));
     let folders = if is_task(folder) { [folder] } else { names.map(|name| `${folder}/${name.replace_all("/$", "")}`) };
     let tasks = [];
     for it in folders { if is_task(it) { tasks.push(read(it)); } }

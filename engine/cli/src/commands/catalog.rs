@@ -10,8 +10,20 @@ use rhagent_host::Engine;
 use rhagent_host::script::reference_json;
 use serde_json::{Value, json};
 
-const KINDS: [&str; 12] =
-    ["agents", "skills", "tools", "extensions", "models", "model", "functions", "notes", "scripts", "paths", "check", "version"];
+const KINDS: [&str; 12] = [
+    "agents",
+    "skills",
+    "tools",
+    "extensions",
+    "models",
+    "model",
+    "functions",
+    "notes",
+    "scripts",
+    "paths",
+    "check",
+    "version",
+];
 
 pub async fn of_engine(engine: &Engine, kind: &str) -> Result<Value> {
     let parts = engine.parts();

@@ -9,8 +9,8 @@ use rhagent_config::{Paths, expand_path};
 use rhagent_core::script::{Fallible, Invocation, Package, Registrar, from_json, to_json};
 use rhagent_core::text::plain;
 use rhagent_core::{Budget, Contract, Error, Limits, Message, Progress, Request, Result, shipped};
-use rhagent_host::{Builder, Engine};
 use rhagent_host::script::Docs;
+use rhagent_host::{Builder, Engine};
 use rhai::{Array, Dynamic, FnPtr, Map, NativeCallContext};
 use serde_json::{Value, json};
 
@@ -101,9 +101,6 @@ pub fn register(add: &mut Registrar, command: &Weak<CommandLine>) {
     add.function("unknown_name", |what: &str, name: &str, known: Array| {
         let known: Vec<String> = known.iter().map(Dynamic::to_string).collect();
         Ok(Error::unknown(what, name, known.iter().map(String::as_str)).to_string())
-    });
-    add.function("diff_texts", |old: &str, new: &str, old_name: &str, new_name: &str| {
-        Ok(similar::TextDiff::from_lines(old, new).unified_diff().header(old_name, new_name).to_string())
     });
     add.function("is_link", |context: NativeCallContext, path: &str| {
         Ok(expand_path(path, &Invocation::of(&context)?.cwd()).is_symlink())

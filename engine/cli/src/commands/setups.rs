@@ -71,7 +71,8 @@ pub fn with_setup(context: &NativeCallContext, command: &CommandLine, options: M
     job.set_owner(starter.owner());
     if let Some(file) = journal {
         let redo = Redo { stale: false, failed: true };
-        job.options.journal = Some(JournalFile::open(&file, redo, engine.runtime().config.clone())? as Arc<dyn Journal>);
+        job.options.journal =
+            Some(JournalFile::open(&file, redo, engine.runtime().config.clone())? as Arc<dyn Journal>);
     }
     let job = Arc::new(job);
     let work = Portable::new(context, work, &job)?;

@@ -116,6 +116,7 @@ pub fn register(add: &mut Registrar, session: &Weak<Session>) {
         }
         Ok(())
     });
+    native!("send_to_background", |it| Ok(it.engine.send_to_background()));
     native!("edit_text", |it, text: &str| Ok(it.front_end().edit_text(text)?));
     native!("add_folder", |it, path: &str| Ok(it.engine.add_folder(path)?));
     native!("queue", |it, line: &str| {

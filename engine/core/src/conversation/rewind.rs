@@ -133,9 +133,10 @@ impl Conversation {
         Ok(())
     }
 
-    /// What the last `turns` turns changed, or with `None` all of them, as a unified diff. It fails during a turn.
+    /// What the last `turns` turns changed, or with `None` all of them, as a unified diff.
+    ///
+    /// Of a turn that is under way, it may lack what commands have done.
     pub fn diff(&self, turns: Option<usize>) -> Result<String> {
-        let _history = self.idle()?;
         let changes = self.log.lock().changes(turns.unwrap_or(usize::MAX));
         Ok(self.runtime().project()?.diff(&changes))
     }

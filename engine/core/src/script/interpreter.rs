@@ -89,6 +89,8 @@ pub fn rhai_functions() -> Arc<Module> {
     static FUNCTIONS: LazyLock<Arc<Module>> = LazyLock::new(|| {
         Registrar::fill(|add| {
             StandardPackage::init(&mut add.0);
+            // Otherwise each call's first look-up hashes every one of them, in each invocation.
+            add.0.register_lazy_functions();
             // Rhai's own `sleep` would escape every limit. Scripts that may wait get a better one.
             add.function("sleep", |_: i64| -> Fallible<()> { Err("`sleep` is not available here".into()) });
             add.function("sleep", |_: f64| -> Fallible<()> { Err("`sleep` is not available here".into()) });

@@ -55,6 +55,8 @@ pub struct Change {
 pub enum Cause {
     /// A file tool or an `apply` wrote it.
     Edit,
+    /// The sandbox saw a command change it.
+    Sandboxed,
     /// A command brought it from where no snapshot sees, so it may be the only copy.
     Moved,
     /// It was made after its turn had been killed.

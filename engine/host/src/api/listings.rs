@@ -28,6 +28,12 @@ impl Engine {
         self.services.processes.list().into()
     }
 
+    /// Lets the commands that models are waiting for go on as background processes.
+    #[doc(hidden)]
+    pub fn send_to_background(&self) {
+        self.services.processes.to_background.notify_waiters();
+    }
+
     /// The jobs and processes that scripts have started beside a conversation, and their messages that wait.
     pub fn list_background(&self, conversation: &Conversation) -> Value {
         list_started(&conversation.background)

@@ -24,7 +24,7 @@ pub fn all(
         Entry::built_in(list::tool(environment.clone())),
         Entry::built_in(search::tool(environment.clone())),
         Entry::built_in(skills::tool(catalog.clone(), environment.config.settings.limits.skill_index_bytes)),
-        Entry::built_in(shell::tool(environment.clone(), false)),
+        Entry::built_in(shell::tool(environment.clone(), Some(processes.clone()))),
         Entry::built_in(FileTool::<Write>::new(environment.clone())),
         Entry::built_in(FileTool::<Edit>::new(environment.clone())),
         Entry::built_in(FileTool::<Patch>::new(environment.clone())),
@@ -36,5 +36,5 @@ pub fn all(
 }
 
 pub fn read_only_shell(environment: &Arc<Environment>) -> Entry {
-    Entry::built_in(shell::tool(environment.clone(), true))
+    Entry::built_in(shell::tool(environment.clone(), None))
 }

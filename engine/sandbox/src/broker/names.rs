@@ -70,6 +70,7 @@ impl Broker {
         if !old.is_writable() || (old == Zone::Git) != (new == Zone::Git) {
             return Err(Errno::XDEV);
         }
+        self.admit(&source.path, old)?;
         self.zones.note_linked(&source);
         let held = source.file.as_raw_fd().to_string();
         fs::linkat(&self.tree.descriptors, held, &entry.folder, &entry.name, AtFlags::SYMLINK_FOLLOW)?;

@@ -47,6 +47,9 @@ impl Broker {
 
     /// Refuses a change outside the zones that may change.
     pub(super) fn admit(&self, path: &Path, zone: Zone) -> Result<Zone> {
+        if zone == Zone::Project {
+            self.monitor.note_write(self.zones.real(path).into());
+        }
         if zone.is_writable() { Ok(zone) } else { Err(self.refuse_write(path)) }
     }
 

@@ -4,11 +4,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use rhagent_core::{Error, Output, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::Receiver;
 
-use super::{Capture, Children, Launch};
+use super::{Capture, Child, Children, Launch};
 
 /// A command that prints more than this is taken to be endless.
 const MAX_OUTPUT: usize = 256 << 20;
@@ -29,6 +30,8 @@ pub struct Program<'a> {
     pub on_output: OnOutput<'a>,
     /// Time that does not count toward the timeout. It is locked while it grows.
     pub waited: Option<&'a tokio::sync::Mutex<Duration>>,
+    /// Ends the wait, and leaves the program running.
+    pub leave: Option<&'a tokio::sync::Notify>,
 }
 
 /// What a program left behind. `code` is `Err` with the reason when we stopped it.
@@ -36,22 +39,24 @@ pub struct Finished {
     pub stdout: Output,
     pub stderr: Output,
     pub code: Result<i32, String>,
+    /// The program, if it was left running.
+    pub running: Option<Child>,
 }
 
 impl Program<'_> {
     pub fn new(launch: Launch, timeout: Duration, keep: usize) -> Self {
-        Self { launch, input: "", timeout, keep, on_output: &|_| {}, waited: None }
+        Self { launch, input: "", timeout, keep, on_output: &|_| {}, waited: None, leave: None }
     }
 
     /// Runs it until it exits. Dropping the future kills it.
     pub async fn run(self, children: &Children) -> Result<Finished> {
-        let Self { launch, input, timeout, keep, on_output, waited } = self;
+        let Self { launch, input, timeout, keep, on_output, waited, leave } = self;
         let program = launch.program.display().to_string();
         let mut child =
             children.spawn(launch).map_err(|error| Error::failed(format!("cannot start {program}: {error}")))?;
         let (stdin, mut stdout, mut stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut out, mut err) = (Capture::new(keep), Capture::new(keep));
-        let code = {
+        let code = 'wait: {
             let feed = async {
                 if let Some(mut stdin) = stdin {
                     // A program need not read all of its input.
@@ -72,12 +77,17 @@ impl Program<'_> {
                 status = child.wait() => Ok(exit_code(status?)),
                 () = endless => Err(format!("stopped after {} MB of output", MAX_OUTPUT >> 20)),
                 () = run_out(timeout, waited) => Err(format!("timed out after {} s", timeout.as_secs_f64())),
+                Some(()) = OptionFuture::from(leave.map(|it| it.notified())) => break 'wait None,
             };
             if code.is_err() {
                 child.stop().await;
             }
             let _ = tokio::time::timeout(WAIT_AFTER_EXIT, exchange).await;
-            code
+            Some(code)
+        };
+        let Some(code) = code else {
+            (child.stdout, child.stderr) = (stdout, stderr);
+            return Ok(Finished { stdout: out.take(), stderr: err.take(), code: Ok(0), running: Some(child) });
         };
         child.release();
         // A background job would die at its next write if nobody read on.
@@ -86,7 +96,7 @@ impl Program<'_> {
                 tokio::io::copy(&mut (&mut open).take(MAX_OUTPUT as u64), &mut tokio::io::sink()).await
             });
         }
-        Ok(Finished { stdout: out.take(), stderr: err.take(), code })
+        Ok(Finished { stdout: out.take(), stderr: err.take(), code, running: None })
     }
 }
 

@@ -12,14 +12,14 @@ use parking_lot::Mutex;
 use process::{Awaited, Process};
 use rhagent_core::text::shorten;
 use rhagent_core::{Error, Gate, Output, Result, ToolContext, TypeInfo};
-use rhagent_sandbox::process::Launch;
+use rhagent_sandbox::process::{Child, Launch};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::excerpt::Focus;
 use super::paths::{note_directory, working_directory};
-use super::{Environment, refusal, shell, terminal};
+use super::{Confined, Environment, refusal, shell, terminal};
 
 const MAX_RUNNING: usize = 32;
 /// Ended processes are remembered up to this many in all, oldest forgotten first.
@@ -64,7 +64,11 @@ struct StopArgs {
 
 /// The background processes of one engine, by number.
 #[derive(Default)]
-pub struct Processes(Mutex<BTreeMap<u64, Owned>>);
+pub struct Processes {
+    all: Mutex<BTreeMap<u64, Owned>>,
+    /// Turns the commands that models are waiting for into background processes.
+    pub to_background: tokio::sync::Notify,
+}
 
 struct Owned {
     owner: Option<u64>,
@@ -126,12 +130,25 @@ impl Processes {
             let code = process.code();
             json!({ "id": format!("p{number}"), "command": process.command, "running": code.is_none(), "code": code })
         };
-        self.0.lock().iter().map(row).collect()
+        self.all.lock().iter().map(row).collect()
+    }
+
+    /// Takes charge of a command that `run_shell` has started, and gives its id.
+    pub(crate) fn adopt(
+        &self,
+        child: Child,
+        command: String,
+        confined: Confined,
+        context: &ToolContext,
+    ) -> Result<String> {
+        let (confined, stop) =
+            (context.confinement.is_some().then_some(confined), context.caller.ends_processes().child_token());
+        Ok(self.add(context.caller.owner(), || Ok(Process::supervise(child, command, confined, stop)))?.0)
     }
 
     /// Starts a process if there is room for one, and gives it an id.
     fn add(&self, owner: Option<u64>, start: impl FnOnce() -> Result<Arc<Process>>) -> Result<(String, Arc<Process>)> {
-        let mut processes = self.0.lock();
+        let mut processes = self.all.lock();
         let (ended, running): (Vec<u64>, Vec<u64>) =
             processes.keys().partition(|it| processes[*it].process.code().is_some());
         if running.iter().filter(|it| processes[*it].owner == owner).count() >= MAX_RUNNING {
@@ -146,7 +163,7 @@ impl Processes {
     }
 
     fn get(&self, id: &str, context: &ToolContext) -> Result<Arc<Process>> {
-        let (processes, asker) = (self.0.lock(), context.caller.owner());
+        let (processes, asker) = (self.all.lock(), context.caller.owner());
         let found = id.trim_start_matches('p').parse().ok().and_then(|number| processes.get(&number));
         let found = found.filter(|it| it.owner.zip(asker).is_none_or(|(owner, asker)| owner == asker));
         let found = found.map(|it| it.process.clone());
@@ -165,7 +182,9 @@ impl Call {
         let (launch, confined) = environment.launch_command(&args.command, cwd, context).await?;
         let (mut ports, confined) = (confined.monitor.ports(), context.confinement.is_some().then_some(confined));
         let (id, process) = self.processes.add(context.caller.owner(), || {
-            let launch = Launch { stdin: args.stdin.unwrap_or(context.by_model), ..launch };
+            let mut launch = Launch { stdin: args.stdin.unwrap_or(context.by_model), ..launch };
+            // Python would hold back what it prints to a pipe, and `until` would wait in vain.
+            launch.env.push(("PYTHONUNBUFFERED".into(), "1".into()));
             let stop = context.caller.ends_processes().child_token();
             Ok(Process::supervise(environment.children.spawn(launch)?, args.command, confined, stop))
         })?;

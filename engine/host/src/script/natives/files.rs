@@ -28,6 +28,13 @@ fn locate(context: &NativeCallContext, path: &str) -> Fallible<std::path::PathBu
 pub fn register_reads(add: &mut Registrar) {
     add.function("exists", |context: NativeCallContext, path: &str| Ok(locate(&context, path)?.exists()));
     add.function("read_text", |context: NativeCallContext, path: &str| read_text(&locate(&context, path)?, path));
+    add.function("list_folder", |context: NativeCallContext, path: &str| {
+        let entries = locate(&context, path)?.read_dir().map_err(|error| format!("cannot list {path}: {error}"))?;
+        let name = |it: std::fs::DirEntry| {
+            format!("{}{}", it.file_name().display(), if it.path().is_dir() { "/" } else { "" })
+        };
+        Ok(from_json(&json!(entries.flatten().map(name).collect::<std::collections::BTreeSet<_>>())))
+    });
     add.function("read_csv", |context: NativeCallContext, path: &str| {
         let file = disk::open_regular(&locate(&context, path)?);
         let text = file.and_then(|file| match file.metadata()?.len() {

@@ -13,6 +13,11 @@ pub fn register(add: &mut Registrar) {
     add.function("matches_glob", |path: &str, glob: &str| {
         Ok(rhagent_config::glob_set([glob], false).map_err(Error::config)?.is_match(path))
     });
+    add.function("diff_texts", |old: &str, new: &str, old_name: &str, new_name: &str| {
+        let diff = rhagent_workspace::unified("", old.as_bytes(), new.as_bytes());
+        let hunks = diff.splitn(3, '\n').nth(2).filter(|_| old != new);
+        Ok(hunks.map(|hunks| format!("--- {old_name}\n+++ {new_name}\n{hunks}")).unwrap_or_default())
+    });
     add.function("sha256", |text: &str| Ok(rhagent_core::text::sha256(text)));
     add.function("clock", || Ok(jiff::Timestamp::now().as_duration().as_secs_f64()));
     add.function("clock", |time: &str| {
