@@ -51,7 +51,6 @@ fn mode_advice(run) {
     switch run.mode {
         "normal" => `Reading is free; edits and other commands ${need}.`,
         "auto-edit" | "sandbox" => `Reading and edits are free; other commands ${need}.`,
-        "plan" => "You may read, and change nothing.",
     }
 }
 

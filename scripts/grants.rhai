@@ -26,7 +26,8 @@ fn offer(request) {
         let asked = sandbox::asked(request.args);
         if asked == () { return; }
         if asked.kind == "git" { return one("git", "commits, branches and the like", "git's commits, branches and the like"); }
-        return #{ keys: asked.values.map(|it| [asked.kind, it]), covers: asked.values.join(", ") };
+        let values = asked.values;
+        return #{ keys: values.map(|it| [asked.kind, it]), covers: values.join(", ") };
     }
     if request.effects.host != () {
         let site = request.args.url.find_all("^https?://[^/?#\\\\]*").get(0) ?? request.args.url;
@@ -39,9 +40,10 @@ fn offer(request) {
 /// @param asked: map Its `request`, the `keys` that `offer` gave for it, and all that are `granted`.
 /// @returns bool True if nobody need be asked.
 fn is_covered(asked) {
-    if asked.keys.all(|key| key in asked.granted) { return true; }
+    let granted = asked.granted;
+    if asked.keys.all(|key| key in granted) { return true; }
     let command = asked.request.effects.command;
-    command != () && !rules::leaves_sandbox(asked.request) && rules::allows_command(command, asked.granted.filter(|key| key[0] == "prefix").map(|key| key[1]))
+    command != () && !rules::leaves_sandbox(asked.request) && rules::allows_command(command, granted.filter(|key| key[0] == "prefix").map(|key| key[1]))
 }
 
 private fn one(kind, value, covers) {

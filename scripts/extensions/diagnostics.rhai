@@ -58,7 +58,8 @@ private fn brought(name, settings, path, texts) {
             // Commands change files too, and the server would go by what they held before.
             let times = file_times(settings.files);
             let since = (conversation_state.get(name) ?? 0.0) - 0.1;
-            lsp::files_changed(server, times.keys().filter(|it| times[it] >= since));
+            let paths = times.keys();
+            lsp::files_changed(server, paths.filter(|it| times[it] >= since));
         }
         conversation_state.set(name, checked_at);
         lsp::diagnose(server, path, texts, seconds)

@@ -25,7 +25,8 @@ fn resume(repl, id) {
         id = saved[picked].id;
     }
     let named = project_state.get("names") ?? #{};
-    id = named.keys().filter(|it| named[it] == id).pop() ?? id;
+    let names = named.keys();
+    id = names.filter(|it| named[it] == id).pop() ?? id;
     if current != () && current.ends_with(id) { return look::note("That is this conversation."); }
     session::adopt(repl, agent("main").chat(#{ resume: id }));
     replay(repl);

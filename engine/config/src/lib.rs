@@ -133,7 +133,7 @@ impl Config {
         settings.imports = imports;
         settings.permissions =
             settings::Permissions { deny_shell, deny_read, deny_write, deny_tools, ..settings.permissions };
-        setups::add_permissions(&mut settings, &setups, &servers);
+        setups::add_permissions(&mut settings, &setups, servers.iter().any(|server| server.name == "mcp"));
         let rules = |rules: &[String]| PathRules::new(rules, &paths.root).map_err(Error::config);
         let (read_rules, write_rules) =
             (rules(&settings.permissions.deny_read)?, rules(&settings.permissions.deny_write)?);

@@ -12,11 +12,10 @@ use crate::runtime::loaded::Runtime;
 use crate::runtime::options::{MAIN, RunOptions};
 use crate::runtime::traits::Toolbox;
 use crate::script::{Extensions, Library, natives};
-use crate::types::text::{cap, plain};
+use crate::types::text::cap;
 use crate::types::{
-    Agent, Approval, ApprovalRequest, Arguments, CoreConfig, Delta, Entry, Error, Limits, Loaded, Model, ModelError,
-    Models, Origin, Output, Progress, Registry, Reply, Report, Request, Result, ServedModel, Tool, ToolContext,
-    ToolSet,
+    Agent, Approval, ApprovalRequest, CoreConfig, Delta, Entry, Limits, Loaded, Model, ModelError, Models, Output,
+    Progress, Registry, Reply, Report, Request, Result, ServedModel, Tool, ToolContext, ToolSet,
 };
 
 /// The shipped policy reads settings and shell commands, of which the core knows nothing.
@@ -172,18 +171,6 @@ impl Toolbox for OwnTools {
 
     async fn find(&self, _: Option<&str>, _: bool) -> Loaded<Entry> {
         Loaded { items: self.0.clone(), problems: Vec::new() }
-    }
-
-    fn read_agent(&self, name: &str, fields: &Arguments, _: Origin) -> Result<Agent> {
-        let mut agent = Agent::new(name, "");
-        for (field, value) in fields {
-            match (field.as_str(), value) {
-                ("prompt", _) => agent.prompt = plain(value),
-                ("tools", serde_json::Value::Array(names)) => agent.tools = ToolSet::named(names.iter().map(plain)),
-                _ => return Err(Error::config("here an agent has only a `prompt`, and an array of `tools`")),
-            }
-        }
-        Ok(agent)
     }
 
     fn fit(&self, outcome: Result<Output>, lines: Option<usize>, _: &ToolContext) -> Result<Output> {

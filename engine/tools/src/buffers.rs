@@ -2,13 +2,14 @@
 //!
 //! It is asked only about a file that has passed our own checks.
 
+use crate::environment::Buffers;
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rhagent_core::seen::LARGEST_HASHED;
-use rhagent_core::{Buffers, Error, Result, ToolContext};
+use rhagent_core::{Error, Result, ToolContext};
 use rhagent_workspace::merge_lines;
 
 use crate::Environment;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rhagent_config::{Config, disk, git_folders, resolve};
-use rhagent_core::{Buffers, Error, Memory, Output, Place, Result, ToolContext};
+use rhagent_core::{Error, Memory, Output, Place, Result, ToolContext};
 use rhagent_sandbox::process::Children;
 use rhagent_workspace::WorkingCopy;
 
@@ -16,6 +16,19 @@ use crate::guarded::Finder;
 use crate::paths::{absolute, note_directory, target_of, working_directory};
 use crate::storage::Storage;
 use crate::{credentials, suggest};
+
+/// The files that an editor has open.
+///
+/// Each call blocks until the editor answers, or `is_cancelled` says that nobody waits any more.
+pub trait Buffers: Send + Sync {
+    /// Whether a file is in the editor's folder.
+    fn covers(&self, path: &Path) -> bool;
+    /// A file's text, with any unsaved changes. With `None`, the disk's serves.
+    fn read(&self, path: &Path, is_cancelled: &dyn Fn() -> bool) -> std::io::Result<Option<String>>;
+    /// Whether the editor wants to do the writing.
+    fn writes(&self) -> bool;
+    fn write(&self, path: &Path, text: &str, is_cancelled: &dyn Fn() -> bool) -> std::io::Result<()>;
+}
 
 pub struct Environment {
     pub config: Arc<Config>,

@@ -31,7 +31,7 @@ pub mod web;
 
 pub use arguments::normalize;
 pub use confine::{Confined, sandbox_problem};
-pub use environment::{CommandVariables, Environment};
+pub use environment::{Buffers, CommandVariables, Environment};
 pub use guarded::{aliases_of, is_protected};
 pub use processes::Processes;
 pub use walk::files_matching;

@@ -73,7 +73,8 @@ fn merge_file(store: &Store, versions: [&Option<Version>; 3]) -> Option<io::Resu
 }
 
 fn refusal(store: &Store, cause: &str, paths: &[PathBuf]) -> Error {
-    Error::failed(format!("nothing was applied: {cause} {}", names(paths, &store.root)))
+    let all: Vec<_> = paths.chunks(1).map(|path| names(path, &store.root)).collect();
+    Error::failed(format!("nothing was applied: {cause} {}", all.join(", ")))
 }
 
 /// Both sides' changes to `base`, unless they conflict. A binary file may have changed on one side only.

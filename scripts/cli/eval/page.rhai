@@ -42,7 +42,8 @@ private fn grid(found, rows) {
         let link = `<a class="${look[0]}" title="${look[0]}" href="#${key_of(row.task, row.variant, row.trial)}">${look[1]}</a>`;
         links[row.task][row.variant] = (links[row.task][row.variant] ?? "") + link;
     }
-    let lines = links.keys().map(|task| row_of([escape(task)] + found.variants.map(|it| links[task][it.name] ?? ""), "td"));
+    let names = links.keys();
+    let lines = names.map(|task| row_of([escape(task)] + found.variants.map(|it| links[task][it.name] ?? ""), "td"));
     row_of(["Task"] + found.variants.map(|it| escape(it.name)), "th") + lines.join("")
 }
 

@@ -27,7 +27,8 @@ fn compare(variants, most) {
     let words = #{ allow: "let through", confine: "confined", confirm: "asked about", deny: "denied", error: "not judged" };
     print_table(rows.map(|row| {
         let what = row.args.command ?? row.args.path ?? row.args.url ?? to_json(row.args);
-        if variants.len() > 2 { [row.variant] } else { [] } + [words[row.now], `was ${words[row.before]}`, row.conversation, row.tool, what, row.reason ?? ""]
+        let variant = if variants.len() > 2 { [row.variant] } else { [] };
+        variant + [words[row.now], `was ${words[row.before]}`, row.conversation, row.tool, what, row.reason ?? ""]
     }));
     print(`${rows.len()} of ${cli::counted(calls.len() * max(1, variants.len() - 1), "call")} would be decided otherwise.`);
     let unjudged = before.filter(|it| it.decision in [(), "error"]);

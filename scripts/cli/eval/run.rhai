@@ -81,7 +81,8 @@ private fn claim_folder(options, all) {
     for it in options.variants { now.variants[it.name] = variants::identity(it); }
     for it in all { now.tasks[it.name] = sha256(to_json([it.instruction, it.commit, read_text(`${it.folder}/tests/test.sh`)])); }
     for kind in ["variants", "tasks"] {
-        let changed = now[kind].keys().find(|name| name in known[kind] && known[kind][name] != now[kind][name]);
+        let names = now[kind].keys();
+        let changed = names.find(|name| name in known[kind] && known[kind][name] != now[kind][name]);
         if changed != () { throw `${changed} has changed since the results in ${options.out} were had` + "\n  help: choose another --out"; }
         known[kind] += now[kind];
     }

@@ -39,14 +39,14 @@ private fn by_task(rows, unit) {
 }
 
 private fn difference(first, other, field) {
-    let shared = other.keys().filter(|task| task in first);
-    if shared.is_empty() { return; }
-    let found = stats::interval(shared.map(|task| other[task][field] - first[task][field]));
+    let common = other.keys().filter(|task| task in first);
+    if common.is_empty() { return; }
+    let found = stats::interval(common.map(|task| other[task][field] - first[task][field]));
     // Where all differences are equal the interval has no width. Fewer than six pairs do that by chance too often.
-    let pairs = shared.reduce(|sum, task| sum + min(first[task].trials, other[task].trials), 0);
+    let pairs = common.reduce(|sum, task| sum + min(first[task].trials, other[task].trials), 0);
     let can_tell = found.low != () && (pairs >= 6 || found.high - found.low > 1e-12);
     let verdict = if can_tell && found.high < -1e-12 { "lower" } else if can_tell && found.low > 1e-12 { "higher" } else { "unclear" };
-    found + #{ tasks: shared.len(), verdict: verdict }
+    found + #{ tasks: common.len(), verdict: verdict }
 }
 
 private fn unit_of(rows) { if rows.all(|row| row.cost != ()) && rows.some(|row| row.cost > 0.0) { "dollars" } else { "tokens" } }
@@ -63,7 +63,8 @@ fn progress(row, rows, planned) {
 
 /// The summary as rows of cells, with a heading.
 fn table(found) {
-    [["Variant", "Cost per solved task", "Solved", "Cost per task"]] + found.variants.map(|it| {
+    let variants = found.variants;
+    [["Variant", "Cost per solved task", "Solved", "Cost per task"]] + variants.map(|it| {
         [it.name, amount(it.cost_per_solved, found.unit), `${rounded(it.solved, 1).replace_all("\\.0$", "")} of ${it.tasks}`, amount(it.cost_per_task, found.unit)]
     })
 }
@@ -85,7 +86,7 @@ fn show(found) {
 }
 
 private fn in_words(it, format) {
-    let signed = |value| if value < 0.0 { "-" } else { "+" } + format.call(abs(value));
+    let signed = |value| (if value < 0.0 { "-" } else { "+" }) + format.call(abs(value));
     let range = if it.low == () { "one task gives no interval" } else { `95% interval ${signed.call(it.low)} to ${signed.call(it.high)}` };
     `${if it.verdict == "unclear" { "no clear difference" } else { "clearly " + it.verdict }}, ${signed.call(it.mean)} (${range})`
 }

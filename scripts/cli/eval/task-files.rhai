@@ -8,7 +8,7 @@ fn at_parent(folder, commit, options) {
     let parent = trim(programs::git(options.repository, ["rev-parse", `${commit.id}^`]));
     write_common(folder, commit, options, parent, commit.id);
     write_text(`${folder}/solution/change.patch`, "");
-    let changed = commit.paths.filter(|path| path !in commit.tests);
+    let changed = without(commit.paths, commit.tests);
     programs::bash(`out=$1; shift; git -C "$@" >"$out"`, [`${folder}/solution/change.patch`, options.repository, "diff-tree", "--binary", "-p", parent, commit.id, "--"] + changed);
 }
 
@@ -28,7 +28,7 @@ fn at_head(folder, commit, options) {
     let take_back = |paths, kind| programs::bash(TAKE_BACK, [files, options.repository, commit.id] + paths.reduce(|all, path| all + [kind, path], []));
     let save = |path, flags| programs::bash(`cd "$1"; git add --all --force; git diff-index --cached --binary $3 HEAD >"$2"`, [files, path, flags]);
     take_back.call(commit.code, "code");
-    take_back.call(commit.paths.filter(|path| path !in commit.code && path !in commit.tests), "other");
+    take_back.call(without(commit.paths, commit.code + commit.tests), "other");
     save.call(`${folder}/solution/change.patch`, "-R");
     take_back.call(commit.tests, "test");
     save.call(`${folder}/start.patch`, "-p");
@@ -60,3 +60,5 @@ private fn write_common(folder, commit, options, start, with_tests) {
     ].join("\n") + if options.prefix == "" { "" } else { `${"\n"}cd './${options.prefix.replace("'", `'\''`)}' || exit` } + `${"\n"}${options.check}${"\n"}`);
     programs::bash(`chmod +x "$1/tests/test.sh" "$1/solution/solve.sh"`, [folder]);
 }
+
+private fn without(paths, others) { paths.filter(|path| path !in others) }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rhagent_config::rebase;
-use rhagent_core::Buffers;
+use rhagent_tools::Buffers;
 use serde_json::{Value, json};
 
 use super::connection::{Answer, Connection};

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use rhagent_config::Paths;
-use rhagent_core::script::extension::{Extension, all_ids, name_of};
+use rhagent_core::script::extension::{Extension, name_of};
 use rhagent_core::text::shorten;
 use rhagent_core::{Error, Result, shipped};
 use rhagent_host::Engine;
-use rhagent_host::script::reference_json;
+use rhagent_host::script::{all_ids, reference_json};
 use serde_json::{Value, json};
 
 const KINDS: [&str; 12] = [

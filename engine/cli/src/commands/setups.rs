@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rhagent_config::{Relocation, expand_path};
-use rhagent_core::script::natives::Job;
 use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, to_arguments};
 use rhagent_core::text::plain;
 use rhagent_core::{DirectCall, Error, Journal, RunResult, Status};
 use rhagent_host::Builder;
 use rhagent_host::journal::{JournalFile, Redo};
-use rhagent_host::script::natives::Portable;
+use rhagent_host::script::natives::{Job, Portable};
 use rhai::{Dynamic, FnPtr, Map, NativeCallContext};
 use serde::Deserialize;
 

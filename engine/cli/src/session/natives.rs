@@ -1,12 +1,13 @@
 //! The functions that only the REPL's scripts and extensions' commands have.
 
 use rhagent_core::Conversation;
+use rhagent_host::script::natives::conversation_of;
 use rhai::Array;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use rhagent_core::script::{Fallible, Invocation, Registrar, conversation_of, from_json, to_json};
+use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, to_json};
 use rhagent_core::{Error, Result};
 use rhai::{Dynamic, Map, NativeCallContext, Stmt};
 use serde_json::json;

@@ -1,12 +1,13 @@
 //! What a session's threads share, and the calls into its scripts.
 
+use rhagent_host::script::natives::conversation_of;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use rhagent_core::script::{Extensions, Invocation, conversation_of};
+use rhagent_core::script::{Extensions, Invocation};
 use rhagent_core::{Conversation, Error, ErrorKind, Result, RunOptions};
 use rhagent_host::Engine;
 use rhai::{AST, Dynamic, Scope};

@@ -11,7 +11,7 @@ use rhagent_core::{Error, Result};
 pub use setup::{Kind, Setup};
 
 use crate::settings::Tool;
-use crate::{Keys, Paths, Server, Settings, Trust, disk, our_name};
+use crate::{Keys, Paths, Settings, Trust, disk, our_name};
 
 /// Claude Code's names for the newest model of each family.
 pub const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
@@ -44,9 +44,9 @@ pub(super) fn load(paths: &Paths, trust: &Trust, imports: &[Tool]) -> Result<Vec
 }
 
 /// Adds the set-ups' rules and hooks. What the core can deny by itself, it does.
-pub(super) fn add_permissions(settings: &mut Settings, setups: &[Setup], servers: &[Server]) {
+pub(super) fn add_permissions(settings: &mut Settings, setups: &[Setup], has_server_named_mcp: bool) {
     let own = &mut settings.permissions;
-    if servers.iter().all(|server| server.name != "mcp") {
+    if !has_server_named_mcp {
         let patterns = own.allow_tools.iter_mut().chain(&mut own.deny_tools);
         patterns.filter(|pattern| pattern.starts_with("mcp__")).for_each(|pattern| *pattern = our_name(pattern));
     }

@@ -40,7 +40,8 @@ pub struct Run {
     cancel: CancellationToken,
     result: Option<RunResult>,
     /// The journal that has it, and its key there.
-    pub(crate) journalled: Option<(Arc<dyn Journal>, String)>,
+    #[doc(hidden)]
+    pub journalled: Option<(Arc<dyn Journal>, String)>,
 }
 
 impl Run {

@@ -22,6 +22,8 @@ pub struct History {
     pub model: Option<String>,
     /// The date in the system prompt. It stays, so that providers' caches survive midnight.
     pub first_date: Option<String>,
+    /// The mode in the system prompt, which stays for the same reason.
+    pub first_mode: Option<String>,
     pub cache_key: String,
     /// The model's encoding of `messages`. It is replaced when they change other than at the end.
     pub encoded: Memory,
@@ -63,11 +65,12 @@ impl History {
                 }
                 Arc::make_mut(&mut self.messages).push(message);
             }
-            Record::Turn { agent, model, date, prompt, .. } => {
+            Record::Turn { agent, model, date, prompt, mode, .. } => {
                 self.settle();
                 self.before_rewind = None;
                 (self.agent, self.model) = (Some(agent), Some(model));
                 self.first_date = self.first_date.take().or(date.clone());
+                self.first_mode = self.first_mode.take().or(mode);
                 self.turns.push(Turn { start: self.messages.len(), prompt, date, ..Turn::default() });
             }
             Record::Summary { text, replaces } => {

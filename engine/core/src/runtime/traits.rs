@@ -10,8 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::records::journal::Entry as JournalEntry;
 use crate::types::{
-    Agent, Arguments, Caller, Confinement, Contract, Entry, Loaded, Origin, Output, Place, Result, ToolContext,
-    ToolRequest,
+    Agent, Arguments, Caller, Confinement, Contract, Entry, Loaded, Output, Place, Result, ToolContext, ToolRequest,
 };
 
 /// A rule of the user's that applies to a call. No script can lift one.
@@ -30,9 +29,6 @@ pub trait Toolbox: Send + Sync {
 
     /// Every tool. With a `name`, only a server that could have that one is started.
     async fn find(&self, name: Option<&str>, wait: bool) -> Loaded<Entry>;
-
-    /// Makes an agent of a script's map.
-    fn read_agent(&self, name: &str, fields: &Arguments, origin: Origin) -> Result<Agent>;
 
     /// Masks and caps a result. `lines` is the tool's own limit.
     fn fit(&self, outcome: Result<Output>, lines: Option<usize>, context: &ToolContext) -> Result<Output>;

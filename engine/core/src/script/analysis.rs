@@ -4,40 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use rhai::{AST, ASTNode, Expr, FnPtr, Stmt};
 
-use super::natives::STORE_NAMES;
+pub const STORE_NAMES: [&str; 4] = ["state", "project_state", "conversation_state", "run_state"];
 
 /// The functions through which a script can come to wait, and those that hide what it calls.
+#[rustfmt::skip]
 const WAITING: &[&str] = &[
-    "agent",
-    "agents",
-    "apropos",
-    "args",
-    "as_finished",
-    "ask",
-    "background",
-    "check_extension",
-    "conversations",
-    "doc",
-    "exec",
-    "exit",
-    "file_times",
-    "glob",
-    "http",
-    "modes",
-    "reload",
-    "skill",
-    "skills",
-    "sleep",
-    "stop_background",
-    "tool",
-    "tools",
-    "traced",
-    "wait_all",
-    "with_process",
-    "workspace",
-    "once",
-    "Fn",
-    "range",
+    "agent", "agents", "apropos", "args", "as_finished", "ask", "background", "check_extension", "conversations", "doc",
+    "exec", "exit", "file_times", "glob", "grants", "http", "modes", "once", "reload", "remove_stored", "revoke",
+    "set_env", "skill", "skills", "sleep", "stop_background", "stored", "tool", "tools", "traced", "wait_all",
+    "with_process", "workspace", "Fn", "range",
 ];
 
 pub struct Call {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use rhai::Scope;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -12,25 +11,6 @@ use super::value::{from_json, to_json};
 use crate::types::{Error, Result};
 
 impl Library {
-    /// Loads the user's versions now, so that a broken one stops the run. The shipped ones wait until they are needed.
-    pub fn check_overrides(self: &Arc<Self>) -> Result<()> {
-        if !self.has_overrides() {
-            return Ok(());
-        }
-        let folder = self.config.home.as_ref().map(|home| home.join("scripts"));
-        if let Some(link) = folder.filter(|folder| folder.is_symlink() && !folder.exists()) {
-            let dangling = Error::config("this link leads nowhere, so the policy cannot be read").in_file(link);
-            return Err(dangling.help("fix the link, or remove it"));
-        }
-        let invocation = self.choosing();
-        for name in ["policy", "context"] {
-            for ast in self.script(name)?.files() {
-                let _ = invocation.evaluate(&invocation.engine(), &mut Scope::new(), ast)?;
-            }
-        }
-        Ok(())
-    }
-
     /// What a function of the script called `script` returns. It can have no effects.
     pub fn ask(self: &Arc<Self>, script: &str, function: &str, args: &[Value]) -> Result<Value> {
         let invocation = self.choosing();
@@ -47,7 +27,8 @@ impl Library {
         }
     }
 
-    fn choosing(self: &Arc<Self>) -> Arc<Invocation> {
+    /// An invocation that can have no effects.
+    pub fn choosing(self: &Arc<Self>) -> Arc<Invocation> {
         let invocation = Invocation::new(self.clone(), Privileges::Policy, CancellationToken::new());
         invocation.set_owner("policy");
         Arc::new(invocation)

@@ -57,6 +57,9 @@ pub fn for_error(
             }
             for_function(name, packages)
         }
+        EvalAltResult::ErrorDataRace(..) => Some(
+            "in `x.items.map(|it| x.name)`, the closure cannot use `x`; first write `let items = x.items;`".into(),
+        ),
         EvalAltResult::ErrorModuleNotFound(alias, _) if alias == "base" => Some(format!("begin with {}", import?)),
         EvalAltResult::ErrorVariableNotFound(name, _) => {
             let is_declared = |line: &str| ["let", "const"].iter().any(|it| line.starts_with(&format!("{it} {name} ")));

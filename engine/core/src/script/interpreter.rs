@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use rhai::packages::{Package as _, StandardPackage};
 use rhai::{Dynamic, Engine, Module};
 
+use super::analysis::STORE_NAMES;
 use super::invocation::{Invocation, Privileges};
 use super::library::{Resolver, Stream};
-use super::natives::{self, STORE_NAMES};
+use super::natives;
 use super::package::{Level, Registrar};
 use super::sources::bare_engine;
 use super::value::Fallible;

@@ -1,6 +1,5 @@
 //! One running of a script: what it may reach, where its output goes, and how it is stopped.
 
-use crate::types::Background;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,7 +18,9 @@ use crate::conversation::handle::Conversation;
 use crate::runtime::hooks::HookContext;
 use crate::runtime::loaded::Runtime;
 use crate::runtime::options::RunOptions;
-use crate::types::{Error, ErrorKind, Event, EventKind, EventSink, Result, ToolContext, Values};
+use crate::types::{
+    Answer, Background, Error, ErrorKind, Event, EventKind, EventSink, Question, Result, ToolContext, Values,
+};
 
 const SANDBOX_CALLS: usize = 1000;
 const SANDBOX_CALLING_TIME: Duration = Duration::from_secs(600);
@@ -318,6 +319,15 @@ impl Invocation {
             None if level == "info" => (self.printer)(Stream::Err, text),
             None => (self.printer)(Stream::Err, &format!("{level}: {text}")),
         }
+    }
+
+    /// Puts a question to whoever answers for this script.
+    pub fn ask(&self, question: Question) -> Fallible<Answer> {
+        if let Some(call) = self.context() {
+            return self.wait_for_others(call.caller.ask(question));
+        }
+        let (runtime, options, report) = (self.host()?.runtime(), self.run_options(), |kind| self.emit(kind));
+        self.wait_for_others(runtime.controls_of(&options).ask(question, &runtime.config.keys, report))
     }
 
     /// Blocks the script until `future` is ready or the script is ended.

@@ -40,9 +40,9 @@ pub struct Library {
     pub printer: Printer,
     /// Every native function, whether or not a given script has it.
     pub packages: Vec<&'static Package>,
-
+    /// Refuses a script of the user's that would mislead, given its text.
+    pub check: fn(&AST, &str) -> Result<()>,
     pub sources: Sources,
-
     /// The user's extensions, by their names as scripts, such as `extensions/green`.
     pub extension_files: HashMap<String, PathBuf>,
     /// The shipped extensions that are off. A user's file of such a name stands alone.
@@ -65,6 +65,7 @@ impl Library {
             functions,
             printer,
             packages,
+            check: |_, _| Ok(()),
             sources,
             extension_files,
             switched_off: Vec::new(),
@@ -79,6 +80,7 @@ impl Library {
     pub fn afresh(&self) -> Self {
         Self {
             memory: self.memory.clone(),
+            check: self.check,
             ..Self::new(self.config.clone(), self.packages.clone(), self.printer.clone())
         }
     }
@@ -87,7 +89,7 @@ impl Library {
     pub fn compile(&self, source: &str, text: &str) -> Result<AST> {
         let ast = self.sources.compile(source, text)?;
         if !source.starts_with("builtin/") && ast.has_functions() {
-            super::shadowing::check(&ast, text)?;
+            (self.check)(&ast, text)?;
         }
         Ok(ast)
     }

@@ -19,7 +19,6 @@ pub mod natives;
 pub mod overrides;
 mod package;
 pub mod rhai_tools;
-mod shadowing;
 pub mod sources;
 mod value;
 
@@ -27,6 +26,5 @@ pub use hooks::Extensions;
 pub use interpreter::{TOO_MUCH_MEMORY, rhai_functions};
 pub use invocation::{EventLoop, Host, Invocation, Privileges, STACK};
 pub use library::{Library, Printer, Stream};
-pub use natives::conversation_of;
 pub use package::{Level, Package, Registrar, names_in};
 pub use value::{Fallible, from_json, seconds, to_arguments, to_json};

@@ -48,16 +48,6 @@ pub fn functions_of(ast: &AST) -> Vec<Function> {
     functions
 }
 
-/// The function that a batch calls for each row: `main(row)`, or the only public one with one parameter.
-pub fn row_function(ast: &AST) -> Result<String> {
-    let mut names: Vec<String> =
-        functions_of(ast).into_iter().filter(|it| it.params.len() == 1).map(|it| it.name).collect();
-    if names.len() > 1 {
-        names.retain(|name| name == "main");
-    }
-    names.pop().ok_or_else(|| Error::config("it is not clear which function takes a row").help("define `fn main(row)`"))
-}
-
 pub struct Script {
     name: String,
     original: AST,

@@ -29,13 +29,19 @@ pub struct Preamble {
 }
 
 impl Preamble {
-    pub fn new(worker: &Worker, model: &dyn ServedModel, date: &str, max_steps: u32) -> Result<Self> {
+    pub fn new(
+        worker: &Worker,
+        model: &dyn ServedModel,
+        date: &str,
+        history: &History,
+        max_steps: u32,
+    ) -> Result<Self> {
         let (runtime, mode, place) = (worker.runtime(), worker.mode(), &worker.shared.place);
         let tools = offered_tools(worker, model, &mode)?;
         let mut facts = json!({
             "agent": worker.agent.name,
             "prompt": worker.agent.prompt,
-            "mode": mode,
+            "mode": history.first_mode.as_ref().unwrap_or(&mode),
             "interactive": worker.shared.controls.has_approver(),
             "subagent": worker.id.parent.is_some(),
             "cwd": place.cwd.to_string_lossy(),

@@ -211,7 +211,7 @@ impl Loop<'_> {
         let today = jiff::Timestamp::now().strftime("%Y-%m-%d").to_string();
         let date = self.history.first_date.clone().unwrap_or_else(|| today.clone());
         let (mut model, mut task) = (job.model.clone(), job.task.clone());
-        let mut preamble = Preamble::new(worker, &*model, &date, max_steps)?;
+        let mut preamble = Preamble::new(worker, &*model, &date, self.history, max_steps)?;
         if worker.has_hook(Hook::Start) && !worker.id.cancel.is_cancelled() {
             let is_first = self.history.prompts().len() == usize::from(job.resumed_steps.is_some());
             let resumed = !worker.memory.get::<HasStarted>().0.swap(true, Relaxed) && !is_first;
@@ -221,7 +221,7 @@ impl Loop<'_> {
             if let Some(other) = seen.text("model").filter(|name| *name != model.name()) {
                 model = worker.runtime().model(Some(other)).map_err(set_by_hook)?;
                 *worker.model.lock() = Some(model.clone());
-                preamble = Preamble::new(worker, &*model, &date, max_steps)?;
+                preamble = Preamble::new(worker, &*model, &date, self.history, max_steps)?;
             }
             let keys = &worker.runtime().config.keys;
             own_system.into_iter().for_each(|system| preamble.system = keys.mask(system).into());

@@ -31,19 +31,3 @@ pub fn whole_characters(text: &str) -> Cow<'_, str> {
 pub fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
-
-/// Puts quotes around each whole number that does not fit in 64 bits, so that it keeps its digits.
-pub fn quote_large_numbers(text: &str) -> Cow<'_, str> {
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("it is valid"));
-    if !text.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() > 18) {
-        return text.into();
-    }
-    TOKEN.replace_all(text, |found: &Captures| {
-        let (token, digits) = (&found[0], found[0].trim_start_matches('-'));
-        let is_large = digits.bytes().all(|it| it.is_ascii_digit())
-            && token.parse::<i64>().is_err()
-            && token.parse::<u64>().is_err();
-        if is_large { format!("\"{token}\"") } else { token.into() }
-    })
-}

@@ -2,7 +2,6 @@
 
 mod agent;
 mod background;
-mod buffers;
 mod change;
 mod config;
 mod context;
@@ -31,7 +30,6 @@ mod values;
 pub use agent::{Agent, Origin, ToolSet};
 #[doc(hidden)]
 pub use background::{Background, Wake};
-pub use buffers::Buffers;
 pub use change::{Cause, Change, Rewound, Version};
 pub use config::{CoreConfig, DEFAULT_MODE, project_key};
 pub use context::{Caller, Place, ToolContext};

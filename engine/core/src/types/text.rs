@@ -116,19 +116,6 @@ pub fn cap(text: &str, lines: usize, bytes: usize, dropped: usize) -> Cow<'_, st
     Cow::Owned(format!("{head}\n[output truncated: {omitted} bytes omitted here]\n{}", &text[tail_start..]))
 }
 
-/// How many bytes two texts share at their start, and then at their end, in whole lines.
-pub fn differing_lines(old: &[u8], new: &[u8]) -> (usize, usize) {
-    const BLOCK: usize = 4096;
-    let alike = |(a, b): &(&[u8], &[u8])| a == b && a.len() == BLOCK;
-    let mut start = old.chunks(BLOCK).zip(new.chunks(BLOCK)).take_while(alike).count() * BLOCK;
-    start += old[start..].iter().zip(&new[start..]).take_while(|(a, b)| a == b).count();
-    let start = memchr::memrchr(b'\n', &old[..start]).map_or(0, |end| end + 1);
-    let (old, new) = (&old[start..], &new[start..]);
-    let mut end = old.rchunks(BLOCK).zip(new.rchunks(BLOCK)).take_while(alike).count() * BLOCK;
-    end += old.iter().rev().zip(new.iter().rev()).skip(end).take_while(|(a, b)| a == b).count();
-    (start, memchr::memchr(b'\n', &old[old.len() - end..]).map_or(0, |first| end - first - 1))
-}
-
 /// A count with its noun.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);

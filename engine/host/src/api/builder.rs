@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use rhagent_config::{Relocation, Roots};
 use rhagent_core::script::{Package, Printer};
-use rhagent_core::{Agent, Approval, ApprovalRequest, Approver, Budget, Buffers, Choices, Model, Tool};
+use rhagent_core::{Agent, Approval, ApprovalRequest, Approver, Budget, Choices, Model, Tool};
+use rhagent_tools::Buffers;
 
 /// What an [`Engine`](crate::Engine) is made of. With nothing set, it has the shipped roster, policy and tools, and works in the
 /// current folder with keys from the environment.

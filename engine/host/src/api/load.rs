@@ -1,6 +1,5 @@
 //! Loads settings, scripts, extensions, agents and tools, and wires them together.
 
-use crate::script::ScriptedHttp;
 use rhagent_config::disk;
 use rhagent_core::shipped;
 use serde_json::Value;
@@ -8,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rhagent_config::{Config, Grants, Paths};
-use rhagent_core::script::extension::{all_ids, condition_of, find_files, name_of};
+use rhagent_core::script::extension::name_of;
 use rhagent_core::script::{self, Extensions, Library};
 use rhagent_core::{Agent, Closings, Controls, CoreConfig, Entry, Error, Loaded, Origin, Result, Runtime};
 use rhagent_http::Http;
@@ -24,6 +23,7 @@ use crate::hosted::HostedLibrary;
 use crate::keys::KeySources;
 use crate::parts::Parts;
 use crate::project::Files;
+use crate::script::{ScriptedHttp, all_ids, condition_of, find_files, shadowing};
 use crate::toolbox::{self, Toolbox};
 
 /// The default mode where a person is watching, and the extension that defines it.
@@ -78,7 +78,7 @@ impl Services {
             let thread = std::thread::Builder::new().stack_size(script::STACK);
             let extensions =
                 thread.spawn_scoped(scope, || Extensions::load(library.clone(), &self.switched_on(&library, &config)));
-            let definitions = library.check_overrides().and_then(|()| {
+            let definitions = check_overrides(&library).and_then(|()| {
                 let catalog = Catalog::load(&config, roster(&library)?, &builder.agents);
                 library.script("context").map(|_| Arc::new(catalog))
             });
@@ -142,6 +142,7 @@ impl Services {
         }
         let mut library = Library::new(Arc::new(config), packages, printer);
         (library.given, library.functions) = (builder.scripts.clone(), builder.functions.clone());
+        library.check = shadowing::check;
         library.extension_files = find_files(&library.config, &builder.extensions)?;
         let is_off =
             |id: &String| shipped::text(&format!("{id}.rhai")).is_some_and(|it| !is_set_up(it, &environment.config));
@@ -211,4 +212,23 @@ fn roster(library: &Arc<Library>) -> Result<Vec<Agent>> {
         }
     }
     Ok(agents)
+}
+
+/// Loads the user's versions now, so that a broken one stops the run. The shipped ones wait until they are needed.
+fn check_overrides(library: &Arc<Library>) -> Result<()> {
+    if !library.has_overrides() {
+        return Ok(());
+    }
+    let folder = library.config.home.as_ref().map(|home| home.join("scripts"));
+    if let Some(link) = folder.filter(|folder| folder.is_symlink() && !folder.exists()) {
+        let dangling = Error::config("this link leads nowhere, so the policy cannot be read").in_file(link);
+        return Err(dangling.help("fix the link, or remove it"));
+    }
+    let invocation = library.choosing();
+    for name in ["policy", "context"] {
+        for ast in library.script(name)?.files() {
+            let _ = invocation.evaluate(&invocation.engine(), &mut rhai::Scope::new(), ast)?;
+        }
+    }
+    Ok(())
 }

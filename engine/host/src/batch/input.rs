@@ -1,8 +1,11 @@
 //! Reads a batch's rows as a stream, from any of the forms that people keep them in.
 
+use regex::{Captures, Regex};
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use rhagent_config::disk;
 use rhagent_core::text::MESSAGE_LIMIT;
@@ -180,7 +183,7 @@ fn read_file(path: &Path, format: Option<Format>, is_stated: bool, visit: Visit)
 }
 
 fn parse_row(text: &str) -> serde_json::Result<Value> {
-    json::parse(&json::quote_large_numbers(text))
+    json::parse(&quote_large_numbers(text))
 }
 
 /// A value that is not an object becomes the field `line`.
@@ -254,4 +257,20 @@ fn read_array(reader: impl Read, visit: Visit) -> Result<()> {
     let mut parser = serde_json::Deserializer::from_reader(BufReader::new(Metered(reader, &row_bytes)));
     let read = parser.deserialize_seq(Rows(visit, &row_bytes)).and_then(|()| parser.end());
     read.map_err(|error| Error::config(format!("bad JSON: {error}")).at_line(error.line()))
+}
+
+/// Puts quotes around each whole number that does not fit in 64 bits, so that it keeps its digits.
+fn quote_large_numbers(text: &str) -> Cow<'_, str> {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("it is valid"));
+    if !text.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() > 18) {
+        return text.into();
+    }
+    TOKEN.replace_all(text, |found: &Captures| {
+        let (token, digits) = (&found[0], found[0].trim_start_matches('-'));
+        let is_large = digits.bytes().all(|it| it.is_ascii_digit())
+            && token.parse::<i64>().is_err()
+            && token.parse::<u64>().is_err();
+        if is_large { format!("\"{token}\"") } else { token.into() }
+    })
 }

@@ -1,10 +1,11 @@
 //! One row: its id, the work done for it, and its line of the results.
 
+use rhai::AST;
 use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rhagent_core::script::overrides::row_function;
+use rhagent_core::script::overrides::functions_of;
 use rhagent_core::script::{Invocation, from_json, to_json};
 use rhagent_core::text::{plain, sha256};
 use rhagent_core::{
@@ -267,4 +268,14 @@ fn result_of(mut value: Value) -> RunResult {
         _ if value.is_string() => RunResult { text: plain(&value), ..RunResult::new(Status::Ok) },
         _ => RunResult { data: value, ..RunResult::new(Status::Ok) },
     }
+}
+
+/// The function that a batch calls for each row: `main(row)`, or the only public one with one parameter.
+fn row_function(ast: &AST) -> Result<String> {
+    let mut names: Vec<String> =
+        functions_of(ast).into_iter().filter(|it| it.params.len() == 1).map(|it| it.name).collect();
+    if names.len() > 1 {
+        names.retain(|name| name == "main");
+    }
+    names.pop().ok_or_else(|| Error::config("it is not clear which function takes a row").help("define `fn main(row)`"))
 }

@@ -126,8 +126,10 @@ impl Results {
                     refusal(&format!("the prompt of row `{}` has changed since this result", plain(&outcome.id)));
                 return Err(changed.at_line(number).help("run that row again with --only, or choose another --out"));
             }
-            if row.in_shard && !is_ok && (retry_failed || has_changed || is_redone) {
+            if is_redone {
                 self.redone.insert(key(&outcome.id), number);
+            } else if row.in_shard && !is_ok && (retry_failed || has_changed) {
+                stale.insert(number);
             } else if row.in_shard && !std::mem::replace(&mut row.taken, true) {
                 tally.count(outcome.status);
                 tally.earlier += 1;
@@ -149,6 +151,10 @@ impl Results {
         }
         if ends_open {
             self.write(b"\n")?;
+        }
+        // A result that `--only` is to replace stays until it has been. Its line's number must hold until then.
+        if self.redone.is_empty() && !stale.is_empty() {
+            self.rewrite_without(&std::mem::take(&mut stale))?;
         }
         self.replaced = stale;
         Ok(tally)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rhagent_config::disk;
-use rhagent_core::script::extension::{all_ids, name_of};
+use rhagent_core::script::extension::name_of;
 use rhagent_core::script::overrides::{Function, functions_of};
 use rhagent_core::script::sources::line_of;
 use rhagent_core::script::{Extensions, Invocation, Library, Privileges};
@@ -106,7 +106,7 @@ pub fn at_load(extensions: &Extensions) -> Vec<Problem> {
             faults.extend(undefined_names(library, extension.script.files()[1], Kind::Extension, &|_| true));
         }
     }
-    let (config, known) = (&library.environment().config, all_ids(library));
+    let (config, known) = (&library.environment().config, super::extension_files::all_ids(library));
     for name in config.settings.extensions.disabled.iter().filter(|name| known.iter().all(|id| name_of(id) != *name)) {
         let unknown = Error::unknown("extension", name, known.iter().map(|id| name_of(id)));
         faults.push(config.at_setting("extensions.disabled", unknown));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use rhagent_core::script::analysis::Outline;
-use rhagent_core::script::natives::STORE_NAMES;
+use rhagent_core::script::analysis::STORE_NAMES;
 use rhagent_core::script::sources::bare_engine;
 use rhagent_core::script::{Level, Library, hints, names_in, rhai_functions};
 use rhagent_core::{Error, nearest};

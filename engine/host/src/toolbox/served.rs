@@ -5,14 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rhagent_core::text::{first_line, shorten};
 use rhagent_core::{
-    Agent, Arguments, Confinement, Contract, Entry, Loaded, Origin, Output, Place, Restriction, Result, ToolContext,
+    Agent, Arguments, Confinement, Contract, Entry, Loaded, Output, Place, Restriction, Result, ToolContext,
     ToolRequest,
 };
 use rhagent_workspace::WorkingCopy;
 use serde_json::{Value, json};
 
 use super::gather::Toolbox;
-use crate::catalog::{Text, agent_from_fields};
+use crate::catalog::Text;
 
 #[async_trait]
 impl rhagent_core::Toolbox for Toolbox {
@@ -22,10 +22,6 @@ impl rhagent_core::Toolbox for Toolbox {
 
     async fn find(&self, name: Option<&str>, wait: bool) -> Loaded<Entry> {
         self.all(&|prefix| name.is_none_or(|name| name.starts_with(prefix)), wait).await
-    }
-
-    fn read_agent(&self, name: &str, fields: &Arguments, origin: Origin) -> Result<Agent> {
-        agent_from_fields(name, fields, origin)
     }
 
     fn fit(&self, outcome: Result<Output>, lines: Option<usize>, context: &ToolContext) -> Result<Output> {

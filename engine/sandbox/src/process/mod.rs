@@ -31,7 +31,14 @@ pub use launch::{Confinement, Launch, Sandbox, Start, is_hangup_ignored, raise_o
 #[cfg(target_os = "linux")]
 pub use linux::set_signal_mask;
 pub use memory::resident_bytes;
-pub use orphans::{adopt_orphans, end_descendants};
+pub use orphans::adopt_orphans;
 pub use program::{Finished, Program, exit_code};
 #[cfg(target_os = "linux")]
 pub(crate) use {family::kill_all, process_table::all_pids, session::succeeds};
+
+/// Ends every descendant of this process. For the binary only, as it exits.
+pub fn end_descendants() {
+    #[cfg(target_os = "linux")]
+    watchdog::dismiss();
+    orphans::end_all();
+}

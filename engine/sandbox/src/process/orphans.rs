@@ -41,11 +41,7 @@ pub fn adopt_orphans() {
 }
 
 /// Ends every descendant of this process: SIGTERM, a brief grace if any is alive, then SIGKILL.
-///
-/// For the binary only, as it exits.
-pub fn end_descendants() {
-    #[cfg(target_os = "linux")]
-    super::watchdog::dismiss();
+pub(super) fn end_all() {
     let has_children = peek(libc::P_ALL, 0, libc::WNOHANG).is_ok();
     if has_children {
         Family::below_this_process().end();

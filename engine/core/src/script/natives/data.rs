@@ -13,7 +13,6 @@ use crate::types::text::{decode, escape_controls, matches_pattern, plain, shorte
 pub const LONGEST_TEXT: usize = 1 << 28;
 
 pub fn register(add: &mut Registrar) {
-    super::padding::register(add);
     add.function("join", |items: &mut Array, between: &str| {
         let pieces: Vec<String> = items.iter().map(Dynamic::to_string).collect();
         if pieces.len().saturating_mul(between.len()) > LONGEST_TEXT {

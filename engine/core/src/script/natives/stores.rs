@@ -1,5 +1,6 @@
 //! `state`, `project_state`, `conversation_state` and `run_state`: values that a script keeps, each for its own time.
 
+use crate::script::analysis::STORE_NAMES;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -10,8 +11,6 @@ use crate::script::invocation::{Invocation, Privileges};
 use crate::script::package::Registrar;
 use crate::script::value::{Fallible, from_json, to_json};
 use crate::types::Values;
-
-pub const STORE_NAMES: [&str; 4] = ["state", "project_state", "conversation_state", "run_state"];
 
 #[derive(Clone)]
 struct State {

@@ -5,13 +5,14 @@
 use std::sync::Arc;
 
 use rhagent_core::script::extension::name_of;
-use rhagent_core::script::natives::{HookArgument, Job, store_for_job};
+use rhagent_core::script::natives::{HookArgument, store_for_job};
 use rhagent_core::script::{Fallible, Invocation, Privileges, Registrar, from_json, to_json};
 use rhagent_core::text::{cap, plain, random_id};
 use rhagent_core::{Error, Event, HookContext, RunResult, Status, Stores, ToolContext, ValueMap, Wake};
 use rhai::{Array, Dynamic, FnPtr, GlobalRuntimeState, Map, NativeCallContext, Position};
 use tokio_util::sync::CancellationToken;
 
+use super::jobs::Job;
 use crate::script::started::{Kind, Started, acting, list_started, owner_of, stop_started};
 
 thread_local! {

@@ -1,5 +1,6 @@
 //! Workspaces as values.
 
+use super::chats::conversation_of;
 use crate::parts::Parts;
 use rhagent_config::expand_path;
 use rhagent_core::text::plain;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rhagent_core::script::{Fallible, Invocation, Registrar, conversation_of, from_json};
+use rhagent_core::script::{Fallible, Invocation, Registrar, from_json};
 use rhagent_core::{DirectCall, Error, Workplace};
 use rhagent_workspace::{Tracker, names};
 use rhai::{Array, Dynamic, Map, NativeCallContext};

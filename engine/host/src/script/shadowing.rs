@@ -7,10 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use rhai::AST;
 
-use super::analysis::{Call, Outline};
-use super::sources::{bare_engine, line_of};
-use crate::shipped;
-use crate::types::{Error, ErrorKind, Result};
+use rhagent_core::script::analysis::{Call, Outline};
+use rhagent_core::script::sources::{bare_engine, line_of};
+use rhagent_core::{Error, ErrorKind, Result, shipped};
 
 pub fn check(ast: &AST, text: &str) -> Result<()> {
     let modules = shipped_imports(text);

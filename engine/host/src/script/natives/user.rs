@@ -3,10 +3,8 @@
 use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::{Value, json};
 
-use crate::script::invocation::Invocation;
-use crate::script::package::Registrar;
-use crate::script::value::{Fallible, from_json, seconds, to_json};
-use crate::types::{Answer, Error, Field, Question};
+use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, seconds, to_json};
+use rhagent_core::{Answer, Error, Field, Question};
 
 pub fn register_notices(add: &mut Registrar) {
     add.function("log", |context: NativeCallContext, text: &str| log(&context, "info", text));
@@ -49,15 +47,4 @@ fn ask_one(context: &NativeCallContext, title: &str, kind: &str, options: Vec<St
             Answer::Cancelled | Answer::Undeliverable => Dynamic::UNIT,
         },
     )
-}
-
-impl Invocation {
-    /// Puts a question to whoever answers for this script.
-    pub fn ask(&self, question: Question) -> Fallible<Answer> {
-        if let Some(call) = self.context() {
-            return self.wait_for_others(call.caller.ask(question));
-        }
-        let (runtime, options, report) = (self.host()?.runtime(), self.run_options(), |kind| self.emit(kind));
-        self.wait_for_others(runtime.controls_of(&options).ask(question, &runtime.config.keys, report))
-    }
 }

@@ -13,14 +13,10 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::tools::{self, ToolValue};
-use crate::conversation::run::Run;
-use crate::records::journal::Journal;
-use crate::script::invocation::Invocation;
-use crate::script::package::Registrar;
-use crate::script::value::{Fallible, from_json, seconds, to_arguments};
-use crate::types::text::sha256;
-use crate::types::{Error, Event, EventKind, RunResult, Status, StopReason};
+use rhagent_core::script::natives::tools::{self, ToolValue};
+use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, seconds, to_arguments};
+use rhagent_core::text::sha256;
+use rhagent_core::{Error, Event, EventKind, Journal, Run, RunResult, Status, StopReason};
 
 #[derive(Clone)]
 pub struct Job {

@@ -7,13 +7,9 @@ use serde_json::{Value, json};
 
 use super::agents::{AgentValue, with_options};
 use super::jobs::Job;
-use crate::conversation::handle::{Conversation, Source};
-use crate::records::transcript::list_saved;
-use crate::runtime::options::RunOptions;
-use crate::script::invocation::Invocation;
-use crate::script::package::Registrar;
-use crate::script::value::{Fallible, from_json, to_json};
-use crate::types::text::plain;
+use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, to_json};
+use rhagent_core::text::plain;
+use rhagent_core::{Conversation, RunOptions, Source, list_saved};
 
 /// A conversation, with the options that each of its turns starts from.
 #[derive(Clone)]
@@ -39,7 +35,7 @@ pub fn register(add: &mut Registrar) {
     });
     add.function("wake_up", |context: NativeCallContext, it: Chat, fields: Map| {
         let invocation = Invocation::of(&context)?;
-        let run = it.conversation.wake_up(invocation.for_job(with_options(&invocation, it.options, fields)?)?)?;
+        let run = it.conversation.wake_up(invocation.for_job(with_options(it.options, fields)?)?)?;
         Ok(run.map_or(Dynamic::UNIT, |run| Dynamic::from(Job::of_run(invocation, run, true))))
     });
     add.function("steer", |it: Chat, line: &str| Ok(it.conversation.steer(line)));
@@ -119,7 +115,7 @@ impl Chat {
     /// Sends a line, or with none summarises.
     fn turn(&self, context: &NativeCallContext, line: Option<&str>, fields: Map) -> Fallible<Job> {
         let invocation = Invocation::of(context)?;
-        let options = invocation.for_job(with_options(&invocation, self.options.clone(), fields)?)?;
+        let options = invocation.for_job(with_options(self.options.clone(), fields)?)?;
         let run = match line {
             Some(line) => self.conversation.send(line, options)?,
             None => self.conversation.compact(options)?,

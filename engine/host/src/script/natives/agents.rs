@@ -6,13 +6,9 @@ use rhai::{Array, Dynamic, EvalAltResult, Map, NativeCallContext, Position};
 use serde_json::json;
 
 use super::jobs::Job;
-use crate::conversation::handle::Conversation;
-use crate::runtime::options::RunOptions;
-use crate::runtime::traits::Workplace;
-use crate::script::invocation::Invocation;
-use crate::script::package::Registrar;
-use crate::script::value::{Fallible, from_json, to_arguments};
-use crate::types::{Agent, Error, Origin};
+use crate::catalog::{agent_from_fields, tool_set};
+use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, to_arguments};
+use rhagent_core::{Agent, Conversation, Error, Origin, RunOptions, Workplace};
 
 #[derive(Clone)]
 pub struct AgentValue {
@@ -40,12 +36,9 @@ fn register_agents(add: &mut Registrar) {
     add.function("agent", |context: NativeCallContext, name: &str| {
         Ok(AgentValue { agent: Invocation::of(&context)?.host()?.runtime().find_agent(name)?, in_roster: true })
     });
-    add.function("agent", |context: NativeCallContext, fields: Map| {
-        let runtime = Invocation::of(&context)?.host()?.runtime();
-        Ok(AgentValue {
-            agent: Arc::new(runtime.toolbox.read_agent("agent", &to_arguments(fields)?, Origin::Program)?),
-            in_roster: false,
-        })
+    add.function("agent", |fields: Map| {
+        let agent = agent_from_fields("agent", &to_arguments(fields)?, Origin::Program)?;
+        Ok(AgentValue { agent: agent.into(), in_roster: false })
     });
     add.function("agents", |context: NativeCallContext| {
         let runtime = Invocation::of(&context)?.host()?.runtime();
@@ -72,7 +65,7 @@ fn register_agents(add: &mut Registrar) {
 impl AgentValue {
     pub fn options(&self, invocation: &Invocation, fields: Map) -> Fallible<RunOptions> {
         let definition = (!self.in_roster).then(|| self.agent.clone());
-        with_options(invocation, RunOptions { definition, ..invocation.run_options() }.agent(&self.agent.name), fields)
+        with_options(RunOptions { definition, ..invocation.run_options() }.agent(&self.agent.name), fields)
     }
 
     fn start(&self, context: &NativeCallContext, task: &str, fields: Map) -> Fallible<Job> {
@@ -99,13 +92,10 @@ fn exit(context: &NativeCallContext, code: i64) -> Fallible<()> {
 }
 
 /// Lays a script's map of options over `options`. A workspace is the one that is not JSON.
-pub fn with_options(invocation: &Invocation, mut options: RunOptions, mut fields: Map) -> Fallible<RunOptions> {
+pub fn with_options(mut options: RunOptions, mut fields: Map) -> Fallible<RunOptions> {
     if let Some(given) = fields.remove("workspace").filter(|given| !given.is_unit()) {
         let workspace = given.flatten().try_cast::<Arc<dyn Workplace>>();
         options.workspace = Some(workspace.ok_or("bad option `workspace`: give what `workspace()` returns")?);
     }
-    let runtime = invocation.host()?.runtime();
-    let as_fields = |tools: &serde_json::Value| [("tools".into(), tools.clone())].into_iter().collect();
-    let read_tools = |tools: &_| Ok(runtime.toolbox.read_agent("", &as_fields(tools), Origin::Program)?.tools);
-    Ok(options.with_fields(&to_arguments(fields)?, &read_tools)?)
+    Ok(options.with_fields(&to_arguments(fields)?, &tool_set)?)
 }

@@ -2,8 +2,7 @@
 
 use rhai::{Array, Blob, Dynamic, ImmutableString, NativeCallContext};
 
-use crate::script::package::Registrar;
-use crate::script::value::Fallible;
+use rhagent_core::script::{Fallible, Registrar};
 
 const MAX_BYTES: usize = 1 << 28;
 const MAX_ITEMS: usize = 1 << 24;
