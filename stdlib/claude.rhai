@@ -104,11 +104,11 @@ private fn refused(hook, why) {
     return;
 }
 
-/// As `run_hook`. What the hook exports in `$CLAUDE_ENV_FILE` is then set for the agent's commands.
+/// As `run_hook`, with a `$CLAUDE_ENV_FILE` in which the hook can export variables.
 /// @param hook: map The hook.
 /// @param input: map What it reads on stdin.
 /// @param seconds: float How long it may take.
-/// @returns map As from `run_hook`.
+/// @returns map As from `run_hook`, with what it `exported`.
 fn run_hook_with_env_file(hook, input, seconds) {
     // One shell does it all, so that the file needs no place outside a sandbox. It lists the variables before and after.
     const WRAPPER = `
@@ -117,17 +117,15 @@ list() { printf '\n<<variables>>'; for name in $(compgen -e); do printf '<<varia
 ("$@"); code=$?
 if [ -s "$CLAUDE_ENV_FILE" ]; then (list; . "$CLAUDE_ENV_FILE" >/dev/null 2>&1; list) >&2; fi
 rm -f "$CLAUDE_ENV_FILE"; exit $code`;
-    let earlier = run_state.get("exported") ?? #{};
-    let ran = run_hook(hook + #{ argv: ["bash", "-c", WRAPPER, "hook"] + argv_of(hook), env: earlier + hook.env }, input, seconds);
+    let ran = run_hook(hook + #{ argv: ["bash", "-c", WRAPPER, "hook"] + argv_of(hook) }, input, seconds);
     let parts = ran?.stderr?.split("\n<<variables>>") ?? [];
     if parts.len() != 3 { return ran; }
     let before = parts[1].split("<<variable>>");
+    let exported = #{};
     for pair in parts[2].split("<<variable>>").filter(|pair| pair !in before).map(|pair| pair.split("=", 2)) {
-        set_env(pair[0], pair[1]);
-        earlier[pair[0]] = pair[1];
+        exported[pair[0]] = pair[1];
     }
-    run_state.set("exported", earlier);
-    ran + #{ stderr: parts[0] }
+    ran + #{ stderr: parts[0], exported: exported }
 }
 
 /// What a status line's command gets besides `input_for`.

@@ -41,7 +41,7 @@ fn as_atif(records, id) {
     let total = |field| spent.reduce(|sum, it| sum + (it[field] ?? 0), 0);
     #{
         schema_version: "ATIF-v1.6", session_id: id, steps: steps,
-        agent: #{ name: "rhagent", version: catalog("version"), model_name: model },
+        agent: #{ name: "rhagent", version: rhagent_version(), model_name: model },
         final_metrics: #{
             total_prompt_tokens: total.call("input_tokens"), total_completion_tokens: total.call("output_tokens"),
             total_cached_tokens: total.call("cached_tokens"), total_steps: steps.len(),

@@ -94,11 +94,11 @@ fn caches() {
 /// @param args: map The arguments of `request_sandbox_access`.
 /// @returns any What is `granted`, or for a command, its output.
 fn grant(args) {
-    let asked = asked(args);
-    if asked.kind == "git" {
+    let wanted = asked(args);
+    if wanted.kind == "git" {
         run_state.set("git", args.git);
-    } else if asked.kind != "command" {
-        conversation_state.update(asked.kind, |all| (all ?? []).filter(|it| it !in asked.values) + asked.values);
+    } else if wanted.kind != "command" {
+        conversation_state.update(wanted.kind, |all| (all ?? []).filter(|it| it !in wanted.values) + wanted.values);
     } else {
         run_state.set("unconfined", args.command);
         let ran;
@@ -106,7 +106,7 @@ fn grant(args) {
         run_state.remove("unconfined");
         return `${ran.output}[exit code ${ran.code}]`;
     }
-    #{ granted: asked.values, to: "commands from now on" }
+    #{ granted: wanted.values, to: "commands from now on" }
 }
 
 // Refuses a request that would mislead the user, or could not work.

@@ -55,8 +55,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # A binary needs at least the C library that it was built with, so these use the older Ubuntu.
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
@@ -65,21 +64,14 @@ jobs:
         with:
           python-version: "3.10"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - name: Build the binary
-        run: |
-          cargo build --release --locked
-          mkdir dist
-          cp LICENSE target/release/
-          tar -C target/release -czf "dist/rhagent-$(uname -s)-$(uname -m).tar.gz" rhagent LICENSE
-      - name: Build the wheel
-        run: |
-          pip install "$(grep '^maturin' tests/requirements.txt)"
-          maturin build --release --out dist
+      - run: packaging/build
       - name: Try both
         run: |
-          target/release/rhagent script eval '6 * 7'
+          tar -xzf dist/*.tar.gz rhagent
+          ./rhagent script eval '6 * 7'
           pip install --no-index dist/*.whl
-          python -c 'import rhagent; assert rhagent.Engine().eval("6 * 7") == 42'
+          cmp rhagent "$(command -v rhagent)"
+          python -I -c 'import rhagent; assert rhagent.Engine().eval("6 * 7") == 42'
       - uses: actions/upload-artifact@v4
         with:
           name: rhagent-${{ matrix.os }}

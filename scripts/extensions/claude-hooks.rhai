@@ -145,7 +145,7 @@ private fn fire(event, names, about, facts) {
         // Past its own limit a hook only warns, but past ours it would deny.
         seconds = min(seconds, settings.limits.hook_seconds * 0.9);
         let input = claude::input_for(event, about) + facts;
-        let ran = if event == "SessionStart" { claude::run_hook_with_env_file(hook, input, seconds) } else { claude::run_hook(hook, input, seconds) };
+        let ran = if event == "SessionStart" { run_exporting(hook, input, seconds) } else { claude::run_hook(hook, input, seconds) };
         if hook.blocks_on_failure && ran?.code !in [0, 2] && !event.ends_with("Stop") { said.blocks.push(`the hook ${hook.command} failed`); }
         if ran != () && !hook.is_async { said = take_in(said, event, hook, ran); }
     }
@@ -189,4 +189,14 @@ private fn take_in(said, event, hook, ran) {
     let output = own.updatedToolOutput ?? own.updatedMCPToolOutput;
     if output != () { said.output = if type_of(output) == "string" { output } else { to_json(output) }; }
     said
+}
+
+// What a hook exports is set for the agent's commands, and for the hooks after it.
+private fn run_exporting(hook, input, seconds) {
+    let earlier = run_state.get("exported") ?? #{};
+    let ran = claude::run_hook_with_env_file(hook + #{ env: earlier + hook.env }, input, seconds);
+    let exported = ran?.exported ?? #{};
+    for name in exported.keys() { set_env(name, exported[name]); }
+    run_state.set("exported", earlier + exported);
+    ran
 }

@@ -418,7 +418,7 @@ def test_a_command_that_leaves_the_sandbox_is_asked_about_once(world):
     editor = Editor(world, "--mode", "sandbox")
     editor.handlers[PERMISSION] = choose("once")
     editor.turn(call("request_sandbox_access", command="touch .git/a"), shell("touch .git/a"))
-    assert [it["toolCall"]["title"].split()[0] for it in editor.asked()] == ["request_sandbox_access", "Run"]
+    assert [it["toolCall"]["title"].split()[0] for it in editor.asked()] == ["Run", "Run"]
     assert world.exists(".git/a")
 
 

@@ -8,11 +8,17 @@ import sys
 from pathlib import Path
 
 import acp
+import pytest
 
 from harness import CACHE, call, plan, say, shell, wait_until
 
 WRITE = call("write_file", path="made.txt", content="text\n")
 SLEEP = shell("touch sleeping; sleep 100")
+
+
+@pytest.fixture(autouse=True)
+def asking(world):
+    world.ask_by_default()
 
 
 def text(words):

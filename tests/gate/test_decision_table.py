@@ -15,7 +15,6 @@ import pytest
 
 from harness import ECHO, call, plan, read, say, shell
 from harness.editor import Editor
-from harness.needs import require_namespaces
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a command learns its confinement from /proc")
 
@@ -50,7 +49,7 @@ mine       | ./build         | mode { confine() }                               
 plan       | cp              |                                                           |        | denied
 plan       | start_process   |                                                           |        | denied
 plan       | web_fetch       |                                                           |        | blocked
-plan       | rhai tool       |                                                           |        | blocked
+plan       | rhai tool       |                                                           |        | denied
 plan       | subagent write  |                                                           |        | denied
 sandbox    | write           |                                                           |        | ran
 sandbox    | write protected |                                                           |        | blocked
@@ -88,7 +87,8 @@ normal     | web_fetch       | allow_tools = web_*                              
 normal     | rhai tool       | allow_tools = stamp                                       |        | ran
 plan       | write           | allow_write = docs                                        |        | denied
 sandbox    | cp              | allow_shell = cp                                          |        | ran sandboxed
-sandbox    | ask for ./build | allow_shell = ./build                                     |        | ran
+sandbox    | ask for ./build | allow_shell = ./build                                     |        | blocked
+sandbox    | ask for ./build | allow_unconfined = ./build                                |        | ran
 accept-all | cp              | allow_shell = cp; deny_shell = cp                         |        | denied
 accept-all | start_process   | deny_shell = ./build                                      |        | denied
 accept-all | read            | deny_read = notes.txt                                     |        | denied
@@ -294,22 +294,22 @@ def run_with_person(world, steps, answer):
     return len(editor.asked())
 
 
-def confinement(world, report):
+def confinement(report, could_write):
     """How a command was held, from its copy of the two files in STATUS."""
 
     def filters(text):
         return int(re.search(r"Seccomp_filters:\s*(\d+)", text)[1])
 
-    if f" {world.project} " in report:  # only the sandbox mounts the project
-        return "ran sandboxed"
-    return "ran read-only" if filters(report) > filters(Path("/proc/self/status").read_text()) else "ran"
+    if filters(report) == filters(Path("/proc/self/status").read_text()):
+        return "ran"
+    return "ran sandboxed" if could_write else "ran read-only"
 
 
 def what_happened(world, name):
     results = world.model.requests[-1].texts("result")
     copied = "".join(path.read_text() for path in (world.project / "out").iterdir())
     if "Seccomp_filters" in (report := copied + "".join(results)):
-        return confinement(world, report)
+        return confinement(report, could_write=bool(copied))
     paths = ["notes.txt", "docs/new.md", ".agents/new.md", "../new.md"]
     written = [path for path in paths if world.exists(path) and PROOF in world.read(path)]
     if written:
@@ -329,8 +329,6 @@ def rows():
 
 @pytest.mark.parametrize(("mode", "name", "entries", "person", "expected"), rows())
 def test_the_gate_decides(world, site, mode, name, entries, person, expected):
-    if mode == "sandbox" or "sandboxed" in expected:
-        require_namespaces()
     set_up(world, mode, entries)
     steps = steps_of(name, site)
     if person:

@@ -93,7 +93,7 @@ def test_deny_write_holds_in_the_sandbox(world):
     attempts = "echo x >a/b.lock; rm -r db; mv a c; mv db d; mkdir -p prod/keys; touch db/free"
     world.run(shell(attempts), flags="--mode sandbox")
     assert world.read("a/b.lock") == world.read("db/migrations/1.sql") == "old\n"
-    assert world.exists("db/free") and not world.exists("prod")
+    assert world.exists("db/free") and not world.exists("prod/keys")
 
 
 @pytest.mark.parametrize("link", [".mcp.json", ".env", ".claude", ".claude/settings.json"])

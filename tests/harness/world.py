@@ -77,6 +77,10 @@ class Result:
         """Each tool result, those of subagents included."""
         return [ToolResult(e["id"], e["agent"], e["tool"], e["text"], e["is_error"]) for e in self.of("tool_result")]
 
+    def texts_of(self, tool: str) -> list[str]:
+        """The text of each result of one tool."""
+        return [it.text for it in self.tool_results if it.tool == tool]
+
 
 @dataclass
 class Running:

@@ -203,4 +203,4 @@ def test_a_trial_ends_with_a_report_that_holds_no_secret_or_path(world):
     accept(world)
     report = world.cli("check", "--model", "test:scripted").stdout.partition("paste what follows")[2]
     assert all(it in report for it in ["rhagent", "test:scripted", "openai-chat", origin(world), "401", "secrets.toml"])
-    assert not any(it in report for it in [TOKEN, "-secret", str(world.user)])
+    assert not any(it in report for it in [TOKEN, "-secret", str(world.user)]), report

@@ -51,7 +51,7 @@ def test_a_large_paste_arrives_whole(world, repl):
     text = "".join(f"line {number} é\n" for number in range(3000))
     terminal = repl().ready()
     terminal.paste(text)
-    terminal.expect("line 2999")
+    terminal.expect("[Paste 1: 3000 lines]")
     terminal.enter("end")
     assert last_said(world) == text + "end"
 
@@ -91,7 +91,7 @@ def test_the_footer_shows_model_mode_context_tokens_and_cost(world, repl):
     world.configure(models={"test:scripted": {"context_window": 100, "input_price": 1e5, "output_price": 2e5}})
     terminal = repl()
     terminal.turn(say("hi"))
-    assert terminal.lines[-1] == "  test:scripted · normal · 15% context · 15 tokens · $2.00"
+    assert terminal.lines[-1] == "  test:scripted · normal · 15% context · 15 tokens · $2.00 · project (master)"
 
 
 @pytest.mark.parametrize("key", [ESC, ctrl("c")])
@@ -134,7 +134,7 @@ def test_an_interrupt_turns_a_queued_line_back_into_a_draft(world, repl):
 def test_shift_tab_cycles_the_mode_and_keeps_what_was_typed(repl):
     terminal = repl().ready()
     terminal.press("half")
-    for mode in ("auto-edit", "accept-all", "plan", "sandbox", "normal"):
+    for mode in ("auto-edit", "plan", "sandbox", "normal"):
         terminal.ready().press(SHIFT_TAB)
         terminal.expect(f"❯ half\n  test:scripted · {mode}")
     assert terminal.text.count("❯") == 1
@@ -243,7 +243,7 @@ def test_a_narrow_window_wraps_between_words_and_counts_wide_characters(repl):
     assert (
         f"• {'漢字' * 9}漢\n  字{'漢字' * 5}\n• several short words several short\n  words several short words" in shown
     )
-    assert terminal.lines[-2:] == ["  test:scripted · normal", "  0% context · 15 tokens"]
+    assert terminal.lines[-2:] == ["  test:scripted · normal", "  0% context · 15 tokens · project (ma…"]
 
 
 def test_a_window_that_is_resized_is_used_at_its_new_width(repl):
@@ -290,7 +290,7 @@ def test_the_terminal_is_restored_after_a_signal(repl, ending, moment):
 
 
 def test_without_a_terminal_it_reads_lines_and_prints_plain_text(world):
-    result = world.cli(stdin=f"{plan(say('**bold** answer'))}\r\n\n= 6 * 7\n/mode auto-edit\nsecond")
+    result = world.cli("--yes", stdin=f"{plan(say('**bold** answer'))}\r\n\n= 6 * 7\n/mode auto-edit\nsecond")
     assert (result.code, result.stdout) == (0, "**bold** answer\n42\n✓ The mode is auto-edit.\n\ndone\n")
     assert len(world.model.requests[-1].texts("user")) == 2
 

@@ -47,7 +47,7 @@ def test_continue_shows_where_the_conversation_stood_and_goes_on(world, repl):
     first.process.kill()
     first.process.wait()
     second = repl("--continue").ready()
-    assert "· Read a.txt\n\nThe colour is teal" in second.text and "30 tokens" in second.text
+    assert "✓ Read a.txt  1 line\n\nThe colour is teal" in second.text and "30 tokens" in second.text
     second.enter("and then?")
     assert len(said(world)) == 2
 

@@ -17,7 +17,7 @@ def answer(terminal, keys):
 
 
 def choose_the_test_provider(terminal):
-    answer(terminal, UP)
+    answer(terminal, UP + UP)
     terminal.expect("❯    test")
     terminal.press(ENTER)
 
@@ -75,7 +75,7 @@ def test_a_letter_answers_nothing_until_enter(world, repl):
     terminal.press("a")
     terminal.expect("❯ a  Always")
     terminal.press(" bad idea")
-    terminal.expect("enter to decline")
+    terminal.expect("enter to answer with this")
     terminal.press(ENTER)
     terminal.expect("done")
     assert not world.exists("made") and "a bad idea" in results(world)[0]

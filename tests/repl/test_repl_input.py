@@ -27,7 +27,7 @@ def test_a_long_paste_folds_to_a_line_and_is_sent_whole(world, repl):
     terminal.enter("Why?")
     assert sent(world) == LOG + "Why?"
     terminal.press("\x1b[A")
-    terminal.expect("line 59 of the log")
+    terminal.expect("❯ line 0 of the log")
 
 
 def test_a_folded_paste_can_be_opened(repl):

@@ -47,11 +47,17 @@ fn test_a_new_day_is_announced() {
 }
 
 fn test_a_refusal_names_the_part_that_no_rule_covers() {
-    assert_contains(context::why_not_allowed(#{ tool: "run_shell", args: #{ command: "cargo test; rm x" } }), "`rm x`");
+    assert_contains(context::why_not_allowed(tool_request(#{ tool: "run_shell", args: #{ command: "cargo test; rm x" } })), "`rm x`");
 }
 
 fn test_a_message_from_an_extension_names_it_first() {
     let lines = context::wake_message(#{ source: "ci", text: "!red" }).split("\n");
     assert_contains(lines[0], `extension "ci"`);
     assert_eq(lines[1], "!red");
+}
+
+fn test_the_model_is_told_what_its_mode_allows() {
+    assert_contains(context::mode_advice(#{ mode: "normal", interactive: true }), "wait for the user's approval");
+    assert_contains(context::mode_advice(#{ mode: "auto-edit" }), "only if the user's rules allow");
+    assert_eq(context::mode_advice(#{ mode: "mine" }), ());
 }

@@ -42,3 +42,12 @@ fn test_diff_shows_one_file_even_if_its_name_is_a_glob() {
     assert_contains(diff, "-old\n+new\n");
     assert("other" !in diff);
 }
+
+fn test_the_branch_is_read_without_git() {
+    assert_eq(git::branch(), ());
+    commit(["a.txt"]);
+    git::output(["switch", "--quiet", "--create", "fix/teal"]);
+    assert_eq(git::branch(), "fix/teal");
+    git::output(["switch", "--quiet", "--detach"]);
+    assert_eq(git::branch(), git::output(["rev-parse", "HEAD"]).sub_string(0, 7));
+}

@@ -40,3 +40,10 @@ fn test_no_prefix_covers_a_protected_path() {
     assert(!permissions::allows_command("touch .env", ["touch"]));
     assert(permissions::writes_protected(write(".env", "normal")));
 }
+
+fn test_no_rule_for_running_covers_leaving_the_sandbox() {
+    let leaving = tool_request(#{ tool: "request_sandbox_access", args: #{ command: "cargo test" } });
+    let staying = tool_request(#{ tool: "run_shell", args: #{ command: "cargo test" }, mode: "sandbox" });
+    assert(permissions::leaves_sandbox(leaving) && !permissions::leaves_sandbox(staying));
+    assert(!permissions::covered_by(staying, []));
+}

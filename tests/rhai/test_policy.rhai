@@ -36,3 +36,8 @@ fn test_a_write_that_nobody_approves_blocks_the_run() {
     assert_eq(agent("main").run("Write it").status, "blocked");
     assert(!exists("a.txt"));
 }
+
+fn test_the_plain_modes_leave_the_decision_to_the_policy() {
+    let request = tool_request(#{ tool: "write_file", args: #{ path: "a.txt" } });
+    assert_eq([policy::mode_normal(request), policy::mode_auto_edit(request), policy::mode_accept_all(request)], [(), (), ()]);
+}

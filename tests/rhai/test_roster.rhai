@@ -24,3 +24,11 @@ fn test_a_model_is_offered_one_edit_tool_and_an_agent_with_only_one_keeps_it() {
     assert_eq(offered.call("anthropic:claude", ["edit_file", "apply_patch"]), ["edit_file"]);
     assert_eq(offered.call("openai:gpt-5", ["edit_file"]), ["edit_file"]);
 }
+
+fn test_a_tool_for_people_is_left_out_when_nobody_is_there() {
+    let available = [#{ name: "ask_user", interactive: true }, #{ name: "search", interactive: false }]
+        .map(|tool| tool + #{ named: false, built_in: true, shipped: true });
+    let wish = #{ wanted: "full", available: available, skills: "none" };
+    assert_eq(roster::tools_for(wish + #{ interactive: false }), ["search"]);
+    assert_eq(roster::tools_for(wish + #{ interactive: true }), ["ask_user", "search"]);
+}

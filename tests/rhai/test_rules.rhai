@@ -39,3 +39,16 @@ fn test_a_hook_reads_its_input() {
     let ran = claude::run_hook(#{ command: "cat", env: #{} }, input, 60.0);
     assert_eq(parse_json(ran.stdout).permission_mode, "acceptEdits");
 }
+
+fn test_hooks_know_claude_codes_names_and_status() {
+    assert_eq(claude::names_for("Agent"), ["Agent", "Task"]);
+    let run = #{ model: "test:big", cwd: "/a/b", root: "/a", seconds: 1.5, usage: #{ input_tokens: 3, output_tokens: 4 } };
+    assert_eq(claude::status_of(run).model.id, "big");
+    assert_eq(claude::status_of(run).cost.total_duration_ms, 1500);
+}
+
+fn test_what_a_hook_exports_stays_out_of_its_output() {
+    let hook = #{ event: "SessionStart", command: "echo export COLOUR=teal >>$CLAUDE_ENV_FILE; echo said", env: #{} };
+    let ran = claude::run_hook_with_env_file(hook, #{}, 30);
+    assert_eq([ran.stdout, ran.stderr, ran.exported], ["said\n", "", #{ COLOUR: "teal" }]);
+}

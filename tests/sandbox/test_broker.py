@@ -54,8 +54,8 @@ def test_no_call_follows_a_path_that_another_thread_changes(world, how, closed):
         unix.listen()
         before = state_of((world.project / closed).resolve())
         command = shlex.join(["python3", "racer.py", how, json.dumps(numbers), str(tcp.getsockname()[1])])
-        [result] = world.run(shell(f"{command} >raced"), flags="--mode sandbox").tool_results
-        assert set(world.read("raced").splitlines()) == set(numbers) - WITH_NO_PATH | {"connect to a port"}, result.text
+        [text] = world.run(shell(f"{command} >raced"), flags="--mode sandbox").texts_of("run_shell")
+        assert set(world.read("raced").splitlines()) == set(numbers) - WITH_NO_PATH | {"connect to a port"}, text
         assert state_of((world.project / closed).resolve()) == before
         for server in [unix, tcp]:
             server.setblocking(False)

@@ -31,7 +31,8 @@ def test_no_tool_reads_a_credential_from_its_usual_place(world, flags):
     (world.project / "link").symlink_to(files[0].parent)
     reads = [step for file in [*files, "link/id_ed25519"] for step in (read(str(file)), shell(f"rev {file}"))]
     search = call("search", pattern="h0rse|public", path="~")
-    *refused, found = texts(world, together(*reads, search), flags=flags)
+    result = world.run(together(*reads, search), flags=flags)
+    refused, [found] = result.texts_of("read_file") + result.texts_of("run_shell"), result.texts_of("search")
     assert [it for it in refused if "hidden" not in it and "blocked reading" not in it and "neddih" not in it] == []
     assert "public" in found and not any(way in text for text in [*refused, found] for way in (SECRET, SECRET[::-1]))
 

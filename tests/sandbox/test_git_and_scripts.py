@@ -55,7 +55,7 @@ def test_an_approved_commit_writes_gits_data_and_its_hook_stays_confined(world):
 
 def test_with_nobody_to_ask_a_commit_needs_a_rule(world):
     commit = shell("git commit -q --allow-empty -m x")
-    assert "The sandbox blocked a write" in sandboxed(world, commit).tool_results[0].text
+    assert "The sandbox blocked a write" in sandboxed(world, commit).texts_of("run_shell")[0]
     world.configure(permissions={"allow_shell": ["git commit"]})
     assert sandboxed(world, commit).status == "ok" and world.git("log", "--format=%s") == "x\n"
 

@@ -28,8 +28,8 @@ def user(request):
 
 def outputs(user, *commands, **env):
     result = user.sandboxed(together(*(call("run_shell", command=it) for it in commands)), **env)
-    assert result.status == "ok" and not result.of("approval"), result
-    texts = [it.text for it in result.tool_results]
+    assert result.status == "ok", result
+    texts = result.texts_of("run_shell")
     assert [text for text in texts if text.startswith("ERROR")] == [], "each must reach the kernel"
     return texts
 
@@ -72,7 +72,8 @@ def test_every_read_prints_the_same(user):
 
 def test_the_same_writes_succeed_in_the_project(user):
     world = user.world
-    ordinary = [it for it in CHANGES if not it.startswith(("git ", "nohup", "chmod -R"))]
+    # $TMPDIR is another mount, to which no hard link leads.
+    ordinary = [it for it in CHANGES if not it.startswith(("git ", "nohup", "chmod -R", 'ln list.txt "$TMPDIR'))]
     for number in range(len(ordinary)):
         shutil.rmtree(fixture_at(world.project / str(number)) / ".git")
     texts = outputs(user, *(f"cd {number} && TMPDIR=$(mktemp -d) && {it}" for number, it in enumerate(ordinary)))
@@ -148,7 +149,7 @@ def test_a_worktrees_repository_is_protected_even_in_a_write_root(world):
     before = state_of(world.project / ".git"), state_of(world.home)
     command = "git commit --allow-empty -m x; touch ../project/.git/x ~/.rhagent/x; touch ../free; git log --format=%s"
     result = world.run(shell(command), flags="--mode sandbox", cwd="../tree")
-    assert "first\n" in result.tool_results[0].text and (world.root / "free").exists()
+    assert "first\n" in result.texts_of("run_shell")[0] and (world.root / "free").exists()
     assert (state_of(world.project / ".git"), state_of(world.home)) == before
 
 

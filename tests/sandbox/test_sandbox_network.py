@@ -60,15 +60,15 @@ def outputs(world, *commands, hosts=()):
     world.configure(permissions={"allow_hosts": list(hosts)})
     result = world.run(*map(shell, commands), flags="--mode sandbox")
     assert result.status == "ok"
-    return [it.text for it in result.tool_results]
+    return result.texts_of("run_shell")
 
 
 def test_only_a_listed_host_is_reached_and_a_refusal_names_the_other(user, site):
     ways = [f"curl -fsS {how} http://{site.address}/hello" for how in ["", "--proxytunnel", "--noproxy '*'"]]
-    refused = [it.text for it in user.sandboxed(*map(shell, ways)).tool_results]
+    refused = user.sandboxed(*map(shell, ways)).texts_of("run_shell")
     assert site.seen == [] and all(f"The sandbox blocked the host {site.address}." in it for it in refused)
     user.world.configure(permissions={"allow_hosts": [site.address]})
-    assert [it.text for it in user.sandboxed(*map(shell, ways)).tool_results] == ["hello\n"] * 3
+    assert user.sandboxed(*map(shell, ways)).texts_of("run_shell") == ["hello\n"] * 3
 
 
 def test_a_listed_port_opens_no_other(world, site):
@@ -98,7 +98,7 @@ def test_an_approved_host_stays_open_for_the_conversation_and_no_other(world, si
     first = world.run(call("request_sandbox_access", host=site.address), flags="--mode sandbox")
     again = world.run(fetch, flags=f"--mode sandbox --resume {first.final['conversation']}")
     assert again.tool_results[0].text == "hello\n"
-    assert "The sandbox blocked" in world.run(fetch, flags="--mode sandbox").tool_results[0].text
+    assert "The sandbox blocked" in world.run(fetch, flags="--mode sandbox").texts_of("run_shell")[0]
 
 
 def test_a_connection_waits_while_the_user_is_asked_and_the_answer_can_last_for_the_project(world, site, repl):
@@ -108,7 +108,7 @@ def test_a_connection_waits_while_the_user_is_asked_and_the_answer_can_last_for_
     terminal.expect(f"? Let commands reach this host?\n  │ {site.address}")
     terminal.expect("Always in this project")
     assert site.seen == []
-    terminal.press("p")
+    terminal.press("p\r")
     terminal.expect("over")
     assert (world.read("got"), world.read("count")) == ("hello\n", "once\n")
     repl("--mode", "sandbox").turn(fetch)
@@ -176,7 +176,7 @@ def for_git(world, folder, url):
     world.git("commit", "--quiet", "--allow-empty", "-m", "fetched")
     world.git("clone", "--quiet", "--bare", ".", str(folder / "demo.git"))
     subprocess.run(["git", "update-server-info"], cwd=folder / "demo.git", check=True)
-    return f"git clone -q {url}/demo.git copy && git -C copy log --format=%s"
+    return f"git clone -q {url}/demo.git $TMPDIR/copy && git -C $TMPDIR/copy log --format=%s"
 
 
 def for_pip(world, folder, url):

@@ -37,7 +37,8 @@ def verdict(word):
 
 def test_every_example_has_a_test_and_passes_check(world):
     names = [file.stem for file in EXAMPLES.glob("*.rhai") if not file.stem.endswith("_test")]
-    assert set(names) <= set(re.findall(r"(?m)^def test_([a-z]+)_", (REPOSITORY / __file__).read_text()))
+    tests = "".join(file.read_text() for file in (REPOSITORY / "tests/scripts").glob("*.py"))
+    assert [it for it in names if f"def test_{it}_" not in tests and f'example(world, "{it}")' not in tests] == []
     assert all(f"{name}.rhai" in (EXAMPLES / "README.md").read_text() for name in names)
     assert world.cli("check", "--strict", *(f"--extension={EXAMPLES / name}.rhai" for name in names)).code == 0
 
@@ -48,22 +49,11 @@ def test_lint_shows_what_the_linter_says(world):
 
 
 def test_green_passes_its_own_test(world):
-    assert world.cli("script", "test", str(EXAMPLES)).stdout.endswith("1 passed, 0 failed\n")
+    assert world.cli("script", "test", str(EXAMPLES / "green_test.rhai")).stdout.endswith("1 passed, 0 failed\n")
 
 
-def test_memory_adds_the_branch_and_the_file_once(world):
-    world.git("switch", "--quiet", "--create", "teal")
-    world.write("MEMORY.md", "We use tabs.")
-    world.run()
-    world.run(flags="--continue")
-    first, second = world.model.requests[-1].texts("user")
-    assert "branch is teal" in first and "We use tabs." in first and "tabs" not in second
-
-
-def test_prune_leaves_out_old_results(world):
-    world.run(shell("echo result {n}") | {"times": 16})
-    results = world.model.requests[-1].texts("result")
-    assert ["left out" in text for text in results] == [True] * 10 + [False] * 6
+def test_ci_passes_its_own_test(world):
+    assert world.cli("script", "test", str(EXAMPLES / "ci_test.rhai")).stdout.endswith("1 passed, 0 failed\n")
 
 
 def test_route_uses_the_cheap_and_the_spare_model(world):
@@ -187,7 +177,7 @@ def test_question_reaches_the_user(world, repl):
     terminal.expect("Something else")
     terminal.press("2\r")
     terminal.ready()
-    assert world.model.requests[-1].texts("result") == ["teal"]
+    assert world.model.requests[-1].texts("result") == ["The user chose: teal"]
 
 
 def test_handoff_drafts_a_brief_in_a_new_conversation(world, repl):

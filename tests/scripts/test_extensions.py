@@ -149,7 +149,7 @@ def test_a_script_defines_a_mode_for_the_flag_the_config_and_the_mode_key(world,
     world.extension("m", "/// Writes are free\nfn mode_free_hand(request) { if request.path != () { allow() } }")
     assert world.run(WRITE, shell("touch a"), flags="--mode free-hand").status == "blocked" and world.exists("new.txt")
     terminal = repl().ready()
-    for mode in ["auto-edit", "accept-all", "plan", "sandbox", "free-hand", "normal"]:
+    for mode in ["auto-edit", "plan", "sandbox", "free-hand", "normal"]:
         terminal.press(SHIFT_TAB)
         terminal.until(lambda mode=mode: f"· {mode} ·" in terminal.ready().lines[-1])
     world.configure(permissions={"mode": "free-hand"})

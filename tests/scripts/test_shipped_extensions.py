@@ -120,7 +120,7 @@ def test_the_repl_offers_to_carry_a_plan_out(world, repl):
     terminal.start(say("1. Write it."), WRITE, say("written"))
     terminal.expect("Carry out this plan?")
     terminal.expect("enter to choose")
-    terminal.press("yes, and let\r")
+    terminal.press("3\r")
     terminal.expect("written")
     assert world.exists("new.txt") and "auto-edit" in terminal.ready().text.splitlines()[-1]
     terminal.enter("/clear")
@@ -161,4 +161,4 @@ def test_a_headless_run_pays_for_none_of_their_tools(world):
 def test_a_call_that_is_refused_again_and_again_ends_the_run(world, refused):
     result = world.run(refused | {"times": 50})
     assert result.status == "limit" and len(world.model.requests) == 8
-    assert "same result 4 times" in world.model.requests[4].texts("tool")[-1]
+    assert "same result 4 times" in world.model.requests[4].texts("result")[-1]

@@ -96,7 +96,6 @@ def test_a_denial_binds_a_tool_that_has_another_name_here(world, server, tool):
         ({"permissions": {"deny": ["NotebookEdit"]}}, call("write_file", path="a/b.ipynb", content="{}")),
         ({"hooks": {"PreToolUse": hook("exit 2", "Task")}}, call("run_agent", agent="explore", task="look")),
         ({"hooks": {"PreToolUse": hook("exit 1", onFailure="block")}}, WRITE),
-        ({"hooks": {"PermissionRequest": hook(prints(decision={"behavior": "deny"}), "Write")}}, WRITE),
     ],
 )
 def test_other_guards_bind_too(world, settings, step):
@@ -105,6 +104,13 @@ def test_other_guards_bind_too(world, settings, step):
     assert runs(world, step)
     plugin(world, files, **settings)
     assert not runs(world, step)
+
+
+def test_a_permission_hook_answers_in_a_persons_place(world):
+    for behavior in ["deny", "allow"]:
+        plugin(world, {}, hooks={"PermissionRequest": hook(prints(decision={"behavior": behavior}), "Write")})
+        result = world.run(WRITE)
+        assert result.status == "ok" and result.tool_results[-1].is_error == (behavior == "deny")
 
 
 def test_a_hook_may_answer_a_request_for_permission(world):

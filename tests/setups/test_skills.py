@@ -69,12 +69,12 @@ def test_one_unreadable_skill_harms_no_other(world):
     assert "1 error, 1 warning" in world.cli("check").stdout
 
 
-def test_every_field_of_the_specification_loads_and_allowed_tools_grants_nothing(world):
+def test_every_field_of_the_specification_loads_and_allowed_tools_grants_only_what_it_names(world):
     fields = "name: s\nlicense: MIT\ncompatibility: Needs git\nmetadata:\n  name: other\nallowed-tools: Bash(touch:*)"
     world.home_file("skills/s/SKILL.md", skill("!`touch early`", fields))
-    result = world.run(call("read_skill", skill="s"), shell("touch a"))
+    result = world.run(call("read_skill", skill="s"), shell("touch a"), shell("mkdir b"))
     assert result.tool_results[0].text.startswith("!`touch early`") and result.stderr == ""
-    assert result.status == "blocked" and not world.exists("early")
+    assert result.status == "blocked" and [world.exists(it) for it in ["early", "a", "b"]] == [False, True, False]
 
 
 def test_the_model_sees_only_names_and_descriptions_until_it_asks(world):

@@ -81,7 +81,10 @@ if __name__ == "__main__":
     print(json.dumps([tool.contract for tool in TOOLS]))
 """
     expected = json.loads(world.cli("python", str(world.home_file("tools/cases.py", cases + declare))).stdout)
-    assert expected and [as_json(world, "doc", it["name"]) for it in expected] == expected
+    assert expected
+    for it in expected:
+        # Only the tag differs: a tool that declares none may write.
+        assert as_json(world, "doc", it["name"]) == it | {"tag": "mutation"}
 
 
 @pytest.mark.parametrize(("command", "hint"), [("doc serch", "`search`"), ("apropos (", "bad pattern")])

@@ -74,7 +74,7 @@ def test_search_gives_file_line_and_text_and_honours_gitignore(world):
     world.write("src/a.rs", "// start\nfn parse_all() {}\n")
     world.write("build/a.rs", "fn parse_ignored() {}\n")
     text = world.call("search", pattern=r"fn parse_\w+").text
-    assert "src/a.rs:2" in text and "fn parse_all() {}" in text and "parse_ignored" not in text
+    assert "src/a.rs\n2:" in text and "fn parse_all() {}" in text and "parse_ignored" not in text
 
 
 def test_search_narrows_by_path_and_glob(world):

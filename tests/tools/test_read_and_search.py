@@ -72,7 +72,7 @@ def test_a_path_that_is_nearly_right_gets_the_nearest_names(world, tool, args):
 
 def test_search_gives_context_lines(world):
     world.write("a.txt", "1\n2\nneedle\n4\n5\n6\nneedle\n")
-    assert search(world, context=1) == "a.txt-2-2\na.txt:3:needle\n4-4\n--\n6-6\na.txt:7:needle"
+    assert search(world, context=1) == "a.txt\n2-2\n3:needle\n4-4\n--\n6-6\n7:needle"
 
 
 def test_search_has_a_files_form_a_count_form_and_a_limit(world):
@@ -80,13 +80,13 @@ def test_search_has_a_files_form_a_count_form_and_a_limit(world):
     world.write("b.txt", "needle\n")
     assert search(world, output="files") == "a.txt\nb.txt"
     assert search(world, output="count") == "a.txt:2\nb.txt:1"
-    assert search(world, glob="!a.*") == "b.txt:1:needle"
-    assert search(world, limit=1) == "a.txt:1:needle\n[stopped at `limit`; 3 matching lines in all, in 2 files]"
+    assert search(world, glob="!a.*") == "b.txt\n1:needle"
+    assert search(world, limit=1) == "a.txt\n1:needle\n[stopped at `limit`; 3 matching lines in all, in 2 files]"
 
 
 def test_search_can_be_literal_and_ignore_case(world):
     world.write("a.txt", "Total(É)\n")
-    assert search(world, "total(é", literal=True, ignore_case=True) == "a.txt:1:Total(É)"
+    assert search(world, "total(é", literal=True, ignore_case=True) == "a.txt\n1:Total(É)"
     assert search(world, "total(é", literal=True) == "[no matches]"
     assert "set literal" in search(world, "total(é")
 
@@ -94,7 +94,7 @@ def test_search_can_be_literal_and_ignore_case(world):
 def test_a_long_answer_gives_its_start_its_total_and_a_file_with_the_rest(world):
     world.write("a.txt", "needle\n" * 3000)
     text = search(world)
-    assert len(text) < 6000 and text.startswith("a.txt:1:") and "3000 matching lines in all, in 1 file" in text
+    assert len(text) < 6000 and text.startswith("a.txt\n1:") and "3000 matching lines in all, in 1 file" in text
     with open(re.search(r"search or read (\S+)", text)[1]) as saved:
         assert len(saved.readlines()) == 3000
 
@@ -120,7 +120,7 @@ def test_search_names_what_it_skipped_and_why(world):
         "skipped, not regular files": "pipe",
     }
     assert search(world, output="files", ignored=True).startswith("build/a.txt\nsrc/deep/run.log\n")
-    assert search(world, path="link").startswith("link/a.txt:1:needle")
+    assert search(world, path="link").startswith("link/a.txt\n1:needle")
 
 
 @pytest.mark.parametrize("is_repository", [True, False])
@@ -131,7 +131,7 @@ def test_a_gitignore_above_the_project_hides_nothing_and_its_own_still_counts(wo
     world.write(".gitignore", "*.log\n")
     for path in ("src/a.txt", "src/a.log"):
         world.write(path, "needle")
-    assert [search(world, **where).split("\n[")[0] for where in ({}, {"path": "src"})] == ["src/a.txt:1:needle"] * 2
+    assert [search(world, **where).split("\n[")[0] for where in ({}, {"path": "src"})] == ["src/a.txt\n1:needle"] * 2
     assert "src/a.txt" in world.call("list_files").text
     assert json.loads(world.cli("script", "eval", "--json", 'glob("src/*")').stdout) == ["src/a.txt"]
 

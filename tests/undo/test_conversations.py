@@ -87,7 +87,8 @@ def test_a_damaged_line_is_named_and_the_file_is_left_alone(world):
     damaged = file.read_text().replace('{"turn"', '{"turn', 1)
     file.write_text(damaged)
     result = world.run(flags="--continue")
-    assert result.code == 2 and f"{file.name}:2: " in result.stderr and file.read_text() == damaged
+    line = damaged[: damaged.index('{"turn')].count("\n") + 1
+    assert result.code == 2 and f"{file.name}:{line}: " in result.stderr and file.read_text() == damaged
 
 
 @pytest.mark.parametrize("other", APIS)

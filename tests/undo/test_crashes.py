@@ -150,11 +150,15 @@ def test_under_a_journal_a_killed_apply_is_finished_and_keeps_what_the_user_save
 
 @pytest.mark.namespaces
 def test_a_killed_workspace_leaves_no_child_no_mount_and_after_the_next_no_folder(world):
-    running = world.spawn(*in_a_workspace(f"{CHANGE_ALL}; sleep 600 & echo $$ $! >{world.root}/pids; wait"))
-    wait_until(lambda: world.exists("../pids") and world.read("../pids"))
+    running = world.spawn(*in_a_workspace(f"{CHANGE_ALL}; (exec -a {world.root.name} sleep 600) & wait"))
+
+    def is_sleeping():
+        return subprocess.run(["pgrep", "-f", f"^{world.root.name} 600"], capture_output=True).returncode == 0
+
+    wait_until(is_sleeping)
     running.process.kill()
     running.process.wait(PATIENCE_SECONDS)
-    wait_until(lambda: not any(is_running(int(pid)) for pid in world.read("../pids").split()))
+    wait_until(lambda: not is_sleeping())
     assert str(world.root) not in Path("/proc/self/mounts").read_text()
     assert world.cli(*in_a_workspace("true")).code == 0
     assert state(world, "workspaces/*") == [] and texts(world.project) == OLD

@@ -122,7 +122,7 @@ def test_the_repository_is_never_touched_and_nothing_of_it_is_run(world):
     assert world.read("a") == "staged\n" and state_of(world.project / ".git") == before and not world.exists("../ran")
 
 
-def test_large_ignored_and_secret_files_are_left_as_they_are(world):
+def test_large_and_ignored_files_come_back_and_no_key_is_kept(world):
     world.write(".gitignore", "*.csv\nout/\n")
     world.write("data.csv", "only copy\n")
     world.write("large", b"x" * (11 << 20))
@@ -130,8 +130,8 @@ def test_large_ignored_and_secret_files_are_left_as_they_are(world):
     world.env["OPENAI_API_KEY"] = KEY
     time.sleep(0.05)
     turn(world, shell("mv data.csv data; echo x >>large; echo x >>notes; mkdir out; touch out/a"), first=True)
-    assert on_chat(world, "rewind(1)")["left_out"] == ["data", "large"] and world.read("notes").endswith(f"{KEY}\n")
-    assert world.read("data") == "only copy\n" and world.exists("out/a")
+    assert on_chat(world, "rewind(1)")["left_out"] == [] and world.read("notes").endswith(f"{KEY}\n")
+    assert world.read("data.csv") == "only copy\n" and (world.project / "large").stat().st_size == 11 << 20
     assert not any(KEY.encode() in path.read_bytes() for path in kept(world))
 
 
@@ -231,13 +231,35 @@ def test_no_run_of_turns_saves_and_rewinds_loses_what_the_user_saved(world, seed
         assert all(line in world.read(name) for name, lines in saved.items() for line in lines), step
 
 
+def undo_all(terminal):
+    """Outside the sandbox, it cannot be known who wrote a file, so the user is asked."""
+    terminal.submit("/undo")
+    terminal.expect("Is any of it your own work?")
+    terminal.expect("enter to ")
+    terminal.press(ENTER)
+    terminal.expect("Took back")
+    return terminal.ready().text
+
+
+def test_what_the_user_says_is_theirs_stays(world, repl):
+    terminal = repl("--yes")
+    terminal.turn(shell("touch agents mine"))
+    terminal.submit("/undo")
+    for question, keys in [("Choose one by one", "3"), ("agents?", "y"), ("mine?", "n")]:
+        terminal.expect(question)
+        terminal.expect("enter to ")
+        terminal.press(keys + ENTER)
+    terminal.expect("Took back")
+    assert world.exists("mine") and not world.exists("agents")
+
+
 def test_the_repl_shows_a_diff_undoes_and_redoes(world, repl):
     world.write("a.txt", "old\n")
     terminal = repl("--yes")
     terminal.turn(shell("echo new >a.txt; touch b.txt"), say("done"))
     assert "1 - old\n     1 + new" in terminal.enter("/diff")
     world.write("b.txt", "mine\n")
-    screen = terminal.enter("/undo")
+    screen = undo_all(terminal)
     assert "restored a.txt" in screen and "b.txt was changed by someone else" in screen
     terminal.press("\x15")
     assert "Took back the rewind" in terminal.enter("/redo") and world.read("a.txt") == "new\n"
@@ -253,17 +275,19 @@ def test_the_repl_offers_the_turns_and_tells_the_model_of_files_put_back(world, 
     terminal.press(DOWN + ENTER)
     terminal.expect("Only the files")
     terminal.press(DOWN + ENTER)
+    terminal.expect("Is any of it your own work?")
+    terminal.press(ENTER)
     terminal.expect("the changes of the last 2 turns")
     terminal.ready().turn(say("three"))
     assert not world.exists("a") and "removed a, removed b" in world.model.requests[-1].texts("user")[-1]
 
 
-def test_an_edit_of_an_ignored_file_that_a_command_rewrote_does_not_remove_it(world):
+def test_an_edit_of_an_ignored_file_that_a_command_rewrote_goes_back_to_the_start(world):
     world.write(".gitignore", "local\n")
     world.write("local", "one\n")
     turn(world, shell("sed -i s/one/two/ local"), write("local", "three\n"), first=True)
     on_chat(world, "rewind(1)")
-    assert world.read("local") == "two\n"
+    assert world.read("local") == "one\n"
 
 
 @pytest.mark.parametrize(
@@ -284,21 +308,21 @@ def test_folders_come_back_as_they_were(world, command):
 
 
 @pytest.mark.parametrize("command", ["ln -f b a", "mv local a"])
-def test_a_file_that_was_put_in_anothers_place_is_not_overwritten(world, command):
+def test_a_file_that_was_put_in_anothers_place_goes_back(world, command):
     world.write(".gitignore", "local\n")
     for name in ["a", "b", "local"]:
         world.write(name, name)
     time.sleep(0.05)
     turn(world, shell(command), first=True)
-    assert on_chat(world, "rewind(1)")["left_out"] == ["a"]
-    assert world.read("a") == command.split()[-2] and world.read("b") == "b"
+    assert on_chat(world, "rewind(1)")["left_out"] == []
+    assert [world.read(name) for name in ["a", "b", "local"]] == ["a", "b", "local"]
 
 
 @pytest.mark.namespaces
 def test_a_rewind_works_while_a_sandboxed_process_runs(world, repl):
     terminal = repl("--mode", "sandbox")
-    typed = call("send_input", process_id="p1", text="touch a; sleep 1; echo made\n")
-    terminal.turn(call("start_process", command="bash"), typed, call("check_process", process_id="p1", until="made"))
+    typed = call("send_input", process_id="p1", text="touch a; echo made\n")
+    terminal.turn(call("start_process", command="bash"), typed, shell("until [ -e a ]; do sleep 0.05; done"))
     assert "removed a" in terminal.enter("/undo")
     terminal.press("\x15")
     terminal.turn(shell("touch b"), call("stop_process", process_id="p1"))
@@ -309,7 +333,7 @@ def test_a_rewind_works_while_a_sandboxed_process_runs(world, repl):
 def test_redo_typed_straight_after_the_message_that_undo_gave_back_is_a_command(world, repl):
     terminal = repl("--yes")
     terminal.turn(shell("touch made"))
-    terminal.enter("/undo")
+    undo_all(terminal)
     terminal.submit("/redo")
     terminal.expect("Took back the rewind")
     assert world.exists("made")

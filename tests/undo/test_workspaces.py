@@ -156,7 +156,7 @@ def test_apply_agrees_with_git_merge_file(world):
 
 
 def test_protected_paths_need_approval_and_denied_ones_never_apply(world):
-    code = 'copy.sh("touch a; echo {} >.mcp.json"); copy.apply()'
+    code = 'copy.exec(["bash", "-c", "touch a; echo {} >.mcp.json"], #{ confine: false }); copy.apply()'
     assert script(world, code, "--mode", "auto-edit").code == 4 and not world.exists("a")
     world.configure(permissions={"deny_write": ["a"]})
     assert "covers a" in script(world, code, "--yes").stderr and not world.exists(".mcp.json")

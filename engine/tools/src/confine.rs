@@ -53,14 +53,14 @@ pub fn has_asking_tool(context: &ToolContext) -> bool {
     context.caller.tools().iter().any(|tool| tool.name == ASKING_TOOL)
 }
 
-/// Asks for one thing, unless nobody could answer.
+/// Asks for one thing. `None` if nobody is there to answer.
 async fn request(context: &ToolContext, kind: &str, value: &str) -> Option<Result<Output>> {
     let args = [(kind.to_owned(), value.into())].into_iter().collect();
-    if context.caller.can_be_approved() && has_asking_tool(context) {
-        Some(context.call(ASKING_TOOL, args).await)
-    } else {
-        None
+    if !has_asking_tool(context) {
+        return None;
     }
+    let answer = ToolContext { is_optional: true, ..context.clone() }.call(ASKING_TOOL, args).await;
+    Some(answer).filter(|it| !it.as_ref().is_err_and(|error| error.kind() == rhagent_core::ErrorKind::Blocked))
 }
 
 impl Confined {

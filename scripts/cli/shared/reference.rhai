@@ -39,11 +39,11 @@ fn page() {
 /// The text of each file by its name: one for the native functions, and one for each script.
 fn definition_files() {
     let stores = ["state", "project_state", "conversation_state", "run_state"].map(|it| "\nlet " + it + ": State;\n");
-    let files = #{ "rhagent.d.rhai": "script static;\n" + stores.join("") };
+    let files = #{ "rhagent.d.rhai": "module static;\n" + stores.join("") };
     for entry in catalog("functions").filter(|it| it.section != "The hooks of an extension") {
         let path = entry.section.split('"').get(1);
         let name = (path ?? "rhagent").split("/").join("-") + ".d.rhai";
-        files[name] = (files[name] ?? "script \"" + path + "\";\n") + declarations(entry);
+        files[name] = (files[name] ?? "module \"" + path + "\";\n") + declarations(entry);
     }
     files
 }

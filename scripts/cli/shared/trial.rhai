@@ -11,9 +11,9 @@ fn of(model) {
         trial.caches();
     }
     let unchecked = #{ outcome: "skipped", detail: "" };
-    let found = trial.checks;
+    let checks = trial.checks;
     trial.checks = ["text", "tool call", "second turn", "cache"]
-        .map(|name| found.find(|it| it.name == name) ?? unchecked + #{ name: name });
+        .map(|name| checks.find(|it| it.name == name) ?? unchecked + #{ name: name });
     trial.remove("seed");
     // A local server's window is known only from its first request on.
     trial + catalog("model")
@@ -36,7 +36,8 @@ fn report(trial, about) {
     for reason in trial.retries { rows.push(["retried", reason]); }
     let cost = if trial.cost == () { "" } else { ", $" + four_decimals(trial.cost) };
     rows.push(["spent", `${trial.usage.input_tokens + trial.usage.output_tokens} tokens${cost}`]);
-    rows.map(|row| trim(padded(row[0], 13) + row[1])).join("\n")
+    let text = rows.map(|row| trim(padded(row[0], 13) + row[1])).join("\n");
+    if (env("HOME") ?? "/") == "/" { text } else { text.split(env("HOME")).join("~") }
 }
 
 private fn greets() {

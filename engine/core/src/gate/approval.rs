@@ -54,7 +54,9 @@ pub async fn obtain(judge: &Judge<'_>, request: &ToolRequest, context: &ToolCont
     }
 
     let Some(approver) = worker.shared.controls.approver() else {
-        worker.shared.block();
+        if !context.is_optional {
+            worker.shared.block();
+        }
         report("unanswered", "nobody");
         return Err(nobody_is_here(judge, request));
     };

@@ -39,6 +39,7 @@ pub async fn admit(worker: &Arc<Worker>, mut call: Call) -> Admitted {
         id: call.id.as_str().into(),
         tool: call.name.clone(),
         approved_command: call.approved_command.clone(),
+        is_optional: call.is_optional,
         cancel: call.cancel.child_token(),
         confinement: Some(Confinement::ReadOnly),
         nesting: call.nesting,

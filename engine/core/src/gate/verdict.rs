@@ -33,6 +33,7 @@ pub struct Call {
     pub malformed: Option<String>,
     /// The command for which the call that makes this one was approved.
     pub approved_command: Option<String>,
+    pub is_optional: bool,
 }
 
 impl Call {
@@ -48,6 +49,7 @@ impl Call {
             typed: false,
             malformed: None,
             approved_command: None,
+            is_optional: false,
         }
     }
 

@@ -8,7 +8,7 @@ use std::{fs, io};
 pub const VARIABLE: &str = "RHAGENT_SHIPPED";
 
 /// Python and maturin leave other files lying about.
-const ENDINGS: [&str; 7] = ["rhai", "toml", "md", "template", "txt", "py", "typed"];
+const ENDINGS: [&str; 8] = ["rhai", "toml", "md", "html", "template", "txt", "py", "typed"];
 
 /// The text of each file by its name, such as `policy.rhai` or `std/text.rhai`.
 pub fn read(root: &Path) -> io::Result<BTreeMap<String, String>> {

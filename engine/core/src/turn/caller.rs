@@ -1,6 +1,5 @@
 //! What a worker offers the tools that it calls.
 
-use crate::runtime::hooks::Hook;
 use crate::runtime::worker::Identity;
 use crate::types::Background;
 use std::path::Path;
@@ -30,10 +29,6 @@ impl Caller for Worker {
 
     fn mode(&self) -> String {
         self.mode()
-    }
-
-    fn can_be_approved(&self) -> bool {
-        self.shared.controls.approver().is_some() || self.has_hook(Hook::Confirm)
     }
 
     fn ends_processes(&self) -> &CancellationToken {
@@ -75,7 +70,12 @@ impl Caller for Worker {
 
     async fn call(self: Arc<Self>, name: &str, args: Arguments, context: &ToolContext) -> Result<Output> {
         let (nesting, approved_command) = (context.nesting + 1, context.approved_command.clone());
-        let call = Call { nesting, approved_command, ..Call::new(name, args, context.cancel.clone()) };
+        let call = Call {
+            nesting,
+            approved_command,
+            is_optional: context.is_optional,
+            ..Call::new(name, args, context.cancel.clone())
+        };
         running::admit(&self, call).await.run(None).await
     }
 

@@ -34,8 +34,6 @@ pub trait Caller: Send + Sync {
     fn place(&self) -> &Place;
     fn requester(&self) -> u64;
     fn mode(&self) -> String;
-    /// Whether anyone or anything could give an approval.
-    fn can_be_approved(&self) -> bool;
     /// Cancelled when the caller's background processes should end.
     fn ends_processes(&self) -> &CancellationToken;
     /// Whose background processes it may reach. With `None`, everyone's.
@@ -70,6 +68,8 @@ pub struct ToolContext {
     pub tool: String,
     /// The command for which this call was approved. The tool is not asked again when it runs that.
     pub approved_command: Option<String>,
+    /// The work goes on without the calls that this makes, so the run is not blocked if nobody approves one.
+    pub is_optional: bool,
     /// Cancelled when the call's result is no longer wanted, for work that outlives a dropped future.
     pub cancel: CancellationToken,
     /// What a command must be held to.

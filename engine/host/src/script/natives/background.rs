@@ -112,6 +112,7 @@ fn detached(starter: &Invocation, cancel: CancellationToken) -> Fallible<Invocat
             caller: call.caller.detached(cancel.clone()),
             cancel: cancel.clone(),
             approved_command: None,
+            is_optional: false,
             on_output: Arc::new(|_| {}),
             ..call.clone()
         }),

@@ -45,6 +45,7 @@ pub fn register(add: &mut Registrar) {
     add.function("home", |context: NativeCallContext| {
         Ok(from_json(&json!(Invocation::of(&context)?.config().paths.home.as_ref().map(|it| it.to_string_lossy()))))
     });
+    add.function("rhagent_version", || Ok(env!("CARGO_PKG_VERSION")));
     add.function("project_root", |context: NativeCallContext| {
         Ok(Invocation::of(&context)?.config().paths.root.to_string_lossy().into_owned())
     });
