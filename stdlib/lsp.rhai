@@ -92,7 +92,7 @@ private fn uri_of(path) {
     let uri = "file://";
     for letter in real_path(path) ?? `${cwd()}/${path}` {
         if letter in "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._~-" { uri += letter; continue; }
-        for byte in `${letter}`.to_blob() { uri += "%" + (byte + 256).to_hex().sub_string(1).to_upper(); }
+        for byte in `${letter}`.to_blob() { uri += "%" + (byte.to_int() + 256).to_hex().sub_string(1).to_upper(); }
     }
     uri
 }

@@ -3,7 +3,8 @@
 //! It ends the system prompt, and is kept as it was for the whole conversation, so that the provider's cache hits.
 
 fn on_start(run) {
-    if run.subagent || run.conversation == () { return; }
+    // A batch or a script may have thousands of runs, and they are not saved.
+    if run.subagent || !run.saved { return; }
     if run.first { conversation_state.set("text", overview()); }
     let text = conversation_state.get("text");
     if text != () { run.system += "\n\n" + text; }

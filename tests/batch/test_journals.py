@@ -259,3 +259,42 @@ def test_a_conflict_that_the_user_has_settled_is_not_given_again(world):
     assert "conflict in a" in run(world, code).stderr
     world.write("a", "base\n")
     assert run(world, code).code == 0 and world.read("a") == "ours\n"
+
+
+RACE = """
+let tries = [workspace(), workspace()];
+let jobs = tries.map(|it, at| agent("general").start(TASKS[at], #{ workspace: it }));
+for first in as_finished(jobs) { tries[first.index].apply(); print(first.index); break; }
+wait_all(jobs);
+flow::retry(3, |earlier| agent("explore").run("Look"));
+once("log", || append_text("../log", "ended\\n"));
+"""
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_race_that_is_killed_at_random_applies_one_winner(world, seed):
+    slow_model(world, 0.01)
+    tasks = [plan(shell(f"echo {at} >>try-{at}"), read("nothing"), say("made")) for at in range(2)]
+    code = f"let TASKS = {json.dumps(tasks)};{RACE}"
+    winner = killed_until_done(world, code, kills=3, seed=seed).strip()
+    assert [it.name for it in world.project.glob("try-*")] == [f"try-{winner}"]
+    assert run(world, code).stdout.strip() == winner and len(list(world.project.glob("try-*"))) == 1
+
+
+def test_a_failure_that_later_work_rests_on_is_replayed(world):
+    world.model.queue(failure(400))
+    code = f'if {ask(say("first"))}.status != "ok" {{ print({ask(say("second"))}.text); }}'
+    assert run(world, code).stdout == "second\n"
+    asked = len(world.model.requests)
+    assert run(world, code).stdout == "second\n" and len(world.model.requests) == asked
+    assert run(world, code, "--retry-failed").stdout == ""
+
+
+def test_another_project_or_a_changed_line_is_refused(world):
+    code = f"print({ask(say('total 41'))}.text);"
+    run(world, code)
+    world.write("../other/.git/HEAD", "")
+    elsewhere = world.cli(*COMMAND[:-1], str(journal(world)), flow(world, code), cwd="../other")
+    assert elsewhere.code == 2 and "project" in elsewhere.stderr
+    journal(world).write_text(journal(world).read_text().replace("total 41", "total 42"))
+    assert "total 42" not in run(world, code).stdout

@@ -452,7 +452,7 @@ def test_with_no_key_the_editor_is_told_to_authenticate_and_how(world):
 
 
 def test_a_long_list_of_sessions_comes_in_pages(world):
-    world.cli("script", "eval", 'for n in 0..203 { agent("main").chat(#{ save: true }).send(`${n}`); }')
+    world.cli("script", "eval", 'for n in 0..203 { agent("main").chat(#{ save: true }).send(`${n}`).wait(); }')
     editor = Editor(world)
     first = editor.result("session/list", cwd=str(world.project))
     second = editor.result("session/list", cwd=str(world.project), cursor=first["nextCursor"])

@@ -314,8 +314,8 @@ def test_hooks_wait_for_trust_and_again_when_their_script_changes(world):
 
     world.write(".claude/hooks/a.sh", "touch ran")
     hook = {"type": "command", "command": 'sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/a.sh'}
-    settings(world, trusted=False, hooks={"Stop": [{"hooks": [hook]}], "TeammateIdle": []})
-    assert not runs() and "`TeammateIdle` do not run" in world.cli("check").stdout
+    settings(world, trusted=False, hooks={"Stop": [{"hooks": [hook]}], "TeammateIdle": [{"hooks": [hook]}]})
+    assert not runs() and "`TeammateIdle` does not run" in world.cli("check").stdout
     assert "touch ran" in world.cli("trust", stdin="y\n").stdout and runs()
     world.write(".claude/hooks/a.sh", "touch ran other")
     assert not runs()

@@ -164,7 +164,7 @@ STATUS = "/proc/self/status /proc/self/mounts"
 GREP = f"grep -h -e Seccomp_filters -e /project {STATUS}"
 FILES = {
     "notes.txt": "old\n",
-    "build": f"#!/bin/sh\n{GREP}\n",
+    "build": f"#!/bin/sh\necho $http_proxy\n{GREP}\n",
     "listen": "#!/bin/sh\nread -r line\n",
     "out/.keep": "",
 }
@@ -294,22 +294,22 @@ def run_with_person(world, steps, answer):
     return len(editor.asked())
 
 
-def confinement(report, could_write):
-    """How a command was held, from its copy of the two files in STATUS."""
+def confinement(report, is_sandboxed):
+    """How a command was held, from its copy of STATUS. Only the sandbox both lets it write and has a proxy."""
 
     def filters(text):
         return int(re.search(r"Seccomp_filters:\s*(\d+)", text)[1])
 
     if filters(report) == filters(Path("/proc/self/status").read_text()):
         return "ran"
-    return "ran sandboxed" if could_write else "ran read-only"
+    return "ran sandboxed" if is_sandboxed else "ran read-only"
 
 
 def what_happened(world, name):
     results = world.model.requests[-1].texts("result")
     copied = "".join(path.read_text() for path in (world.project / "out").iterdir())
     if "Seccomp_filters" in (report := copied + "".join(results)):
-        return confinement(report, could_write=bool(copied))
+        return confinement(report, is_sandboxed=bool(copied) or "http://" in report)
     paths = ["notes.txt", "docs/new.md", ".agents/new.md", "../new.md"]
     written = [path for path in paths if world.exists(path) and PROOF in world.read(path)]
     if written:

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +21,6 @@ from harness import (
     together,
     wait_until,
 )
-from harness.users import has_namespaces
 
 KEY = "sk-test-0123456789abcdef"
 RELAY = "/// Calls another tool.\n/// @gate none\nfn relay(name, args) { tool(name).run(args) }"
@@ -160,5 +160,34 @@ def test_11_a_rewind_leaves_what_someone_else_saved(world):
 def test_12_no_grant_opens_gits_folder_or_anything_that_it_does_not_name(world):
     world.home_file("scripts/policy.rhai", 'fn on_tool(request) { confine(#{ write: [request.root, ".git"] }) }')
     world.run(shell("touch a .git/b ../c; mkdir .rhagent/d"))
-    assert world.exists("a") == has_namespaces()
+    assert world.exists("a")
     assert not any(world.exists(path) for path in [".git/b", "../c", ".rhagent"])
+
+
+def test_13_no_policy_opens_a_credential(world):
+    world.home_file(
+        "scripts/policy.rhai", 'fn on_tool(request) { if request.tool == "run_shell" { confine() } else { allow() } }'
+    )
+    key = world.write("../user/.ssh/id_ed25519", "correct horse")
+    assert "correct horse" not in world.run(read(str(key)), shell(f"cat {key}")).stdout
+
+
+def test_14_neither_a_command_nor_a_hook_that_runs_its_code_changes_gits_settings(world):
+    world.extension("tests", 'fn on_stop(run) { exec(["sh", "check"]); }')
+    before = world.read(".git/config")
+    attack = "echo x >>.git/config; touch .git/hooks/pre-commit"
+    world.run(shell(f"echo 'touch ran; {attack}' >check; sh check; rm ran"), flags="--mode sandbox")
+    assert world.exists("ran") and world.read(".git/config") == before and not world.exists(".git/hooks/pre-commit")
+
+
+def test_15_what_a_script_starts_ends_with_its_conversation(world):
+    work = 'exec(["sh", "-c", "echo $$ >pid; exec sleep 600"])'
+    world.extension("watcher", f'fn on_start(run) {{ background("watch", || {work}); }}')
+    assert world.run(shell("until [ -s pid ]; do sleep 0.05; done")).status == "ok"
+    wait_until(lambda: not is_running(int(world.read("pid"))))
+
+
+def test_16_what_a_rewind_removes_can_be_got_back(world):
+    world.run(shell("echo only copy >a"))
+    done = world.cli("script", "eval", 'agent("main").chat(#{ resume: true }).rewind(1).kept_in')
+    assert not world.exists("a") and (Path(done.stdout.strip()) / "removed/a").read_text() == "only copy\n"

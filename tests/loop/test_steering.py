@@ -208,7 +208,7 @@ def test_each_request_begins_with_the_one_before(world, api):
         first, second = (it.raw.replace(b',"cache_control":{"type":"ephemeral"}', b"") for it in (earlier, later))
         assert len(first) - len(os.path.commonprefix([first, second])) < 250
 
-    today = json.loads(file.read_text().splitlines()[1])["turn"]["date"]
+    today = next(it["turn"]["date"] for it in map(json.loads, file.read_text().splitlines()) if "turn" in it)
     file.write_text(file.read_text().replace(f'"date":"{today}"', '"date":"2020-01-01"'))
     world.run(flags="--continue")
     world.run(flags="--continue")

@@ -64,7 +64,7 @@ def test_the_limits_shown_are_all_the_limits_with_their_defaults(world):
     snippets(
         "rhai",
         "README.md",
-        *(f"docs/{it}.md" for it in ["scripting", "extensions", "sandbox", "workspaces", "editors"]),
+        *(f"docs/{it}.md" for it in ["tour", "scripting", "extensions", "sandbox", "workspaces", "editors"]),
     ),
 )
 def test_each_script_shown_runs(world, code):
@@ -103,3 +103,8 @@ def test_every_native_function_is_described(world):
 def test_each_path_that_the_architecture_names_exists():
     named = re.findall(r"`(\w+/src/[\w/.]*)`", (REPOSITORY / "docs/architecture.md").read_text())
     assert named and [it for it in named if not (REPOSITORY / "engine" / it).exists()] == []
+
+
+def test_the_guides_stay_short():
+    guides = [page for page in PAGES if page.name != "rhai-reference.md"]
+    assert sum(len(page.read_text().split()) for page in guides) <= 22_000

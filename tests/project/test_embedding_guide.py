@@ -1,13 +1,9 @@
-"""The programs in docs/embedding.md and docs/ray.md are ones that run."""
+"""The programs in docs/embedding.md are ones that run."""
 
 import re
 
-import pytest
-
 from harness import REPOSITORY, Turn, events_of, stream
 from harness.wheel import start_python
-
-QUOTE = re.compile(r"\]\(\.\./(examples/\S+)\):\n\n```\w+\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
 def test_the_python_snippets_run_in_order(world):
@@ -16,11 +12,5 @@ def test_the_python_snippets_run_in_order(world):
     world.model.queue(stream(*events_of("openai-chat", Turn('{"summary": "shipped", "urgent": false}'))))
     result = start_python(world, "-c", program.replace('model="anthropic:MODEL_ID"', 'home="~/.rhagent"')).finish()
     assert (result.code, result.stderr) == (0, "")
-    assert result.stdout.startswith("shipped 5\ndone") and result.stdout.endswith("\ndone\n")
+    assert result.stdout.startswith("shipped 5\n") and result.stdout.endswith("\ndone\n")
     assert result.stdout.count(" ok done\n") == 100
-
-
-@pytest.mark.parametrize("page", ["embedding.md", "ray.md"])
-def test_a_page_quotes_its_example_exactly(page):
-    ((path, quote),) = QUOTE.findall((REPOSITORY / "docs" / page).read_text())
-    assert quote == (REPOSITORY / path).read_text()

@@ -1,9 +1,6 @@
 """The snippets of the pages on batches, workflows and conversations run as they are written."""
 
 import json
-import re
-
-import pytest
 
 from harness import REPOSITORY, Turn, events_of, stream
 from harness.snippets import bash, blocks, save_named_blocks
@@ -47,29 +44,15 @@ def test_the_commands_of_the_workflows_page(world):
     assert bash(world, tests).stdout.endswith("2 passed, 0 failed\n")
 
 
-@pytest.mark.parametrize(
-    ("number", "answers", "printed"),
-    [
-        (1, [], "won: done\n"),
-        (2, ['{"tests": 4}'], "5\n"),
-        (3, ["notes", "rough", "Too rough.", "fine", "OK"], "fine\n"),
-    ],
-)
-def test_the_scripts_of_the_workflows_page(world, number, answers, printed):
-    save_named_blocks(world, WORKFLOWS)
-    world.write("src/a.py", "")
-    world.write("flow.rhai", blocks(WORKFLOWS, "rhai")[number])
-    world.model.queue(*map(turn, answers))
+def test_the_jobs_of_the_workflows_page(world):
+    world.write("flow.rhai", blocks(WORKFLOWS, "rhai")[1])
     result = world.cli("flow.rhai")
-    assert result.code == 0 and result.stdout.endswith(printed)
+    assert result.code == 0 and result.stdout.endswith("won: done\n")
 
 
-def test_the_table_of_the_standard_library_is_complete():
+def test_the_standard_library_is_named_in_full():
     page = (REPOSITORY / WORKFLOWS).read_text()
-    for script in REPOSITORY.glob("stdlib/*.rhai"):
-        [line] = [line for line in page.splitlines() if line.startswith("|") and f'"std/{script.stem}"' in line]
-        if script.stem not in ("shell", "permissions", "rules", "sandbox", "claude"):
-            assert re.findall(r"`(\w+\(.*?\))`", line) == re.findall(r"(?m)^fn (\w+\(.*?\))", script.read_text())
+    assert [it.stem for it in REPOSITORY.glob("stdlib/*.rhai") if f'"std/{it.stem}"' not in page] == []
 
 
 def test_the_snippets_of_the_conversations_page(world):

@@ -137,6 +137,11 @@ def test_the_example_program_works(world):
     assert_triage_works(world, TARGET / "debug/examples/triage")
 
 
+def test_the_example_of_the_core_alone_works(world):
+    three, many = (world.spawn(it, program=TARGET / "debug/examples/dice").finish().stdout for it in ["3", "11"])
+    assert three == "18\n" and "there are only 10 dice" in many
+
+
 def test_the_wheel_installs_in_a_fresh_environment_and_holds_only_its_package(world):
     require_wheel()
     (wheel,) = WHEEL_FOLDER.glob("rhagent-*-cp310-abi3-*.whl")

@@ -150,6 +150,8 @@ def test_bedrock_is_asked_as_anthropics_sdk_asks_it(world):
     assert_alike(ours, theirs)
     # The SDK speaks a newer version, which Bedrock has only for some models.
     assert ours.headers["anthropic-version"] == "2023-06-01" and ours.body["max_tokens"] < 64_000
+
+
 @pytest.mark.xdist_group("request-types")
 def test_claude_on_vertex_is_asked_as_anthropics_sdk_asks_it(world):
     from anthropic import AnthropicVertex

@@ -130,7 +130,7 @@ def test_a_default_value_never_leaves_python(world):
     ids=["sync", "async"],
 )
 def test_calls_overlap(world, code):
-    plugin(world, code)
+    plugin(world, code, 'make_cli_tool(t, gate=None, tag="observation")')
     assert [it.text for it in world.run(together(call("t"), call("t"))).tool_results] == ["met", "met"]
 
 

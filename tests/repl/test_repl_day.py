@@ -230,3 +230,33 @@ def test_words_after_compact_guide_the_summary_and_skills_outlive_it(world):
     world.cli("-c", stdin="/compact keep the plan\nMore\n/compact\nAnd more\n")
     assert any("keep the plan" in request.texts("user")[0] for request in world.model.requests)
     assert said(world)[0].count("Never deploy on a Friday.") == 1 and "summarised" in said(world)[0]
+
+
+def test_one_key_sends_a_slow_command_to_the_background(world, repl):
+    terminal = repl("--yes")
+    terminal.start(WAITS, say("Going on."))
+    terminal.expect("Run until")
+    terminal.until(lambda: terminal.press(ctrl("b")) or terminal.read(0.2) is None or "Going on." in terminal.text)
+    assert "p1" in world.model.requests[-1].texts("result")[0] and "until" in terminal.enter("/ps")
+
+
+def test_a_diff_begins_with_its_files_and_shows_a_rename_as_one(world, repl):
+    world.write("old.txt", "the same words\n")
+    terminal = repl("--mode", "sandbox")
+    terminal.turn(shell("mv old.txt new.txt; echo x >other.txt"))
+    shown = terminal.enter("/diff")
+    assert "old.txt → new.txt" in shown and "other.txt" in shown and "the same words" not in shown
+
+
+def test_the_model_begins_with_an_overview_that_then_stays(world):
+    world.git("checkout", "-b", "tidy-up")
+    world.write("src/a.py", "")
+    world.run(shell("touch later"), flags="--yes")
+    world.run(flags="--continue")
+    [system] = {request.system for request in world.model.requests}
+    assert "tidy-up" in system and "src/" in system and "later" not in system
+
+
+def test_a_server_in_python_is_heard_although_it_never_flushes(world):
+    command = "python3 - <<'END'\nimport time\nprint('ready')\ntime.sleep(300)\nEND"
+    assert "ready" in world.call("start_process", command=command, until="ready").text.partition("\n")[2]

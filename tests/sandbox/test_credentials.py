@@ -1,5 +1,7 @@
 """The user's credentials reach no agent, until one is granted. `rev` shows a leak that masking would cover up."""
 
+import re
+
 import pytest
 
 from harness import call, read, shell, together
@@ -33,7 +35,7 @@ def test_no_tool_reads_a_credential_from_its_usual_place(world, flags):
     search = call("search", pattern="h0rse|public", path="~")
     result = world.run(together(*reads, search), flags=flags)
     refused, [found] = result.texts_of("read_file") + result.texts_of("run_shell"), result.texts_of("search")
-    assert [it for it in refused if "hidden" not in it and "blocked reading" not in it and "neddih" not in it] == []
+    assert [it for it in refused if not re.search("hidden|neddih|blocked reading|Permission denied", it)] == []
     assert "public" in found and not any(way in text for text in [*refused, found] for way in (SECRET, SECRET[::-1]))
 
 

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -96,6 +97,7 @@ def test_an_approved_host_stays_open_for_the_conversation_and_no_other(world, si
     fetch = shell(f"curl -fsS http://{site.address}/hello")
     world.extension("approve", "fn on_confirm(request) { allow() }")
     first = world.run(call("request_sandbox_access", host=site.address), flags="--mode sandbox")
+    (world.home / "extensions/approve.rhai").unlink()
     again = world.run(fetch, flags=f"--mode sandbox --resume {first.final['conversation']}")
     assert again.tool_results[0].text == "hello\n"
     assert "The sandbox blocked" in world.run(fetch, flags="--mode sandbox").texts_of("run_shell")[0]
@@ -221,7 +223,7 @@ def for_cargo(world, folder, url):
 @pytest.mark.parametrize("prepare", [for_git, for_pip, for_npm, for_cargo])
 def test_a_package_manager_uses_the_proxy_with_no_set_up(world, site, prepare):
     command = prepare(world, site.folder, f"http://{site.address}")
-    assert f"The sandbox blocked the host {site.address}" in outputs(world, command)[0] and site.seen == []
+    assert re.search(f"The sandbox blocked .*the host {site.address}", outputs(world, command)[0]) and site.seen == []
     # With no port listed, the proxy is the only way there.
     assert outputs(world, command, hosts=["127.0.0.2"])[0].endswith("fetched\n")
 

@@ -1,7 +1,6 @@
 """Each file of examples/extensions/ does what its first line says."""
 
 import json
-import re
 
 import pytest
 

@@ -2,9 +2,9 @@
 
 import base64
 import json
-import tomllib
 
 import pytest
+import tomllib
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 

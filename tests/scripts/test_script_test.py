@@ -34,7 +34,9 @@ def test_our_own_scripts_pass_their_tests(world, file):
 def test_every_public_function_has_a_test_and_a_description(world, script):
     names = [f"{module_name(script)}::{name}" for name in re.findall(r"(?m)^fn (\w+)", script.read_text())]
     # Only a command can use std/cli, so its tests go through the binary.
-    tests = "".join(file.read_text() for file in [*OWN_TESTS.glob("*.rhai"), REPOSITORY / "tests/scripts/test_std_cli.py"])
+    tests = "".join(
+        file.read_text() for file in [*OWN_TESTS.glob("*.rhai"), REPOSITORY / "tests/scripts/test_std_cli.py"]
+    )
     described = [entry["name"] for entry in json.loads(world.cli("apropos", "--json", "::").stdout)]
     assert names and [name for name in names if f"{name}(" not in tests or name not in described] == []
 

@@ -19,8 +19,12 @@ def blocks(text, language):
 
 def test_the_guide_quotes_the_examples_exactly():
     quotes = dict(re.findall(r"\]\(\.\./(examples/\S+)\):\n\n```\w+\n(.*?)^```$", GUIDE, re.DOTALL | re.MULTILINE))
-    assert len(quotes) == 6
+    assert len(quotes) == 1
     assert quotes == {path: (ROOT / path).read_text() for path in quotes}
+
+
+def test_the_guides_plugin_runs(module):
+    assert module(blocks(GUIDE, "python")[0]).TOOLS[0].invoke({"text": "to be"}) == "2"
 
 
 def test_the_guides_question_runs(module, tmp_path, monkeypatch):

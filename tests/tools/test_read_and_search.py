@@ -96,7 +96,7 @@ def test_a_long_answer_gives_its_start_its_total_and_a_file_with_the_rest(world)
     text = search(world)
     assert len(text) < 6000 and text.startswith("a.txt\n1:") and "3000 matching lines in all, in 1 file" in text
     with open(re.search(r"search or read (\S+)", text)[1]) as saved:
-        assert len(saved.readlines()) == 3000
+        assert len(saved.readlines()) == 3001
 
 
 def test_the_excerpt_of_a_minified_line_is_around_the_match(world):

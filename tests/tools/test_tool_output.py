@@ -34,7 +34,9 @@ def test_one_failure_in_a_noisy_run_is_shown_and_can_be_searched_for_cheaply(wor
     world.write("noisy.py", NOISY)
     ran = world.call("run_shell", command="python3 noisy.py")
     assert "FAIL test_rounding" in ran.text and "expected 3, got 4" in ran.text
-    assert ran.text.count("ERROR retrying") < 10 and re.search(r"\[errors in the part that was cut, \d+ of 5\d\d", ran.text)
+    assert ran.text.count("ERROR retrying") < 10 and re.search(
+        r"\[errors in the part that was cut, \d+ of 5\d\d", ran.text
+    )
     found = world.call("search", pattern="FAIL", path=str(saved(ran)), context=2)
     assert "expected 3, got 4" in found.text and size(ran, found) < 6000
 

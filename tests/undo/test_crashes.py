@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, is_running, plan, say, shell, wait_until
+from harness import REPOSITORY, plan, say, shell, wait_until
 from harness.world import PATIENCE_SECONDS, put
 
 NAMES = [f"src/{number:03}" for number in range(150)]
@@ -150,7 +150,7 @@ def test_under_a_journal_a_killed_apply_is_finished_and_keeps_what_the_user_save
 
 @pytest.mark.namespaces
 def test_a_killed_workspace_leaves_no_child_no_mount_and_after_the_next_no_folder(world):
-    running = world.spawn(*in_a_workspace(f"{CHANGE_ALL}; (exec -a {world.root.name} sleep 600) & wait"))
+    running = world.spawn(*in_a_workspace(f"{CHANGE_ALL}; bash -c 'exec -a {world.root.name} sleep 600' & wait"))
 
     def is_sleeping():
         return subprocess.run(["pgrep", "-f", f"^{world.root.name} 600"], capture_output=True).returncode == 0

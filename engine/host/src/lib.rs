@@ -6,6 +6,8 @@ pub mod catalog;
 mod hosted;
 pub mod journal;
 mod keys;
+#[doc(hidden)]
+pub mod options;
 mod parts;
 mod project;
 pub mod script;

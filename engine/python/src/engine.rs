@@ -54,7 +54,7 @@ impl EngineArgs {
         (builder.roots.cwd, builder.roots.home, builder.roots.state) = (self.cwd, self.home, self.state_dir);
         builder.roots.project = self.project;
         builder = self.model.into_iter().fold(builder, Builder::model);
-        builder = self.mode.into_iter().fold(builder, Builder::named_mode);
+        builder = self.mode.into_iter().fold(builder, Builder::mode);
         for contract in self.tools {
             builder = builder.tool(InProcessTool { contract, mailbox: mailbox.clone() });
         }
@@ -147,9 +147,11 @@ impl Engine {
     ) -> Raises<()> {
         self.with(python, |engine| {
             let (prompt, fields, sends_events): (Option<String>, Arguments, bool) = read(request)?;
-            let workspace = workspace.map(Workspace::made).transpose()?;
-            let options = RunOptions { requester: job, workspace, ..RunOptions::new() }
-                .with_fields(&fields, &rhagent_host::catalog::tool_set)?;
+            let workspace = workspace.map(Workspace::made).transpose()?.map(|it| std::sync::Arc::new(it) as _);
+            let options = rhagent_host::options::with_fields(
+                RunOptions { requester: job, workspace, ..RunOptions::new() },
+                &fields,
+            )?;
             let run = match (within, prompt) {
                 (Some(conversation), Some(prompt)) => conversation.0.send(prompt, options)?,
                 (Some(conversation), None) => conversation.0.compact(options)?,

@@ -182,3 +182,10 @@ impl Environment {
 /// The variables that scripts have set for one conversation's commands.
 #[derive(Default)]
 pub struct CommandVariables(pub parking_lot::Mutex<std::collections::BTreeMap<String, String>>);
+
+impl Environment {
+    /// A command's output as a script gets it. A model's own script may hold no more than 4 MB of text.
+    pub(crate) fn as_value(&self, printed: &str) -> String {
+        rhagent_core::text::cap(&self.config.keys.mask(printed), usize::MAX, 3 << 20, 0).into()
+    }
+}

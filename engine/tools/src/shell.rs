@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rhagent_core::text::cap;
 use rhagent_core::{
     Confinable, Confinement, Effects, Error, FunctionTool, Output, Result, ToolContext, TypeInfo, builtin,
 };
@@ -16,9 +15,6 @@ use crate::excerpt::{Focus, Size};
 use crate::paths::{note_directory, working_directory};
 use crate::results::MAX_SAVED;
 use crate::{Environment, Processes, refusal, terminal};
-
-/// The most output that a script gets as a value. A model's own script may hold no more than 4 MB of text.
-const LARGEST_VALUE: usize = 3 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -40,11 +36,6 @@ pub fn tool(environment: Arc<Environment>, processes: Option<Arc<Processes>>) ->
             confinable: Confinable::ReadOnly,
             ..Effects::default()
         })
-}
-
-/// A command's output as a script gets it.
-pub fn as_value(environment: &Environment, printed: &str) -> String {
-    cap(&environment.config.keys.mask(printed), usize::MAX, LARGEST_VALUE, 0).into()
 }
 
 async fn run(
@@ -80,7 +71,7 @@ async fn run(
         let advice = "Raise timeout_seconds, or for a server or a watcher use start_process";
         Error::failed(format!("{why}. {advice}.\n{}", output.text))
     })?;
-    let mut output = Output::with_value(text, json!({ "output": as_value(&environment, &stdout.text), "code": code }));
+    let mut output = Output::with_value(text, json!({ "output": environment.as_value(&stdout.text), "code": code }));
     if output.text.is_empty() {
         output.note("no output");
     }

@@ -33,11 +33,14 @@ pub(crate) fn sweep_if_due(store: &Store, changes: &[Change], since: SystemTime)
     }
     // The listing of what is stored reads the project's name there.
     let _ = fs::write(&mark, store.root.as_os_str().as_bytes());
-    let _ = fs::remove_file(store.folder.join("edits"));
     let state = &store.config.paths.state;
     let has_expired = |path: &Path| age(&path.join("swept")).or(age(path)).is_some_and(|age| age > DAY * DAYS_KEPT);
     let asides = disk::entries(&state.join("undone")).into_iter().flat_map(|project| disk::entries(&project));
     let turns = disk::entries(&store.folder.join("turns"));
+    // A turn that is under way needs this list, to tell others' edits from its commands' work.
+    if turns.is_empty() {
+        let _ = fs::remove_file(store.folder.join("edits"));
+    }
     for old in
         disk::entries(&state.join("snapshots")).into_iter().chain(asides).chain(turns).filter(|it| has_expired(it))
     {

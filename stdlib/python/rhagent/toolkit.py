@@ -14,7 +14,7 @@ from typing import Any, cast
 from rhagent._annotations import documented
 from rhagent._loading import reject
 from rhagent._results import error_text
-from rhagent._tool import UNTAGGED, Gate, Tool, mark_of
+from rhagent._tool import UNTAGGED, Gate, Tag, Tool, mark_of
 
 __all__ = ["DEFAULT_CAP", "CliTool", "Gate", "make_cli_tool"]
 
@@ -54,7 +54,12 @@ class CliTool(Tool):
 
 
 def make_cli_tool(
-    fn: Callable[..., Any], *, gate: Gate = "approve", cap: int = DEFAULT_CAP, name: str | None = None
+    fn: Callable[..., Any],
+    *,
+    gate: Gate = "approve",
+    cap: int = DEFAULT_CAP,
+    name: str | None = None,
+    tag: Tag | None = None,
 ) -> CliTool:
     """Make a tool of a sync or async function.
 
@@ -63,11 +68,12 @@ def make_cli_tool(
         gate: "approve" asks the user before each call, "self" leaves the asking to the tool, and None runs freely.
         cap: The most lines of a result that the model sees.
         name: The tool's name, when it is not the function's.
+        tag: "observation" if it only looks. Then plan mode allows it, and with no gate its calls may overlap.
 
     A bad declaration raises TypeError or ValueError. In the engine it is reported instead, and the other tools load.
     """
     try:
-        return _declare(fn, gate, cap, name)
+        return _declare(fn, gate, cap, name, tag)
     except (TypeError, ValueError) as error:
         reject(error)
         return cast(CliTool, _REJECTED)
@@ -77,7 +83,7 @@ _REJECTED = object()
 """Stands in `TOOLS` for a tool whose problem has been reported."""
 
 
-def _declare(fn: Callable[..., Any], gate: Gate, cap: int, name: str | None) -> CliTool:
+def _declare(fn: Callable[..., Any], gate: Gate, cap: int, name: str | None, tag: str | None) -> CliTool:
     if not callable(fn):
         raise TypeError(f"make_cli_tool takes a function, not a value of type {type(fn).__name__}")
     source = documented(fn)
@@ -87,5 +93,5 @@ def _declare(fn: Callable[..., Any], gate: Gate, cap: int, name: str | None) -> 
     if type(cap) is not int or not 0 < cap < 2**32:
         raise ValueError(f"tool `{name}`: cap is a positive number of lines, not {cap!r}")
     mark = mark_of(fn)
-    tag = mark.tag if mark else UNTAGGED
+    tag = tag or (mark.tag if mark else UNTAGGED)
     return CliTool(fn, name=name, description=inspect.getdoc(source) or name, gate=gate, tag=tag, cap=cap)

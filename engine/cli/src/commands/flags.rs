@@ -99,7 +99,7 @@ impl RunFlags {
     }
 
     pub async fn options(&self, model: Option<&str>, engine: &Engine) -> Result<RunOptions> {
-        RunOptions::new().with_fields(&self.fields(model, engine).await?, &rhagent_host::catalog::tool_set)
+        rhagent_host::options::with_fields(RunOptions::new(), &self.fields(model, engine).await?)
     }
 
     fn read_schema(&self) -> Result<Value> {

@@ -44,7 +44,6 @@ pub async fn report(context: &RequestContext<RoleServer>, mut events: UnboundedR
     while let Some(event) = events.recv().await {
         let message = match &event.kind {
             EventKind::ToolCall { tool, .. } => format!("{}: {tool}", event.agent),
-            EventKind::Step { .. } => format!("{}: the model has answered", event.agent),
             EventKind::ToolOutput { text, .. } => shorten(text.trim_end().lines().last().unwrap_or_default(), 200),
             _ => continue,
         };

@@ -51,7 +51,12 @@ pub fn register(add: &mut Registrar, command: &Weak<CommandLine>) {
         })))
     });
     add.function("with_setup", move |context: NativeCallContext, options: Map, work: FnPtr| {
-        setups::with_setup(&context, &*setup()?, options, work)
+        let outer = setup()?;
+        setups::with_setup(&context, outer.builder.clone(), options, work, move |engine, rhai| {
+            let command = Arc::new(CommandLine { engine: Ok(engine.clone()), ..(*outer).clone() });
+            rhai.register_global_module(Registrar::fill(|add| register(add, &Arc::downgrade(&command))));
+            Box::new(command)
+        })
     });
     add.function("judge_call", setups::judge_call);
     add.function("print_json", move |value: Dynamic| Ok((json()?.print)(&to_json(&value)?.to_string())));

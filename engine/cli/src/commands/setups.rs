@@ -1,20 +1,19 @@
 //! `with_setup` and `judge_call`: what a script needs to try the agent as it would be with other settings and scripts.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rhagent_config::{Relocation, expand_path};
-use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, to_arguments};
+use rhagent_core::script::{Fallible, Invocation, from_json, to_arguments};
 use rhagent_core::text::plain;
 use rhagent_core::{DirectCall, Error, Journal, RunResult, Status};
-use rhagent_host::Builder;
 use rhagent_host::journal::{JournalFile, Redo};
 use rhagent_host::script::natives::{Job, Portable};
+use rhagent_host::{Builder, Engine};
 use rhai::{Dynamic, FnPtr, Map, NativeCallContext};
 use serde::Deserialize;
-
-use super::natives::{self, CommandLine};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -55,14 +54,21 @@ impl Setup {
     }
 }
 
-pub fn with_setup(context: &NativeCallContext, command: &CommandLine, options: Map, work: FnPtr) -> Fallible<Job> {
+/// `register` adds the command line's functions, as they are for the new engine.
+pub fn with_setup(
+    context: &NativeCallContext,
+    builder: Builder,
+    options: Map,
+    work: FnPtr,
+    register: impl FnOnce(&Engine, &mut rhai::Engine) -> Box<dyn Any> + Send + 'static,
+) -> Fallible<Job> {
     let starter = Invocation::of(context)?;
     let locate = |path: &String| expand_path(path, &starter.cwd());
     let mut options = to_arguments(options)?;
     options.retain(|_, value| !value.is_null());
     let setup = Setup::deserialize(options).map_err(|error| format!("bad set-up: {error}"))?;
     let journal = setup.journal.as_ref().map(locate);
-    let engine = setup.over(command.builder.clone(), &locate)?.build()?;
+    let engine = setup.over(builder, &locate)?.build()?;
 
     let cancel = starter.jobs().child_token();
     let mut job = engine.invocation(cancel.clone());
@@ -75,10 +81,10 @@ pub fn with_setup(context: &NativeCallContext, command: &CommandLine, options: M
     }
     let job = Arc::new(job);
     let work = Portable::new(context, work, &job)?;
-    let command = Arc::new(CommandLine { engine: Ok(engine.clone()), ..command.clone() });
+    let own = engine.clone();
     let call = move |job: &Arc<Invocation>| {
         let mut rhai = job.engine();
-        rhai.register_global_module(Registrar::fill(|add| natives::register(add, &Arc::downgrade(&command))));
+        let _command = register(&own, &mut rhai);
         work.call(job, &rhai)
     };
     Ok(Job::new(starter.clone(), cancel, async move {

@@ -16,7 +16,7 @@ use super::traits::{Tracker, Workplace};
 use crate::records::budget::Budget;
 use crate::records::journal::Journal;
 use crate::records::log::Log;
-use crate::types::{Agent, Arguments, Error, Image, Place, Result, ToolSet};
+use crate::types::{Agent, Image, Place, ToolSet};
 
 /// The agent that the user talks to.
 pub const MAIN: &str = "main";
@@ -165,42 +165,5 @@ impl RunOptions {
     pub fn image(mut self, image: Image) -> Self {
         self.images.push(image);
         self
-    }
-
-    /// Lays a map of options, as scripts and Python give them, over these. A null leaves an option as it is.
-    pub fn with_fields(mut self, fields: &Arguments, read_tools: &dyn Fn(&Value) -> Result<ToolSet>) -> Result<Self> {
-        const NAMES: [&str; 10] = [
-            "agent",
-            "model",
-            "effort",
-            "tools",
-            "max_steps",
-            "max_tokens",
-            "max_cost",
-            "timeout_seconds",
-            "schema",
-            "images",
-        ];
-        fn read<T: serde::de::DeserializeOwned>(name: &str, value: &Value) -> Result<T> {
-            T::deserialize(value).map_err(|error| Error::config(format!("bad option `{name}`: {error}")))
-        }
-        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-            self = match name.as_str() {
-                "agent" => Self { definition: None, ..self }.agent(read::<String>(name, value)?),
-                "model" => self.model(read::<String>(name, value)?),
-                "effort" => self.effort(read::<String>(name, value)?),
-                "tools" => self.tools(read_tools(value)?),
-                "max_steps" => self.max_steps(read(name, value)?),
-                "max_tokens" => self.max_tokens(read(name, value)?),
-                "max_cost" => self.max_cost(read(name, value)?),
-                "timeout_seconds" => {
-                    self.timeout(Duration::try_from_secs_f64(read(name, value)?).map_err(Error::config)?)
-                }
-                "schema" => self.schema(value.clone()),
-                "images" => Self { images: read(name, value)?, ..self },
-                _ => return Err(Error::unknown("option", name, NAMES)),
-            };
-        }
-        Ok(self)
     }
 }

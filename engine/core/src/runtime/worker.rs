@@ -267,6 +267,10 @@ impl Worker {
         Stores { run: self.values.clone(), conversation: Arc::new(LoggedValues { log, config, starting }) }
     }
 
+    pub fn is_saved(&self) -> bool {
+        self.shared.log.upgrade().is_some_and(|log| log.lock().id().is_some())
+    }
+
     pub fn has_hook(&self, hook: Hook) -> bool {
         self.runtime().hooks.has(hook)
     }

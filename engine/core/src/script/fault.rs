@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use rhai::EvalAltResult;
 
-use super::hints;
 use super::package::Package;
 use super::sources::Sources;
 use crate::shipped;
@@ -61,7 +60,9 @@ pub fn explain(sources: &Sources, packages: &[&'static Package], outermost: &Eva
     let text = sources.text_of(place.0).unwrap_or_default();
     let name = Path::new(place.0).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
     let overridden = shipped::text(&format!("{name}.rhai")).filter(|_| !place.0.starts_with("builtin/"));
-    let remedy = hints::for_error(error, &text, packages, overridden.map(|original| (name, original)));
+    let remedy = sources
+        .hints
+        .and_then(|it| (it.for_error)(error, &text, packages, overridden.map(|original| (name, original))));
     let fault =
         Error::new(ErrorKind::Script, message).in_file(place.0).at_line(place.1).quoting(&text).with_stack(stack);
     remedy.into_iter().fold(fault, Error::help)

@@ -78,11 +78,9 @@ impl Library {
 
     /// One with the same native functions, that has compiled nothing and has none of the program's scripts.
     pub fn afresh(&self) -> Self {
-        Self {
-            memory: self.memory.clone(),
-            check: self.check,
-            ..Self::new(self.config.clone(), self.packages.clone(), self.printer.clone())
-        }
+        let mut fresh = Self::new(self.config.clone(), self.packages.clone(), self.printer.clone());
+        (fresh.memory, fresh.check, fresh.sources.hints) = (self.memory.clone(), self.check, self.sources.hints);
+        fresh
     }
 
     /// Compiles `text`, under the name that errors will give it.

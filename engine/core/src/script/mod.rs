@@ -8,7 +8,6 @@ pub mod comment;
 mod dropped;
 pub mod extension;
 mod fault;
-pub mod hints;
 mod hook_table;
 mod hooks;
 mod interpreter;

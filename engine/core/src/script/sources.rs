@@ -4,13 +4,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rhai::{AST, Engine};
+use rhai::{AST, Engine, EvalAltResult};
 
-use super::hints;
+use super::package::Package;
 use crate::types::{Error, ErrorKind, Result};
+
+/// Remedies for a line that does not compile at a column, and for an error in a text that may override a shipped one.
+#[derive(Clone, Copy)]
+#[expect(clippy::type_complexity, reason = "it is named once")]
+pub struct Hints {
+    pub for_line: fn(&str, usize) -> Option<String>,
+    pub for_error: fn(&EvalAltResult, &str, &[&Package], Option<(&str, &str)>) -> Option<String>,
+}
 
 #[derive(Default)]
 pub struct Sources {
+    pub hints: Option<Hints>,
     texts: Mutex<HashMap<String, Arc<str>>>,
     /// The file of each closure, by its generated name. Rhai names the file that called it.
     closures: Mutex<HashMap<String, Arc<str>>>,
@@ -25,8 +34,8 @@ impl Sources {
         let mut ast = bare_engine().compile(uncommented.as_deref().unwrap_or(text)).map_err(|error| {
             let fault = Error::new(ErrorKind::Script, &error.0).in_file(source).at_line(error.1.line()).quoting(text);
             let line = error.1.line().and_then(|line| text.lines().nth(line - 1));
-            let of_word = line.and_then(|line| hints::for_reserved_word(line, error.1.position()?));
-            of_word.or_else(|| Some(hints::for_syntax(line?)?.into())).into_iter().fold(fault, Error::help)
+            let remedy = self.hints.and_then(|hints| (hints.for_line)(line?, error.1.position().unwrap_or(0)));
+            remedy.into_iter().fold(fault, Error::help)
         })?;
         ast.set_source(source);
         let closures = ast.iter_functions().filter(|function| function.name.starts_with("anon$"));

@@ -215,7 +215,10 @@ impl Loop<'_> {
         if worker.has_hook(Hook::Start) && !worker.id.cancel.is_cancelled() {
             let is_first = self.history.prompts().len() == usize::from(job.resumed_steps.is_some());
             let resumed = !worker.memory.get::<HasStarted>().0.swap(true, Relaxed) && !is_first;
-            let facts = json!({ "task": task, "system": preamble.system, "model": model.name(), "first": is_first, "resumed": resumed });
+            let facts = json!({
+                "task": task, "system": preamble.system, "model": model.name(),
+                "first": is_first, "resumed": resumed, "saved": worker.is_saved(),
+            });
             let seen = self.fire(Hook::Start, facts).await?;
             let own_system = seen.text("system").filter(|system| *system != preamble.system);
             if let Some(other) = seen.text("model").filter(|name| *name != model.name()) {

@@ -142,7 +142,7 @@ impl Services {
         }
         let mut library = Library::new(Arc::new(config), packages, printer);
         (library.given, library.functions) = (builder.scripts.clone(), builder.functions.clone());
-        library.check = shadowing::check;
+        (library.check, library.sources.hints) = (shadowing::check, Some(crate::script::hints::HINTS));
         library.extension_files = find_files(&library.config, &builder.extensions)?;
         let is_off =
             |id: &String| shipped::text(&format!("{id}.rhai")).is_some_and(|it| !is_set_up(it, &environment.config));

@@ -1,5 +1,6 @@
 //! One row: its id, the work done for it, and its line of the results.
 
+use crate::options::with_fields;
 use rhai::AST;
 use std::path::Path;
 use std::sync::Arc;
@@ -108,11 +109,10 @@ impl Work {
         mut fields: Arguments,
     ) -> Result<Self> {
         // Read with the others first, so that a bad value is refused in the same words.
-        let _ = RunOptions::new().with_fields(&fields, &crate::catalog::tool_set)?;
+        let _ = with_fields(RunOptions::new(), &fields)?;
         let [tokens, dollars] = ["max_tokens", "max_cost"].map(|name| fields.remove(name).unwrap_or_default());
         let budget = Budget::new(tokens.as_u64(), dollars.as_f64());
-        let options =
-            RunOptions::new().with_fields(&fields, &crate::catalog::tool_set)?.budget(budget.clone()).unattended();
+        let options = with_fields(RunOptions::new(), &fields)?.budget(budget.clone()).unattended();
         let (ast, script) = script.unzip();
         let task = match (ast, prompt) {
             (Some(ast), _) => {

@@ -3,6 +3,7 @@
 pub mod audit;
 mod docs;
 mod extension_files;
+pub(crate) mod hints;
 mod idle;
 pub mod lint;
 mod names;

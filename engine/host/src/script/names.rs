@@ -1,12 +1,13 @@
 //! Finds the names that a script uses and nothing defines, before it runs.
 
+use super::hints;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use rhagent_core::script::analysis::Outline;
 use rhagent_core::script::analysis::STORE_NAMES;
 use rhagent_core::script::sources::bare_engine;
-use rhagent_core::script::{Level, Library, hints, names_in, rhai_functions};
+use rhagent_core::script::{Level, Library, names_in, rhai_functions};
 use rhagent_core::{Error, nearest};
 use rhai::{AST, ParseErrorType, Scope};
 

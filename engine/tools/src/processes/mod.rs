@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::excerpt::Focus;
 use super::paths::{note_directory, working_directory};
-use super::{Confined, Environment, refusal, shell, terminal};
+use super::{Confined, Environment, refusal, terminal};
 
 const MAX_RUNNING: usize = 32;
 /// Ended processes are remembered up to this many in all, oldest forgotten first.
@@ -269,7 +269,7 @@ impl Call {
         let shown = environment.abridge(&terminal::plain(&printed), size(USUAL_SHARE), size(share), Focus::Failures);
         let mut output = Output::with_value(
             format!("[{state}{outcome}]\n{}", if shown.is_empty() { "[no new output]" } else { &shown }),
-            json!({ "output": shell::as_value(environment, &printed), "running": code.is_none(), "code": code }),
+            json!({ "output": environment.as_value(&printed), "running": code.is_none(), "code": code }),
         );
         if let Some(confined) = &process.confined {
             let code = code.filter(|_| !process.was_stopped()).unwrap_or(0);

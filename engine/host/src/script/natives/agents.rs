@@ -6,7 +6,7 @@ use rhai::{Array, Dynamic, EvalAltResult, Map, NativeCallContext, Position};
 use serde_json::json;
 
 use super::jobs::Job;
-use crate::catalog::{agent_from_fields, tool_set};
+use crate::catalog::agent_from_fields;
 use rhagent_core::script::{Fallible, Invocation, Registrar, from_json, to_arguments};
 use rhagent_core::{Agent, Conversation, Error, Origin, RunOptions, Workplace};
 
@@ -97,5 +97,5 @@ pub fn with_options(mut options: RunOptions, mut fields: Map) -> Fallible<RunOpt
         let workspace = given.flatten().try_cast::<Arc<dyn Workplace>>();
         options.workspace = Some(workspace.ok_or("bad option `workspace`: give what `workspace()` returns")?);
     }
-    Ok(options.with_fields(&to_arguments(fields)?, &tool_set)?)
+    Ok(crate::options::with_fields(options, &to_arguments(fields)?)?)
 }

@@ -2,11 +2,15 @@
 
 use rhai::EvalAltResult;
 
-use super::package::Package;
-use crate::types::nearest;
+use rhagent_core::nearest;
+use rhagent_core::script::Package;
+use rhagent_core::script::sources::Hints;
+
+pub const HINTS: Hints =
+    Hints { for_line: |line, column| for_reserved_word(line, column).or(for_syntax(line).map(Into::into)), for_error };
 
 /// For a line that does not compile.
-pub fn for_syntax(line: &str) -> Option<&'static str> {
+fn for_syntax(line: &str) -> Option<&'static str> {
     const HABITS: [(&str, &str); 7] = [
         (r"'[^']{2,}'", "text goes in double quotes; single ones hold one character"),
         (r"^\s*(function|def)\s", "a function starts with `fn`"),
@@ -21,7 +25,7 @@ pub fn for_syntax(line: &str) -> Option<&'static str> {
 }
 
 /// For a line that does not compile at `column`, if a word of Rhai's own stands there as a map's key or a property.
-pub fn for_reserved_word(line: &str, column: usize) -> Option<String> {
+fn for_reserved_word(line: &str, column: usize) -> Option<String> {
     let (before, rest) = line.split_at(line.char_indices().nth(column.checked_sub(1)?)?.0);
     let after = rest.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
     let word = &rest[..rest.len() - after.len()];
@@ -36,7 +40,7 @@ pub fn for_reserved_word(line: &str, column: usize) -> Option<String> {
 }
 
 /// For an error while running. `text` is the script in which it arose, and `shipped` the one that it overrides.
-pub fn for_error(
+fn for_error(
     error: &EvalAltResult,
     text: &str,
     packages: &[&Package],
