@@ -20,9 +20,10 @@ private fn overview() {
 
 // The repository's settings can make git run a program, so it runs only where it can be confined.
 private fn git_status() {
-    if !exists(".git") || (exists(".git/HEAD") && !exists(".git/index")) { return []; }
+    if !exists(".git") { return []; }
     let lines = [];
-    if sandbox_problem() == () {
+    let is_empty = exists(".git/HEAD") && !exists(".git/index");
+    if !is_empty && sandbox_problem() == () {
         let status = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--short", "--branch"];
         try { lines = exec(status, #{ confine: true, timeout_seconds: 2 }).stdout.split("\n").filter(|line| line != ""); } catch { }
     }

@@ -274,7 +274,8 @@ once("log", || append_text("../log", "ended\\n"));
 @pytest.mark.parametrize("seed", range(4))
 def test_a_race_that_is_killed_at_random_applies_one_winner(world, seed):
     slow_model(world, 0.01)
-    tasks = [plan(shell(f"echo {at} >>try-{at}"), read("nothing"), say("made")) for at in range(2)]
+    # A command that a kill cuts off is not run again, so there is one more than there are kills.
+    tasks = [plan(shell(f"echo {{n}} >try-{at}") | {"times": 4}, say("made")) for at in range(2)]
     code = f"let TASKS = {json.dumps(tasks)};{RACE}"
     winner = killed_until_done(world, code, kills=3, seed=seed).strip()
     assert [it.name for it in world.project.glob("try-*")] == [f"try-{winner}"]

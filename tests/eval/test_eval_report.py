@@ -19,7 +19,9 @@ def summaries(world, runs):
         for run in parse_json(read_text("runs.json")) {
             let rows = [];
             for (pair, task) in run {
-                for at in 0..2 { rows.push(#{ task: `${task}`, variant: ["a", "b"][at], reward: pair[at], cost: 1.0 }); }
+                for at in 0..2 {
+                    rows.push(#{ task: `${task}`, variant: ["a", "b"][at], reward: pair[at], cost: 1.0 });
+                }
             }
             found.push(summary::of(rows, ["a", "b"]).variants[1].success);
         }

@@ -233,7 +233,9 @@ COUNTER = """["sh", "-c", "n=0; while read line; do n=$((n + 1)); echo \\"$n $li
 
 def test_a_child_lasts_and_serves_one_closure_at_a_time(world):
     code = f"""
-        fn say(word) {{ with_process("n", {COUNTER}, |it| {{ it.send(word + "\\n"); sleep(0.02); it.read_until("\\n", 60) }}) }}
+        fn say(word) {{
+            with_process("n", {COUNTER}, |it| {{ it.send(word + "\\n"); sleep(0.02); it.read_until("\\n", 60) }})
+        }}
         for word in ["a", "b", "c"] {{ background(word, || say(word)); }}
         ["a", "b", "c"].map(|word| background(word).data)"""
     said = [line.split() for line in value(world, code)]
@@ -247,7 +249,8 @@ def test_a_child_starts_anew_after_a_throw_its_death_or_a_stop(world):
         try {{ with_process("n", {COUNTER}, |it| {{ throw "halfway"; }}); }} catch {{}}
         seen += [is_fresh(), stop_background(background()[0].id), is_fresh()];
         for again in 0..2 {{
-            try {{ with_process("n", ["sh", "-c", "echo why >&2"], |it| it.read_bytes(1, 60)); }} catch (error) {{ seen.push(error); }}
+            try {{ with_process("n", ["sh", "-c", "echo why >&2"], |it| it.read_bytes(1, 60)); }}
+        catch (error) {{ seen.push(error); }}
         }}
         seen"""
     assert value(world, code) == [True, False, True, True, True, *["the process has ended\nwhy"] * 2]

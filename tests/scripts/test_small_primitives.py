@@ -49,7 +49,8 @@ def test_a_workspace_of_another_folder(world):
 def test_a_function_that_the_library_would_call_by_mistake_is_refused(world, function):
     world.write(
         "go.rhai",
-        f'import "std/flow" as flow;\nprivate fn {function} {{ 1 }}\nprint("ran"); flow::vote(flow::parallel([], 1, ()));',
+        f'import "std/flow" as flow;\nprivate fn {function} {{ 1 }}\n'
+        'print("ran"); flow::vote(flow::parallel([], 1, ()));',
     )
     result = world.cli("script", "run", "go.rhai")
     assert result.code != 0 and "go.rhai:2" in result.stderr and "another name" in result.stderr and not result.stdout
