@@ -174,6 +174,9 @@ private fn take_in(said, event, hook, ran) {
     }
     if ran.code == 2 || decision == "deny" {
         said.blocks.push(if reason == "" { `the hook ${hook.command} objects` } else { `${reason}`.shorten(10000) });
+    } else if event == "PreToolUse" && ran.code in [126, 127] {
+        let cause = ran.stderr.trim().shorten(200);
+        said.blocks.push(`the hook ${hook.command} could not start, so it lets nothing pass: ${cause}. A path with spaces needs quotes`);
     } else if ran.code != 0 && answer.is_empty() {
         log(`the ${event} hook ${hook.command} failed with the code ${ran.code}: ${ran.stderr.trim().shorten(200)}`);
     } else if decision != () && said.decision != "ask" {

@@ -25,7 +25,7 @@ fn title(made) {
     } else if made.tool == "request_sandbox_access" {
         import "std/sandbox" as sandbox;
         let asked = sandbox::asked(args);
-        [if asked?.kind == "command" { "Run unconfined" } else { `Allow ${asked?.kind}` }, (asked?.values ?? []).join(", ")]
+        [if asked?.kind == "command" { "Run unconfined" } else if asked?.kind == "git" { "Allow" } else { `Allow ${asked?.kind}` }, (asked?.values ?? []).join(", ")]
     } else if made.tool == "todo" {
         ["Todo", ""]
     } else if known != () {

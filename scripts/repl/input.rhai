@@ -80,8 +80,8 @@ private fn send(repl, line, typed) {
     let files = repl.attachments ?? [];
     repl.attachments = [];
     let seen = [];
-    for word in typed.find_all(`(?:^|[\s(])@("[^"]+"(?:#L[\dL-]+)?|\S+)`) {
-        let path = word.replace_all(`^"(.*)"(#L.*)?$`, "$1$2");
+    for word in typed.find_all(`(?:^|[\s(])@((?:"[^"]+"|'[^']+')(?:#L[\dL-]+)?|(?:\\ |\S)+)`) {
+        let path = word.replace_all(`^["'](.*)["'](#L.*)?$`, "$1$2").replace_all(`\\ `, " ");
         if !exists(path) { path = path.find_all("^(.*?)[.,;:!?)]*$")[0]; }
         if path == "" || path in seen { continue; }
         seen.push(path);

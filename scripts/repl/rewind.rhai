@@ -32,8 +32,10 @@ fn redo(repl) {
     let chat = repl.chat;
     let done = chat.redo();
     session::measure(repl);
-    look::done("Took back the rewind.");
-    report(repl, done, true);
+    look::done("Redone: all is as it was before.");
+    // The model has yet to hear of the rewind, and now need not.
+    repl.shell_output = (repl.shell_output ?? "").replace_all(`\n\n\[The user has put files back: [^\n]*\]$`, "");
+    report(repl, done, false);
 }
 
 fn diff(repl, rest) {

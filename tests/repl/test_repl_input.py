@@ -131,3 +131,11 @@ def test_a_command_file_runs_its_inline_shell_and_attaches_its_files_through_the
     text = sent(world)
     assert "Files: notes.txt\nprivate.txt." in text and "teal" in text and "mauve" not in text
     assert "needs approval" in text and not world.exists("made") and "!`echo typed` by me@home" in text
+
+
+def test_a_mention_with_a_space_may_be_quoted_or_escaped(world, repl):
+    world.write("a b.md", "teal")
+    terminal = repl()
+    for mention in ['@"a b.md"', "@'a b.md'", "@a\\ b.md,"]:
+        terminal.enter(f"see {mention} now")
+        assert "teal" in world.model.requests[-1].texts("user")[-1], mention

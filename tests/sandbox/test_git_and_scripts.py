@@ -145,3 +145,26 @@ def test_a_change_does_not_reach_a_hard_link_outside_the_project(world, step):
     os.link(world.write("../store/a", "old\n"), world.project / "a.js")
     sandboxed(world, step)
     assert (world.read("a.js"), world.read("../store/a")) == ("new\n", "old\n")
+
+
+def test_a_work_tree_inside_a_bare_repository_is_writable_and_the_repository_is_not(world):
+    world.git("commit", "--quiet", "--allow-empty", "-m", "first")
+    world.git("clone", "--quiet", "--bare", ".", "../bare")
+    world.git("-C", "../bare", "worktree", "add", "--quiet", "feature")
+    world.configure(permissions={"write_roots": [str(world.root)]})
+    config = world.read("../bare/config")
+    edits = [call("write_file", path=path, content="") for path in ["a", "../hooks/pre-push"]]
+    world.run(
+        *edits, shell("touch b ../hooks/pre-commit; echo x >>../config"), flags="--mode sandbox", cwd="../bare/feature"
+    )
+    assert (
+        world.exists("../bare/feature/a")
+        and world.exists("../bare/feature/b")
+        and world.read("../bare/config") == config
+    )
+    assert not world.exists("../bare/hooks/pre-push") and not world.exists("../bare/hooks/pre-commit")
+
+
+def test_output_through_a_job_arrives_and_the_model_hears_that_jobs_end(world):
+    piped, left = sandboxed(world, shell("exec > >(tee log); echo hi"), shell("sleep 600 &")).texts_of("run_shell")
+    assert (piped, world.read("log")) == ("hi\n", "hi\n") and "use start_process" in left

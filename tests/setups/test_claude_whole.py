@@ -95,6 +95,7 @@ def test_a_denial_binds_a_tool_that_has_another_name_here(world, server, tool):
         ({"permissions": {"deny": ["Skill(acme:ship)"]}}, call("read_skill", skill="ship")),
         ({"permissions": {"deny": ["NotebookEdit"]}}, call("write_file", path="a/b.ipynb", content="{}")),
         ({"hooks": {"PreToolUse": hook("exit 2", "Task")}}, call("run_agent", agent="explore", task="look")),
+        ({"hooks": {"PreToolUse": hook("/no such/guard")}}, WRITE),
         ({"hooks": {"PreToolUse": hook("exit 1", onFailure="block")}}, WRITE),
     ],
 )

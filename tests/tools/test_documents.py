@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import ECHO, call, read
+from harness import ECHO, call, failure, read
 from harness.documents import code_cell, notebook, pdf
 
 PLOT = {
@@ -78,3 +78,11 @@ def test_a_hidden_notebook_stays_hidden(world):
         read("a.ipynb"), call("edit_file", path="a.ipynb", old_string="plot", new_string="x"), flags="--yes"
     )
     assert all(it.is_error for it in result.tool_results) and "café" not in result.stdout
+
+
+def test_a_request_with_a_pdf_that_is_refused_with_no_reason_goes_again_as_text(world):
+    world.provider(api="anthropic")
+    world.write("paper.pdf", pdf("The first page"))
+    world.model.queue(None, failure(400, "Invalid request Error"))
+    assert "The first page" in world.run(read("paper.pdf"), ECHO).text
+    assert b'"document"' not in world.model.requests[-1].raw

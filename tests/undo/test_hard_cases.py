@@ -154,3 +154,13 @@ def test_the_apply_of_best_is_a_turn(world, repl):
     terminal.press("1" + ENTER)
     wait_until(lambda: terminal.read(0.05) is None or world.exists("made"))
     assert "removed made" in terminal.enter("/undo") and world.exists("earlier")
+
+
+def test_caches_stay_out_of_a_diff_and_a_redone_turn_is_not_reported_as_undone(world, repl):
+    terminal = repl("--mode", "sandbox")
+    terminal.turn(shell("touch a; mkdir .pytest_cache; cd .pytest_cache; echo '*' >.gitignore; touch CACHEDIR.TAG"))
+    assert ".pytest_cache" not in terminal.enter("/diff")
+    terminal.enter("/rewind 1 files")
+    terminal.enter("/redo")
+    terminal.turn(say("ok"))
+    assert world.exists("a") and "put files back" not in world.model.requests[-1].texts("user")[-1]

@@ -262,7 +262,7 @@ def test_the_repl_shows_a_diff_undoes_and_redoes(world, repl):
     screen = undo_all(terminal)
     assert "restored a.txt" in screen and "b.txt was changed by someone else" in screen
     terminal.press("\x15")
-    assert "Took back the rewind" in terminal.enter("/redo") and world.read("a.txt") == "new\n"
+    assert "Redone" in terminal.enter("/redo") and world.read("a.txt") == "new\n"
 
 
 def test_the_repl_offers_the_turns_and_tells_the_model_of_files_put_back(world, repl):
@@ -335,7 +335,7 @@ def test_redo_typed_straight_after_the_message_that_undo_gave_back_is_a_command(
     terminal.turn(shell("touch made"))
     undo_all(terminal)
     terminal.submit("/redo")
-    terminal.expect("Took back the rewind")
+    terminal.expect("Redone")
     assert world.exists("made")
 
 

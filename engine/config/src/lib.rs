@@ -32,7 +32,7 @@ pub use brand::NAMES;
 pub use globs::glob_set;
 pub use json::read_json;
 pub use keys::{Key, KeyValue, Keys};
-pub use links::{git_folders, inside, rebase, resolve, trail};
+pub use links::{git_data, git_folders, inside, rebase, resolve, trail};
 pub use path_rules::PathRules;
 pub use paths::{Paths, Roots, expand as expand_path};
 pub use providers::{Api, ModelFacts};

@@ -47,6 +47,20 @@ pub fn git_folders(dot_git: &Path) -> Vec<PathBuf> {
     [own].into_iter().chain(common).collect()
 }
 
+/// What of those folders is git's. A bare repository may hold the work tree itself, which is not.
+pub fn git_data(dot_git: &Path) -> Vec<PathBuf> {
+    let tree = resolve(dot_git.parent().unwrap_or(dot_git));
+    let without_tree = |folder: PathBuf| {
+        let real = resolve(&folder);
+        if real == tree || !tree.starts_with(&real) {
+            return vec![folder];
+        }
+        let others = disk::entries(&real).into_iter().filter(|entry| !tree.starts_with(entry));
+        others.chain(["hooks", "config", "worktrees"].map(|name| real.join(name))).collect()
+    };
+    git_folders(dot_git).into_iter().flat_map(without_tree).collect()
+}
+
 /// The tops of all work trees of the repository at `root`, the main one first, or else `root` alone.
 ///
 /// An archive can hold any `.git`, so a work tree counts only if it and the repository name each other.

@@ -3,6 +3,7 @@
 //! Its stderr never reaches the screen. It is drained, so that the server cannot block on it, and its end is kept
 //! to explain a failure.
 
+use rhagent_core::text::decode_piece;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -80,7 +81,7 @@ fn mended(output: pipe::Receiver) -> impl AsyncRead + Unpin {
     let lines = futures::stream::try_unfold(BufReader::new(output), |mut output| async {
         let mut line = Vec::new();
         (&mut output).take(MESSAGE_LIMIT as u64).read_until(b'\n', &mut line).await?;
-        let line = Bytes::from(whole_characters(&String::from_utf8_lossy(&line)).into_owned());
+        let line = Bytes::from(whole_characters(&decode_piece(&line)).into_owned());
         Ok::<_, std::io::Error>((!line.is_empty()).then_some((line, output)))
     });
     StreamReader::new(Box::pin(lines))

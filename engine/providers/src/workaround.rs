@@ -148,7 +148,10 @@ impl Changes {
             (Workaround::OlderImages, &PHRASES.images, has_images(self.images_from, newest)),
             (Workaround::Images, &PHRASES.images, has_images(newest, messages.len())),
         ];
-        candidates.into_iter().find(|(_, words, applies)| *applies && refusal.mentions(words)).map(|(it, ..)| it)
+        let named = candidates.into_iter().find(|(_, words, applies)| *applies && refusal.mentions(words));
+        // Gateways refuse documents without saying so, and a document's text is sent too.
+        let has_document = messages[self.images_from..].iter().flat_map(Message::images).any(|it| it.is_document());
+        named.map(|(it, ..)| it).or(has_document.then_some(Workaround::Images))
     }
 }
 

@@ -89,7 +89,7 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
 
 /// The whole value if its name says so, or else the password of a URL.
 fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
-    let password = || Some(value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.rsplit(':').next()?);
+    let password = || value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.rsplit(':').next();
     // Such a variable often names the file that holds the secret.
     let is_whole = names_secret(name) && !(value.starts_with(['/', '.']) && Path::new(value).exists());
     is_whole.then_some(value).or_else(password).filter(|it| it.len() >= SHORTEST_SECRET && !it.contains("${"))

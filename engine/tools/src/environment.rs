@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rhagent_config::{Config, disk, git_folders, resolve};
+use rhagent_config::{Config, disk, git_data, resolve};
 use rhagent_core::{Error, Memory, Output, Place, Result, ToolContext};
 use rhagent_sandbox::process::Children;
 use rhagent_workspace::WorkingCopy;
@@ -130,7 +130,7 @@ impl Environment {
         let paths = &self.config.paths;
         let refuse = |why: &str| Err(Error::failed(format!("cannot write {path}: {why}")));
         let holds = |folder: &PathBuf| real.starts_with(resolve(folder));
-        let is_gits = git_folders(&place.root.join(".git")).iter().any(holds);
+        let is_gits = git_data(&place.root.join(".git")).iter().any(holds);
         if is_gits || real.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
             return refuse("it is inside .git; use git commands instead");
         }

@@ -3,6 +3,7 @@
 //! The settings are read here and not by running git, which a command may have put into `PATH`. Every include counts,
 //! whatever its condition.
 
+use rhagent_core::text::decode;
 use std::path::{Path, PathBuf};
 
 use rhagent_config::{disk, expand_path, git_folders, resolve};
@@ -24,7 +25,7 @@ pub fn files_of(dot_git: &Path) -> Vec<PathBuf> {
     while let Some(file) = files.get(next).cloned().filter(|_| next < MAX_FILES) {
         next += 1;
         let text = disk::read_bytes(&file, disk::DEFINITION_LIMIT).unwrap_or_default();
-        for (section, key, value) in settings(&String::from_utf8_lossy(&text)) {
+        for (section, key, value) in settings(&decode(&text)) {
             match (&*section, &*key) {
                 ("include" | "includeif", "path") => files.push(expand_path(&value, file.parent().unwrap_or(top))),
                 // Husky's hooks in `.husky/_` run those beside that folder.

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
-use rhagent_config::{Config, NAMES, disk, git_folders, rebase, resolve};
+use rhagent_config::{Config, NAMES, disk, git_data, git_folders, rebase, resolve};
 use rhagent_core::{Error, Origin, Result};
 use rhagent_sandbox::Rules;
 
@@ -228,8 +228,8 @@ fn with_links(path: &Path) -> Vec<PathBuf> {
     for folder in git_folders(path) {
         find_links(&folder, 1, &mut paths);
         find_links(&folder.join("hooks"), 1, &mut paths);
-        paths.push(folder);
     }
+    paths.extend(git_data(path));
     paths
 }
 

@@ -81,6 +81,10 @@ async fn run(
     if code != 0 {
         output.note(&format!("exit code {code}"));
     }
+    if confined.is_in_sandbox && leaves_jobs(&args.command) {
+        output
+            .note("in the sandbox, background jobs end with their command; use start_process for one that must run on");
+    }
     let ended = refusal::Ended { command: &args.command, printed: &printed, code };
     if context.confinement == Some(Confinement::ReadOnly) {
         refusal::explain_read_only(&mut output, &ended, &environment.config, cwd);
@@ -88,4 +92,10 @@ async fn run(
     confined.explain(&mut output, &ended, &context);
     note_directory(&mut output, context.caller.place(), cwd);
     Ok(output)
+}
+
+/// Whether a command seems to put something in the background that it neither waits for nor ends.
+fn leaves_jobs(command: &str) -> bool {
+    let words = || command.split(|it: char| it.is_whitespace() || it == ';' || it == ')');
+    words().any(|word| word == "&" || word == "nohup") && !words().any(|word| word == "wait" || word == "kill")
 }

@@ -2,6 +2,7 @@
 //!
 //! No call runs a hook or a file-system monitor, since those are the repository's code, and none writes to the repository.
 
+use rhagent_core::text::decode_piece;
 use std::collections::HashSet;
 use std::io;
 use std::path::Path;
@@ -18,7 +19,7 @@ pub struct Head {
 
 impl Head {
     pub fn of(project: &Path) -> io::Result<Self> {
-        let ask = |args: &[&str]| git(project, args).map(|it| String::from_utf8_lossy(it.trim_ascii_end()).into());
+        let ask = |args: &[&str]| git(project, args).map(|it| decode_piece(it.trim_ascii_end()).into());
         Ok(Self {
             commit: ask(&["rev-parse", "--verify", "HEAD"])?,
             git_folder: ask(&["rev-parse", "--path-format=absolute", "--git-common-dir"])?,
@@ -64,7 +65,7 @@ fn git(cwd: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     let output = git.output().map_err(|error| io::Error::new(error.kind(), format!("cannot run git: {error}")))?;
     if !output.status.success() {
-        return Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
+        return Err(io::Error::other(format!("git failed: {}", decode_piece(&output.stderr).trim())));
     }
     Ok(output.stdout)
 }

@@ -12,8 +12,9 @@ use rhagent_config::{disk, git_folders};
 
 use crate::git::tracked_files;
 
-/// Outside git there may be no rules, and nobody wants these kept.
-const ALWAYS_IGNORED: [&str; 3] = ["node_modules", "__pycache__", ".venv"];
+/// Nobody wants these kept. Outside git there may be no rules, and the caches ignore themselves from within.
+const ALWAYS_IGNORED: [&str; 6] =
+    ["node_modules", "__pycache__", ".venv", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 
 /// The files that each repository tracks, in order. Git is asked when a rule first matches there.
 pub(crate) type Tracked = Mutex<HashMap<PathBuf, Vec<Vec<u8>>>>;

@@ -56,7 +56,7 @@ impl Tracker {
             let _ = self.baseline.set(Some(baseline));
         }
         let is_edited = |path: &PathBuf| Stamp::at(path).is_none_or(|it| !notes.is_after_kill(it.changed_ns));
-        let editing = notes.editing.iter().cloned().filter(is_edited).collect();
+        let editing = notes.editing.iter().filter(|path| is_edited(path)).cloned().collect();
         *self.notes.lock() = notes;
         self.after_edit(editing, record);
         self.end_turn(record);

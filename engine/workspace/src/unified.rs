@@ -51,6 +51,20 @@ fn numbered(lines: Range<usize>, skipped: usize) -> String {
     }
 }
 
+/// How many bytes two texts share at their start, and then at their end, in whole lines.
+/// How many bytes two texts share at their start, and then at their end, in whole lines.
+fn differing_lines(old: &[u8], new: &[u8]) -> (usize, usize) {
+    const BLOCK: usize = 4096;
+    let alike = |(a, b): &(&[u8], &[u8])| a == b && a.len() == BLOCK;
+    let mut start = old.chunks(BLOCK).zip(new.chunks(BLOCK)).take_while(alike).count() * BLOCK;
+    start += old[start..].iter().zip(&new[start..]).take_while(|(a, b)| a == b).count();
+    let start = memchr::memrchr(b'\n', &old[..start]).map_or(0, |end| end + 1);
+    let (old, new) = (&old[start..], &new[start..]);
+    let mut end = old.rchunks(BLOCK).zip(new.rchunks(BLOCK)).take_while(alike).count() * BLOCK;
+    end += old.iter().rev().zip(new.iter().rev()).skip(end).take_while(|(a, b)| a == b).count();
+    (start, memchr::memchr(b'\n', &old[old.len() - end..]).map_or(0, |first| end - first - 1))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -73,17 +87,4 @@ mod tests {
             assert_eq!(unified("a", old.as_bytes(), new.as_bytes()), whole, "seed {seed}");
         }
     }
-}
-
-/// How many bytes two texts share at their start, and then at their end, in whole lines.
-fn differing_lines(old: &[u8], new: &[u8]) -> (usize, usize) {
-    const BLOCK: usize = 4096;
-    let alike = |(a, b): &(&[u8], &[u8])| a == b && a.len() == BLOCK;
-    let mut start = old.chunks(BLOCK).zip(new.chunks(BLOCK)).take_while(alike).count() * BLOCK;
-    start += old[start..].iter().zip(&new[start..]).take_while(|(a, b)| a == b).count();
-    let start = memchr::memrchr(b'\n', &old[..start]).map_or(0, |end| end + 1);
-    let (old, new) = (&old[start..], &new[start..]);
-    let mut end = old.rchunks(BLOCK).zip(new.rchunks(BLOCK)).take_while(alike).count() * BLOCK;
-    end += old.iter().rev().zip(new.iter().rev()).skip(end).take_while(|(a, b)| a == b).count();
-    (start, memchr::memchr(b'\n', &old[old.len() - end..]).map_or(0, |first| end - first - 1))
 }

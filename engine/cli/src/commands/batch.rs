@@ -93,7 +93,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     if let Task::Script { ast, .. } = &work.task {
         let (invocation, ast) = (Arc::new(work.engine.invocation(session.interrupt.child_token())), ast.clone());
         invocation
-            .on_thread(move |it| check_names(&it, &ast))
+            .on_thread(move |it| check_names(it, &ast))
             .await
             .map_err(|error| error.with_kind(ErrorKind::Config))?;
         session.check_model_of_script()?;

@@ -59,12 +59,16 @@ pub fn register(add: &mut Registrar, command: &Weak<CommandLine>) {
         })
     });
     add.function("judge_call", setups::judge_call);
-    add.function("print_json", move |value: Dynamic| Ok((json()?.print)(&to_json(&value)?.to_string())));
+    add.function("print_json", move |value: Dynamic| {
+        (json()?.print)(&to_json(&value)?.to_string());
+        Ok(())
+    });
     add.function("print_table", move |rows: Array| {
         let rows: Vec<Vec<Value>> =
             serde_json::from_value(to_json(&rows.into())?).or(Err("each row must be an array"))?;
         let lines = console::columns(rows.iter().map(|row| row.iter().map(plain)));
-        Ok(lines.iter().map(String::as_str).for_each(&*table()?.print))
+        lines.iter().map(String::as_str).for_each(&*table()?.print);
+        Ok(())
     });
     add.function("catalog", move |context: NativeCallContext, kind: &str| {
         Ok(from_json(&Invocation::of(&context)?.wait_for_work(catalog()?.catalog(kind))?))

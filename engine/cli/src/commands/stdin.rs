@@ -13,20 +13,25 @@ const PIPE_TIMEOUT: Duration = Duration::from_millis(700);
 
 /// All of standard input as text. When `may_give_up`, a silent pipe counts as empty, unless a program prints to it.
 pub async fn read_stdin(may_give_up: bool) -> Result<String> {
-    let ((spoke, has_spoken), (done, read)) = (tokio::sync::oneshot::channel(), tokio::sync::oneshot::channel());
+    let ((spoke, mut has_spoken), (done, mut read)) =
+        (tokio::sync::oneshot::channel(), tokio::sync::oneshot::channel());
     std::thread::spawn(move || {
         let (mut stdin, mut bytes) = (std::io::stdin().lock(), Vec::new());
         let _ = spoke.send(std::io::BufRead::fill_buf(&mut stdin).is_ok());
         let _ = done.send(stdin.take(MESSAGE_LIMIT as u64 + 1).read_to_end(&mut bytes).map(|_| bytes));
     });
-    if may_give_up && tokio::time::timeout(PIPE_TIMEOUT, has_spoken).await.is_err() {
-        if !is_fed_by_a_program() {
+    let mut early = None;
+    if may_give_up {
+        early = tokio::time::timeout(PIPE_TIMEOUT, &mut read).await.ok();
+    }
+    if may_give_up && early.is_none() {
+        if has_spoken.try_recv().is_err() && !is_fed_by_a_program() {
             console::note("note: stdin is open but silent, so it is left out; add `-` after the prompt to wait for it");
             return Ok(String::new());
         }
-        console::note("note: waiting for the piped input");
+        console::note("note: waiting for the piped input to end");
     }
-    let bytes = read.await.map_err(Error::failed)??;
+    let bytes = if let Some(ended) = early { ended } else { read.await }.map_err(Error::failed)??;
     if bytes.len() > MESSAGE_LIMIT {
         return Err(
             Error::config("stdin is larger than the limit of 16 MB").help("save it to a file, and name that file")

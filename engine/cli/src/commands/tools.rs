@@ -34,7 +34,7 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
         }
     });
     let call = DirectCall { typed: true, events, cancel: session.interrupt.clone(), ..DirectCall::new("user") };
-    let known = runtime.toolbox.find(Some(&name), true).await;
+    let known = runtime.toolbox.find(Some(name), true).await;
     if !known.items.iter().any(|entry| entry.is_called(name)) {
         let unknown = || Error::unknown("tool", name, known.items.iter().map(|entry| entry.name()));
         return Err(known.problems.first().map_or_else(unknown, |problem| problem.error.clone()));

@@ -117,7 +117,10 @@ pub fn register(add: &mut Registrar, session: &Weak<Session>) {
         }
         Ok(())
     });
-    native!("send_to_background", |it| Ok(it.engine.send_to_background()));
+    native!("send_to_background", |it| {
+        it.engine.send_to_background();
+        Ok(())
+    });
     native!("edit_text", |it, text: &str| Ok(it.front_end().edit_text(text)?));
     native!("add_folder", |it, path: &str| Ok(it.engine.add_folder(path)?));
     native!("queue", |it, line: &str| {

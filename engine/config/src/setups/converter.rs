@@ -34,7 +34,7 @@ impl Converter {
             .on_print(|_| {})
             .on_debug(|_, _, _| {});
         natives::register(&mut engine);
-        let compile = |file: &Path, text: &str| engine.compile(text).map_err(|error| failure(error.into(), file));
+        let compile = |file: &Path, text: &str| engine.compile(text).map_err(|error| failure(&error.into(), file));
         let builtin = Path::new("builtin").join(SCRIPT);
         let mut scripts = vec![(builtin.clone(), compile(&builtin, shipped::text(SCRIPT).unwrap_or_default())?)];
         if let Some(file) = paths.home.as_ref().map(|home| home.join("scripts").join(SCRIPT))
@@ -80,13 +80,13 @@ impl Converter {
     fn call_in<T: DeserializeOwned>(&self, (file, ast): &(PathBuf, AST), function: &str, args: &[Value]) -> Result<T> {
         let args = args.iter().map(rhai::serde::to_dynamic).collect::<Result<Vec<_>, _>>();
         let given = args.and_then(|args| self.engine.call_fn::<Dynamic>(&mut Scope::new(), ast, function, args));
-        let converted = serde_json::to_value(given.map_err(|error| failure(error, file))?).and_then(T::deserialize);
+        let converted = serde_json::to_value(given.map_err(|error| failure(&error, file))?).and_then(T::deserialize);
         converted.map_err(|error| Error::config(format!("`{function}` gave bad data: {error}")).in_file(file))
     }
 }
 
 /// The fault that the script threw, or else a fault of the script itself.
-fn failure(error: Box<EvalAltResult>, script: &Path) -> Error {
+fn failure(error: &EvalAltResult, script: &Path) -> Error {
     if let EvalAltResult::ErrorRuntime(thrown, _) = error.unwrap_inner()
         && let Ok(fault) = rhai::serde::from_dynamic::<Fault>(thrown)
     {

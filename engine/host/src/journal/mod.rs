@@ -33,6 +33,9 @@ struct Line<R = Value> {
     done: Option<Done>,
 }
 
+/// The key of the question whether a run has ended, how often that was asked, and what was told.
+type Poll = (String, u64, Option<(u64, bool)>);
+
 /// What is done with finished work.
 #[derive(Clone, Copy)]
 pub struct Redo {
@@ -70,8 +73,8 @@ struct State {
     /// What the script has seen and nothing rests on yet, by key, each with when it was first seen.
     seen: HashMap<String, (u64, Done)>,
     sightings: u64,
-    /// By a run's key: the key of the question whether it has ended, how often that was asked, and what was told.
-    polls: HashMap<String, (String, u64, Option<(u64, bool)>)>,
+    /// By a run's key.
+    polls: HashMap<String, Poll>,
     counts: Counts,
 }
 

@@ -134,7 +134,10 @@ impl RhaiModel {
         let script = self.library.script(&self.extension).map_err(unusable)?;
         let (ast, mut engine) = (script.defining(&self.function, 1), invocation.engine());
         engine.register_global_module(Registrar::fill(|add| {
-            add.function("emit", move |_: &mut Map, piece: &str| Ok(drop(emit.send(piece.into()))));
+            add.function("emit", move |_: &mut Map, piece: &str| {
+                let _ = emit.send(piece.into());
+                Ok(())
+            });
         }));
         let called = engine.call_fn_with_options::<Dynamic>(
             CallFnOptions::new(),

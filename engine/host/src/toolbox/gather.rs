@@ -121,7 +121,7 @@ impl Toolbox {
         let withheld = || self.environment.config.settings.permissions.deny_tools.iter().chain(&agent.disallowed_tools);
         selection
             .items
-            .retain(|it| !(is_subagent && it.name() == "run_agent") && !withheld().any(|pattern| it.fits(pattern)));
+            .retain(|it| !(withheld().any(|pattern| it.fits(pattern)) || (is_subagent && it.name() == "run_agent")));
         if is_read_only {
             return selection;
         }

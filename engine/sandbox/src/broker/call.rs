@@ -3,6 +3,7 @@
 //! A thread's id can be reused once it is killed. So whatever is read by that id counts only if the call is still
 //! waiting afterwards.
 
+use rhagent_core::text::decode_piece;
 use std::ffi::OsString;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
@@ -145,7 +146,7 @@ impl Call {
         let mut text = [0; PAGE];
         let path = format!("/proc/{}/{name}", self.thread());
         let length = rustix::io::read(rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty())?, &mut text)?;
-        self.if_waiting(String::from_utf8_lossy(&text[..length]).into())
+        self.if_waiting(decode_piece(&text[..length]).into())
     }
 
     pub fn reply(&self, answer: Answer) {

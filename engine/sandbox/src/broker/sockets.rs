@@ -21,13 +21,15 @@ use crate::layout::Setup;
 use crate::monitor::Refusal;
 use crate::proxy::{Permit, Proxy};
 
+/// Sockets, each with its inode.
+type Copies = VecDeque<(u64, Arc<OwnedFd>)>;
+
 /// We do not learn of a socket that is closed unused, so the oldest copies make room.
 const MAX_COPIES: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct Sockets {
-    /// Each with its inode.
-    copies: Arc<Mutex<VecDeque<(u64, Arc<OwnedFd>)>>>,
+    copies: Arc<Mutex<Copies>>,
     pub proxy: Arc<Proxy>,
     pub permit: Arc<Permit>,
     reserved_ports: Vec<u16>,

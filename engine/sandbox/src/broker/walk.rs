@@ -2,6 +2,7 @@
 //!
 //! The kernel follows no symlink for us: it would take `/proc/self`, and in a workspace `/`, to be the broker's.
 
+use rhagent_core::text::decode_piece;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -71,7 +72,7 @@ impl Tree {
     pub fn new(root: OwnedFd) -> std::io::Result<Self> {
         let descriptors = fs::open("/proc/self/fd", REFER, Mode::empty())?;
         let status = std::fs::read("/proc/self/status")?;
-        Ok(Self { root, descriptors, umask: umask_in(&String::from_utf8_lossy(&status))? })
+        Ok(Self { root, descriptors, umask: umask_in(&decode_piece(&status))? })
     }
 
     /// The file that a call names. `flags` may have `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.

@@ -122,11 +122,17 @@ impl Child {
     ///
     /// Safe to cancel and to call again.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.exit().await?;
+        if self.session.confined {
+            self.session.kill();
+        }
+        Ok(status)
+    }
+
+    /// The same, but its jobs go on.
+    pub(super) async fn exit(&mut self) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = self.session.status()? {
-                if self.session.confined {
-                    self.session.kill();
-                }
                 return Ok(status);
             }
             self.exit_notice.readable().await?.clear_ready();

@@ -15,6 +15,8 @@ use super::{Capture, Child, Children, Launch};
 const MAX_OUTPUT: usize = 256 << 20;
 /// How long output is awaited after the exit, when a background job keeps the pipe open.
 const WAIT_AFTER_EXIT: Duration = Duration::from_millis(20);
+/// The same for a confined command, whose jobs are then killed. One may be a `tee` that has yet to start.
+const WAIT_BEFORE_KILL: Duration = Duration::from_millis(300);
 
 type OnOutput<'a> = &'a (dyn Fn(&[u8]) + Sync);
 
@@ -51,6 +53,7 @@ impl Program<'_> {
     /// Runs it until it exits. Dropping the future kills it.
     pub async fn run(self, children: &Children) -> Result<Finished> {
         let Self { launch, input, timeout, keep, on_output, waited, leave } = self;
+        let patience = if launch.confinement.is_some() { WAIT_BEFORE_KILL } else { WAIT_AFTER_EXIT };
         let program = launch.program.display().to_string();
         let mut child =
             children.spawn(launch).map_err(|error| Error::failed(format!("cannot start {program}: {error}")))?;
@@ -74,7 +77,7 @@ impl Program<'_> {
                 }
             };
             let code = tokio::select! {
-                status = child.wait() => Ok(exit_code(status?)),
+                status = child.exit() => Ok(exit_code(status?)),
                 () = endless => Err(format!("stopped after {} MB of output", MAX_OUTPUT >> 20)),
                 () = run_out(timeout, waited) => Err(format!("timed out after {} s", timeout.as_secs_f64())),
                 Some(()) = OptionFuture::from(leave.map(|it| it.notified())) => break 'wait None,
@@ -82,7 +85,10 @@ impl Program<'_> {
             if code.is_err() {
                 child.stop().await;
             }
-            let _ = tokio::time::timeout(WAIT_AFTER_EXIT, exchange).await;
+            let _ = tokio::time::timeout(patience, exchange).await;
+            if code.is_ok() {
+                child.wait().await?;
+            }
             Some(code)
         };
         let Some(code) = code else {

@@ -28,7 +28,7 @@ pub fn restriction(config: &Config, entry: &Entry, request: &ToolRequest) -> Opt
         return Some(Restriction::Deny(format!("deny_shell forbids \"{prefix}\"")));
     }
     let line = LazyCell::new(|| command.map(Line::read));
-    let applies = |rule: &&Rule| fits(&rule.kind, &rule.pattern, request, line.as_ref(), &config.paths.root);
+    let applies = |rule: &&Rule| fits(rule.kind, &rule.pattern, request, line.as_ref(), &config.paths.root);
     let denial = settings.rules.deny.iter().find(applies);
     let denial = denial.map(|rule| Restriction::Deny(format!("the rule {} forbids it", rule.text)));
     denial.or_else(|| settings.rules.ask.iter().find(applies).map(|rule| Restriction::Ask(rule.text.clone())))

@@ -76,7 +76,6 @@ pub fn call_method(invocation: &Invocation, method: &str, args: &[&mut Dynamic])
 }
 
 /// The tools that the script can call. To find one by `name`, only the server that could have it is started.
-
 pub fn contracts(invocation: &Invocation, name: Option<&str>) -> Fallible<Vec<Arc<Contract>>> {
     if let Some(context) = invocation.context() {
         return Ok(context.caller.tools());
