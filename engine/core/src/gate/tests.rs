@@ -7,8 +7,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    Arguments, Builder, Delta, Engine, FunctionTool, Message, Model, ModelError, Reply, Request, RunOptions, Status,
-    ToolCall,
+    Builder, Delta, Engine, FunctionTool, Message, Model, ModelError, Reply, Request, RunOptions, Status, ToolCall,
 };
 
 /// Makes the call that its prompt names, and answers with the result.
@@ -24,6 +23,11 @@ impl Model for OneCall {
     }
 }
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Letter {
+    to: String,
+}
+
 struct Outcome {
     /// Whom the tool was run for.
     sent: Vec<Value>,
@@ -37,8 +41,8 @@ struct Outcome {
 async fn call(tool: &str, scripts: &[(&str, &str)], person: Option<bool>) -> Outcome {
     let [sent, asked] = [(); 2].map(|()| Arc::new(Mutex::new(Vec::new())));
     let (sending, asking) = (sent.clone(), asked.clone());
-    let send = FunctionTool::new("send", "Send a letter.", move |args: Arguments| {
-        sending.lock().push(args["to"].clone());
+    let send = FunctionTool::new("send", "Send a letter.", move |letter: Letter| {
+        sending.lock().push(Value::from(letter.to));
         std::future::ready(Ok("sent"))
     });
     let add = |builder: Builder, (name, text): &(&str, &str)| builder.script(*name, *text);

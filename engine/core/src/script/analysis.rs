@@ -12,7 +12,7 @@ const WAITING: &[&str] = &[
     "agent", "agents", "apropos", "args", "as_finished", "ask", "background", "check_extension", "conversations", "doc",
     "exec", "exit", "file_times", "glob", "grants", "http", "modes", "once", "reload", "remove_stored", "revoke",
     "set_env", "skill", "skills", "sleep", "stop_background", "stored", "tool", "tools", "traced", "wait_all",
-    "with_process", "workspace", "Fn", "range",
+    "wait_any", "with_process", "workspace", "Fn", "range",
 ];
 
 pub struct Call {
