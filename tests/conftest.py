@@ -9,8 +9,9 @@ from harness.batch import Batch
 from harness.needs import require_namespaces
 from harness.terminal import Terminal
 
-# A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
+# A background job starts with SIGINT ignored, and nohup ignores SIGHUP. The programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_runtest_setup(item):

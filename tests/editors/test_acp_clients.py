@@ -78,15 +78,20 @@ def test_acpx_approves_cancels_and_reloads(world):
         assert process.returncode == 0, printed
         return printed
 
+    def wait_for_exit():
+        # acpx refuses a prompt that arrives just as its idle agent is shut down.
+        wait_until(lambda: json.loads(output(acpx("status")))["status"] != "alive")
+
     output(acpx("sessions", "new"))
     try:
         first = output(acpx("prompt", plan(WRITE, say("Written."))))
         assert "session/request_permission" in first and "fs/write_text_file" in first and world.exists("made.txt")
+        wait_for_exit()
         slow = acpx("prompt", plan(SLEEP))
         wait_until(lambda: world.exists("sleeping"))
         output(acpx("cancel"))
         assert '"stopReason":"cancelled"' in output(slow)
-        wait_until(lambda: json.loads(output(acpx("status")))["status"] != "alive")
+        wait_for_exit()
         last = output(acpx("prompt", plan(say("More."))))
         assert ("session/resume" in last or "session/load" in last) and "session/new" not in last
         assert "Written." in world.model.requests[-1].texts("model")

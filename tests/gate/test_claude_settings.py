@@ -234,11 +234,17 @@ def test_a_hook_blocks_the_calls_that_it_matches(world, command):
     assert "not today" in blocked.text and not world.exists("src/new.txt") and "fine" in other.text
 
 
-@pytest.mark.parametrize("hook", ["exit 1", "no-such-program", {"command": "sleep 60", "timeout": 0.2}, "echo '{'"])
+@pytest.mark.parametrize("hook", ["exit 1", {"command": "sleep 60", "timeout": 0.2}, "echo '{'"])
 def test_a_hook_that_fails_or_is_late_only_warns(world, hook):
     hooks(world, PreToolUse=hook)
     result = world.run(WRITE, flags="--yes")
     assert result.status == "ok" and world.exists("src/new.txt") and "PreToolUse hook" in result.of("notice")[0]["text"]
+
+
+def test_a_guard_whose_program_is_missing_denies(world):
+    hooks(world, PreToolUse="no-such-program")
+    result = world.run(WRITE, flags="--yes")
+    assert not world.exists("src/new.txt") and "no-such-program could not start" in result.of("tool_result")[0]["text"]
 
 
 def test_a_hook_allows_asks_and_rewrites_but_lifts_no_rule(world):

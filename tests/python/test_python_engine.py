@@ -154,13 +154,14 @@ def test_a_subagent_reaches_the_programs_tools(engine_of):
     assert "shipped" in engine.run(plan(call("run_agent", agent="clerk", task=task), ECHO)).text
 
 
-def test_free_tools_of_one_turn_run_side_by_side(engine_of):
+def test_free_observations_of_one_turn_run_side_by_side(engine_of):
     barrier = threading.Barrier(3)
 
     def meet():
         return barrier.wait(60)
 
-    result = engine_of(tools=free(meet)).run(plan(together(*[call("meet")] * 3), ECHO))
+    tool = make_cli_tool(meet, gate=None, tag="observation")
+    result = engine_of(tools=[tool]).run(plan(together(*[call("meet")] * 3), ECHO))
     assert sorted(result.text.split()) == ["0", "1", "2"]
 
 

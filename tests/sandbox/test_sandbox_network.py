@@ -188,7 +188,8 @@ def for_pip(world, folder, url):
         wheel.writestr("demo-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: demo\nVersion: 1\n")
         wheel.writestr("demo-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("demo-1.dist-info/RECORD", "")
-    pip = f"{sys.executable} -m pip --isolated --disable-pip-version-check install -q --retries 0"
+    # Given the chance, pip runs rustc for its user agent, and rustup then tries to write to the home.
+    pip = f"PATH=/nowhere {sys.executable} -m pip --isolated --disable-pip-version-check install -q --retries 0"
     return f"{pip} --index-url {url} --target lib demo && python3 lib/demo.py"
 
 
