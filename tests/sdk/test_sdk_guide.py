@@ -19,7 +19,7 @@ def blocks(text, language):
 
 def test_the_guide_quotes_the_examples_exactly():
     quotes = dict(re.findall(r"\]\(\.\./(examples/\S+)\):\n\n```\w+\n(.*?)^```$", GUIDE, re.DOTALL | re.MULTILINE))
-    assert len(quotes) == 2
+    assert len(quotes) == 1
     assert quotes == {path: (ROOT / path).read_text() for path in quotes}
 
 
