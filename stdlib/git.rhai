@@ -35,6 +35,8 @@ fn branch() {
         // In a linked worktree, .git is a file that names the folder.
         if !exists(`${folder}/HEAD`) { folder = read_text(folder).find_all("gitdir: (.*)")[0]; }
         let head = read_text(`${if folder.starts_with("/") { "" } else { project_root() + "/" }}${folder}/HEAD`);
-        return head.find_all("ref: refs/heads/(.*)").get(0) ?? head.sub_string(0, 7);
+        // Every start comes here, and a regular expression is slow to compile.
+        head.trim();
+        return head.split("ref: refs/heads/").get(1) ?? head.sub_string(0, 7);
     } catch { return; }
 }

@@ -1,15 +1,17 @@
 #!/usr/bin/env python3
 """Measure time and stored state at one size and at ten times that. No ratio should be over 12.
 
-growth.py [PATH_OF_RHAGENT]
+    growth.py [PATH_OF_RHAGENT]
+
+Time is what rhagent computes. By the clock, the scripted model's reading of an ever longer history would count too.
 """
 
 from __future__ import annotations
 
 import json
+import resource
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -31,8 +33,8 @@ def journal(world: World, size: int) -> list[str]:
 
 
 def store(world: World, size: int) -> list[str]:
-    """One key of a store for each row."""
-    return ["script", "eval", f"for at in 0..{size} {{ project_state.set(`row ${{at}}`, at); }}"]
+    """One key of a store for each row, all of one length."""
+    return ["script", "eval", f"for at in 100000..{100000 + size} {{ project_state.set(`row ${{at}}`, at); }}"]
 
 
 def turns(world: World, size: int) -> list[str]:
@@ -43,15 +45,21 @@ def turns(world: World, size: int) -> list[str]:
     return ["--yes", "script", "eval", code]
 
 
+def computed() -> float:
+    """The processor seconds of the children that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def measure(binary: Path, work: Callable[[World, int], list[str]], size: int) -> tuple[float, int]:
     """The seconds that it takes, and the bytes that it leaves outside the project."""
     with tempfile.TemporaryDirectory() as folder:
         world = World(Path(folder), binary)
         world.write("a", "a")
         arguments = work(world, size)
-        began = time.monotonic()
+        began = computed()
         _, errors = (process := world.spawn(*arguments, program=binary).process).communicate()
-        seconds = time.monotonic() - began
+        seconds = computed() - began
         assert process.returncode == 0, errors
         files = [*(world.user / ".local").rglob("*"), *world.root.glob("journal")]
         stored = sum(file.stat().st_size for file in files if file.is_file())

@@ -45,10 +45,10 @@ def large_tree(world: World) -> None:
     pattern = r"fn needle_\d+"
     commands = {
         "rhagent": (str(world.binary), "tools", "call", "search", json.dumps({"pattern": pattern, "path": "tree"})),
-        "ripgrep": ("rg", "--line-number", pattern, "tree"),
+        "ripgrep": ("rg", "--line-number", "--heading", pattern, "tree"),
     }
     rounds = [{name: run(world, *command) for name, command in commands.items()} for _ in range(RUNS)]
-    if sorted(rounds[0]["rhagent"][1].splitlines()) != sorted(rounds[0]["ripgrep"][1].splitlines()):
+    if len({frozenset(filter(None, printed.splitlines())) for _, printed in rounds[0].values()}) != 1:
         sys.exit("error: the two searches found different lines")
     ours, theirs = (median(one[name][0] for one in rounds) for name in commands)
     print(f"search in {FILES:,} files: {ours:.0f} ms, ripgrep {theirs:.0f} ms, {ours / theirs:.2f} times")
