@@ -35,6 +35,15 @@ def test_a_folder_that_was_swapped_for_a_link_comes_back(world):
     assert not (world.project / "lib").is_symlink() and world.read("lib/a") == "a" and not world.exists("src")
 
 
+@pytest.mark.parametrize("twin", ["a", "new", "z"])
+def test_a_mode_that_was_changed_through_a_new_hard_link_comes_back(world, twin):
+    for name in "amz":
+        world.write(name, name).chmod(0o644)
+    turn(world, f"ln -f m {twin} && chmod 700 {twin}")
+    assert on_chat(world, "rewind(1)")["clashes"] == [] and not world.exists("new")
+    assert [(world.read(it), (world.project / it).stat().st_mode) for it in "amz"] == [(it, 0o100644) for it in "amz"]
+
+
 def test_what_git_clean_removed_is_shown_and_restored(world):
     world.write(".git/info/exclude", "dev.db\n")
     world.write("dev.db", "rows\n")

@@ -124,11 +124,13 @@ impl<'a> Writer<'a> {
             return fs::create_dir_all(path).and_then(|()| set_mode(path, after.mode | 0o700));
         }
         let in_place = before.as_ref().filter(|old| !old.is_link() && !after.is_link());
-        if in_place.is_some_and(|old| old.sha256 == after.sha256) {
-            return set_mode(path, after.mode);
-        }
-        let (source, folder) =
-            (self.source(path, after).ok_or(io::ErrorKind::NotFound)?, path.parent().unwrap_or(path));
+        let source = match in_place.filter(|old| old.sha256 == after.sha256) {
+            // A file's other names share its mode, so this one gets a copy of its own.
+            Some(old) if old.mode != after.mode && path.metadata()?.nlink() > 1 => Source::Copy(path.clone()),
+            Some(_) => return set_mode(path, after.mode),
+            None => self.source(path, after).ok_or(io::ErrorKind::NotFound)?,
+        };
+        let folder = path.parent().unwrap_or(path);
         if before.is_some() && self.keeps_all {
             self.aside.keep_copy(path).or_else(|error| if is_spare(step) { Ok(()) } else { Err(error) })?;
         }
