@@ -148,7 +148,11 @@ impl Dialer<'_> {
     }
 
     fn web_client(&self, url: &reqwest::Url) -> Result<web::Client> {
-        Ok(web::Client { http: self.http.client(url)?, account: self.account.clone() })
+        Ok(web::Client {
+            http: self.http.client(url)?,
+            account: self.account.clone(),
+            stream_settled: Default::default(),
+        })
     }
 }
 

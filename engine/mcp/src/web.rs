@@ -9,15 +9,19 @@ use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use rhagent_core::json::whole_characters;
 use rhagent_core::text::{MESSAGE_LIMIT, wire_safe};
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::{BoxedSseResponse, ExponentialBackoff};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError, StreamableHttpPostResponse,
     StreamableHttpResponseLimits,
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::oauth::Account;
+
+/// Some servers hold back the start of their stream until they have something to say.
+const WAIT_FOR_STREAM: Duration = Duration::from_secs(2);
 
 pub type Headers = HashMap<HeaderName, HeaderValue>;
 pub type HttpError = StreamableHttpError<reqwest::Error>;
@@ -41,6 +45,8 @@ pub struct Client {
     pub http: reqwest::Client,
     /// There is none if the definition has an `Authorization` header.
     pub account: Option<Arc<Account>>,
+    /// Set once the stream on which the server speaks first is open, refused or given up on.
+    pub stream_settled: CancellationToken,
 }
 
 impl Client {
@@ -110,7 +116,13 @@ impl StreamableHttpClient for Client {
         _: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let id = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
+        let request = if let JsonRpcMessage::Request(request) = &message { Some(request) } else { None };
+        let id = request.map(|request| request.id.clone());
+        // A tool may ask the user something on that stream, and its question is lost if the call gets there first.
+        if session.is_some() && request.is_some_and(|it| matches!(it.request, ClientRequest::CallToolRequest(_))) {
+            let _ = tokio::time::timeout(WAIT_FOR_STREAM, self.stream_settled.cancelled()).await;
+            self.stream_settled.cancel();
+        }
         let mut limits = StreamableHttpResponseLimits::default();
         (limits.max_sse_event_size, limits.max_json_response_size) = (MESSAGE_LIMIT, MESSAGE_LIMIT);
         let post = |token| {
@@ -148,6 +160,7 @@ impl StreamableHttpClient for Client {
                 MESSAGE_LIMIT,
             )
         };
+        let _settled = self.stream_settled.drop_guard_ref();
         self.authorized(get).await.map(mended)
     }
 
