@@ -3,6 +3,7 @@
 pub mod api;
 pub mod batch;
 pub mod catalog;
+mod executed;
 mod hosted;
 pub mod journal;
 mod keys;
@@ -15,6 +16,7 @@ pub mod table;
 pub mod toolbox;
 
 pub use api::{Builder, Engine};
+pub use executed::Executed;
 pub use hosted::{Hosted, HostedLibrary};
 pub use parts::Parts;
-pub use project::{Executed, Workspace};
+pub use project::Workspace;

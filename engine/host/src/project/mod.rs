@@ -13,7 +13,7 @@ use rhagent_core::{Change, DirectCall, HookContext, Project, Record, Result, Rew
 use rhagent_workspace::{Exclusive, Store, Tracker};
 
 pub use isolated::{new_workspace, workspace_of};
-pub use workspace::{Executed, Workspace};
+pub use workspace::Workspace;
 
 pub struct Files(pub Arc<Config>);
 

@@ -13,15 +13,16 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rhagent_config::disk::{self, Access};
-use rhagent_core::text::{MESSAGE_LIMIT, random_id};
+use rhagent_core::text::random_id;
 use rhagent_core::{Confinement, Done, Error, ErrorKind, Journal, JournalEntry as Entry, Result};
-use rhagent_sandbox::process::{Launch, Program};
-use rhagent_tools::{Confined, Environment, is_protected};
+use rhagent_sandbox::process::Launch;
+use rhagent_tools::{Environment, is_protected};
 use rhagent_workspace::{Change, Exclusive, Leftovers, Merge, Store, Tracker, WorkingCopy, names};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use crate::executed::Executed;
 use crate::journal::JournalFile;
 
 /// The file, beside a copy, that says which of a journal's work it holds.
@@ -97,44 +98,6 @@ impl State {
     fn settle_lifetime(&self) {
         let stays = self.is_kept || self.is_unapplied || !self.unfinished.is_empty();
         self.copy.iter().for_each(|copy| copy.stays.store(stays, Relaxed));
-    }
-}
-
-/// What a program left behind.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Executed {
-    /// Its exit code.
-    pub code: i32,
-    /// What it printed.
-    pub stdout: String,
-    /// Its errors.
-    pub stderr: String,
-}
-
-impl Executed {
-    /// Runs a program with no shell and no gate. It fails if the sandbox stood in the program's way.
-    pub async fn of(
-        launch: Launch,
-        confined: Confined,
-        input: Option<&str>,
-        timeout: Duration,
-        environment: &Environment,
-    ) -> Result<Self> {
-        let asked = launch.args.join(" ".as_ref());
-        let (name, launch) =
-            (launch.program.display().to_string(), Launch { stdin: input.is_some(), merge_output: false, ..launch });
-        let program = Program { input: input.unwrap_or_default(), ..Program::new(launch, timeout, MESSAGE_LIMIT) };
-        let finished = program.run(&environment.children).await?;
-        if let Some(blocked) = confined.obstacles(&asked.to_string_lossy(), &finished.stderr.text) {
-            let remedy = "if it runs nothing that the agent can change, pass `confine: false` to exec";
-            return Err(Error::failed(format!("{name} ran in the sandbox, which blocked {blocked}; {remedy}")));
-        }
-        let code = finished.code.map_err(|why| Error::failed(format!("{name} {why}")))?;
-        if finished.stdout.dropped > 0 {
-            return Err(Error::failed(format!("{name} printed more than 32 MB")));
-        }
-        Ok(Self { code, stdout: finished.stdout.text, stderr: finished.stderr.text })
     }
 }
 

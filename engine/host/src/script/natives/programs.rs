@@ -13,8 +13,8 @@ use rhai::{Array, Dynamic, Map, NativeCallContext};
 use serde_json::{Value, json};
 
 use super::confinement::confine;
+use crate::executed::Executed;
 use crate::hosted::HostedLibrary;
-use crate::project::Executed;
 use crate::script::lint::faults_of_draft;
 
 pub fn register(add: &mut Registrar) {
