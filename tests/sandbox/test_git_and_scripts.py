@@ -22,8 +22,8 @@ def sandboxed(world, *steps, approving=False):
     [
         ("core.hooksPath", ".husky/_", ".husky/pre-commit"),
         ("core.hooksPath", "tools/my hooks", "tools/my hooks/pre-push"),
-        ("include.path", "../shared.conf", "shared.conf"),
-        ("includeIf.onbranch:x.path", "../shared.conf", "shared.conf"),
+        ("include.path", "../team.conf", "team.conf"),
+        ("includeIf.onbranch:x.path", "../team.conf", "team.conf"),
     ],
 )
 def test_hooks_and_settings_are_protected_wherever_they_lie(world, setting, value, path):

@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use crate::catalog::tool_set;
 
-/// A null leaves an option as it is.
-/// Lays a map of options, as scripts and Python give them, over these. A null leaves an option as it is.
+/// Lays `fields` over `options`. A null leaves an option as it is.
 pub fn with_fields(mut options: RunOptions, fields: &Arguments) -> Result<RunOptions> {
     const NAMES: [&str; 10] = [
         "agent",

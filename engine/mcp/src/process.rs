@@ -3,13 +3,13 @@
 //! Its stderr never reaches the screen. It is drained, so that the server cannot block on it, and its end is kept
 //! to explain a failure.
 
-use rhagent_core::text::decode_piece;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rhagent_core::json::whole_characters;
+use rhagent_core::text::decode_piece;
 use rhagent_core::text::{MESSAGE_LIMIT, decode, shorten};
 use rhagent_core::{Error, Result};
 use rhagent_sandbox::process::{Child, Children, Launch};

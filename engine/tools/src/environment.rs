@@ -177,15 +177,15 @@ impl Environment {
         };
         tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
     }
+
+    /// A command's output as a script gets it.
+    pub(crate) fn as_value(&self, printed: &str) -> String {
+        // A model's own script may hold no more than 4 MB of text.
+        const LARGEST: usize = 3 << 20;
+        rhagent_core::text::cap(&self.config.keys.mask(printed), usize::MAX, LARGEST, 0).into()
+    }
 }
 
 /// The variables that scripts have set for one conversation's commands.
 #[derive(Default)]
 pub struct CommandVariables(pub parking_lot::Mutex<std::collections::BTreeMap<String, String>>);
-
-impl Environment {
-    /// A command's output as a script gets it. A model's own script may hold no more than 4 MB of text.
-    pub(crate) fn as_value(&self, printed: &str) -> String {
-        rhagent_core::text::cap(&self.config.keys.mask(printed), usize::MAX, 3 << 20, 0).into()
-    }
-}

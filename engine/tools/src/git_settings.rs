@@ -3,10 +3,10 @@
 //! The settings are read here and not by running git, which a command may have put into `PATH`. Every include counts,
 //! whatever its condition.
 
-use rhagent_core::text::decode;
 use std::path::{Path, PathBuf};
 
 use rhagent_config::{disk, expand_path, git_folders, resolve};
+use rhagent_core::text::decode;
 
 const MAX_FILES: usize = 32;
 

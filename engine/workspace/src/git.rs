@@ -2,13 +2,13 @@
 //!
 //! No call runs a hook or a file-system monitor, since those are the repository's code, and none writes to the repository.
 
-use rhagent_core::text::decode_piece;
 use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 use std::process::Command;
 
 use rhagent_config::disk::{self, Access};
+use rhagent_core::text::decode_piece;
 
 /// The commit that a repository's `HEAD` named at one moment.
 #[derive(Clone)]

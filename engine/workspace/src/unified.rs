@@ -52,7 +52,6 @@ fn numbered(lines: Range<usize>, skipped: usize) -> String {
 }
 
 /// How many bytes two texts share at their start, and then at their end, in whole lines.
-/// How many bytes two texts share at their start, and then at their end, in whole lines.
 fn differing_lines(old: &[u8], new: &[u8]) -> (usize, usize) {
     const BLOCK: usize = 4096;
     let alike = |(a, b): &(&[u8], &[u8])| a == b && a.len() == BLOCK;

@@ -1,7 +1,5 @@
 //! One row: its id, the work done for it, and its line of the results.
 
-use crate::options::with_fields;
-use rhai::AST;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,12 +10,14 @@ use rhagent_core::text::{plain, sha256};
 use rhagent_core::{
     Arguments, Budget, Error, Event, EventKind, EventSink, Origin, Result, RunOptions, RunResult, Status, Usage,
 };
+use rhai::AST;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::template::{Template, field};
 use crate::Engine;
+use crate::options::with_fields;
 
 /// What is done with each row.
 pub enum Task {

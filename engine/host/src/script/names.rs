@@ -1,6 +1,5 @@
 //! Finds the names that a script uses and nothing defines, before it runs.
 
-use super::hints;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -10,6 +9,8 @@ use rhagent_core::script::sources::bare_engine;
 use rhagent_core::script::{Level, Library, names_in, rhai_functions};
 use rhagent_core::{Error, nearest};
 use rhai::{AST, ParseErrorType, Scope};
+
+use super::hints;
 
 fn is_rhais_own(name: &str) -> bool {
     const KEYWORDS: [&str; 10] =

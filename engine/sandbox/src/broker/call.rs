@@ -3,12 +3,12 @@
 //! A thread's id can be reused once it is killed. So whatever is read by that id counts only if the call is still
 //! waiting afterwards.
 
-use rhagent_core::text::decode_piece;
 use std::ffi::OsString;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
+use rhagent_core::text::decode_piece;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 

@@ -2,12 +2,12 @@
 //!
 //! The kernel follows no symlink for us: it would take `/proc/self`, and in a workspace `/`, to be the broker's.
 
-use rhagent_core::text::decode_piece;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use rhagent_core::text::decode_piece;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::{Errno, Result};
 
